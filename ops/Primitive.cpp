@@ -1,0 +1,54 @@
+#include "ops/Primitive.h"
+
+#include <iterator>
+
+namespace tj {
+
+static constexpr OpInfo kOps[] = {
+#define TJ_PRIMITIVE(Name, mnemonic, kind, operands, dtypes, cost, summary)                                            \
+  {mnemonic, OpKind::kind, operands, DTypeClass::dtypes, cost},
+#include "ops/Primitives.def"
+    {"input", OpKind::Structure, 0, DTypeClass::Any, 0},
+    {"while_begin", OpKind::Structure, 0, DTypeClass::Any, 0},
+    {"carry", OpKind::Structure, 1, DTypeClass::Any, 0},
+    {"while_test", OpKind::Structure, 1, DTypeClass::Any, 0},
+    {"while_end", OpKind::Structure, -1, DTypeClass::Any, 0},
+};
+
+const OpInfo &infoOf(Op op) { return kOps[static_cast<int>(op)]; }
+
+std::optional<Op> parseOp(std::string_view mnemonic) {
+  for (std::size_t i = 0; i < std::size(kOps); ++i)
+    if (kOps[i].mnemonic == mnemonic)
+      return static_cast<Op>(i);
+  return std::nullopt;
+}
+
+bool accepts(DTypeClass dtypes, DType dtype) {
+  switch (dtypes) {
+  case DTypeClass::Any:
+    return true;
+  case DTypeClass::Number:
+    return dtype != DType::Bool;
+  case DTypeClass::Float:
+    return isFloat(dtype);
+  case DTypeClass::Integer:
+    return isInteger(dtype);
+  case DTypeClass::Bits:
+    return !isFloat(dtype);
+  }
+  return false;
+}
+
+bool holds(Relation relation, std::int64_t lhs, std::int64_t rhs) {
+  if (relation == Relation::LessEqual)
+    return lhs <= rhs;
+  return (lhs == rhs) == (relation == Relation::Equal);
+}
+
+std::string_view nameOf(Relation relation) {
+  constexpr std::string_view kNames[] = {"==", "!=", "<="};
+  return kNames[static_cast<int>(relation)];
+}
+
+} // namespace tj

@@ -1,0 +1,61 @@
+// The table of primitives, and the shape rule that the recorder and the verifier share.
+#pragma once
+
+#include "ops/TensorType.h"
+
+namespace tj {
+
+enum class Op : std::uint8_t {
+#define TJ_PRIMITIVE(Name, ...) Name,
+#include "ops/Primitives.def"
+  // These give a flat graph its structure (see Graph.h). MLIR has block arguments and regions for them.
+  Input,
+  WhileBegin,
+  Carry,
+  WhileTest,
+  WhileEnd,
+};
+constexpr int kNumPrimitives = static_cast<int>(Op::Input);
+
+enum class OpKind : std::uint8_t { Elementwise, Compare, Select, Cast, Source, View, Reduce, Other, Effect, Structure };
+
+/// `Number` is any but bool; `Bits` is bool or an integer.
+enum class DTypeClass : std::uint8_t { Any, Number, Float, Integer, Bits };
+
+struct OpInfo {
+  std::string_view mnemonic;
+  OpKind kind;
+  int numOperands; ///< -1 if it varies.
+  DTypeClass dtypes;
+  int cost;
+};
+
+const OpInfo &infoOf(Op op);
+std::optional<Op> parseOp(std::string_view mnemonic);
+bool accepts(DTypeClass dtypes, DType dtype);
+/// True if each element of the result depends only on the same element of each operand.
+inline bool isPointwise(Op op) { return infoOf(op).kind <= OpKind::Cast; }
+
+enum class Relation : std::uint8_t { Equal, NotEqual, LessEqual };
+bool holds(Relation relation, std::int64_t lhs, std::int64_t rhs);
+/// "==", "!=" or "<=".
+std::string_view nameOf(Relation relation);
+
+/// What an op needs besides its operands. Primitives.def says which fields each reads; the rest stay as they are here.
+struct Attrs {
+  TensorType type = {};
+  std::vector<std::int64_t> axes = {};
+  std::vector<Size> sizes = {};
+  std::uint64_t bits = 0;
+
+  bool operator==(const Attrs &) const = default;
+};
+
+/// `Attrs::bits` of a `Div` of Tensors, for which `y / y` is 1 from level 1.
+constexpr std::uint64_t kDivOfTensors = 1;
+
+/// The result's type, or an `Error` that names the op and the types. Bounds that involve symbols are not checked
+/// here: whoever builds the graph adds a `Require` for them. An op without a result gives `bool[]`.
+TensorType inferType(Op op, std::span<const TensorType *const> operands, const Attrs &attrs);
+
+} // namespace tj
