@@ -1,0 +1,208 @@
+/* The C API of libtracejit_runtime: load a graph file, and run it.
+ *
+ *   tj_graph *graph;
+ *   if (tj_graph_load("model.tj", &graph) != TJ_OK)
+ *     puts(tj_last_error());
+ *   int64_t shape[] = {2, 784};
+ *   tj_tensor x = {data, TJ_F32, 2, shape, NULL};
+ *   tj_result y;
+ *   if (tj_run(graph, &x, 1, &y, 1, NULL) == TJ_OK)
+ *     tj_free(y.data);
+ *   tj_graph_destroy(graph);
+ *
+ * No function throws, aborts or prints. A graph never changes once made, so any number of threads may use it at once.
+ * A graph file holds machine code: trust it as you would a shared library. */
+#ifndef TRACEJIT_RUNTIME_H
+#define TRACEJIT_RUNTIME_H
+
+/* NOLINTBEGIN(modernize-*,readability-identifier-naming,performance-enum-size): this is C. */
+#include <stddef.h>
+#include <stdint.h>
+
+#define TJ_API __attribute__((visibility("default")))
+#define TJ_MAX_RANK 16
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* ---- Errors ---- */
+
+typedef enum tj_status {
+  TJ_OK = 0,
+  TJ_ERROR_USAGE,         /* A null pointer, a wrong count, or weights that were never bound. */
+  TJ_ERROR_DTYPE,         /* An argument has the wrong element type. */
+  TJ_ERROR_SHAPE,         /* An argument has the wrong rank or size, or a size is outside its declared range. */
+  TJ_ERROR_LAYOUT,        /* An argument has strides or an alignment that the graph cannot take. */
+  TJ_ERROR_CONDITION,     /* A condition on sizes, recorded with the graph, does not hold. */
+  TJ_ERROR_INDEX,         /* An index in the data is out of range. */
+  TJ_ERROR_OVERFLOW,      /* A size does not fit in 64 bits. */
+  TJ_ERROR_OUT_OF_MEMORY, /* An allocation failed. */
+  TJ_ERROR_INTERRUPTED,   /* `should_stop` asked for it. */
+  TJ_ERROR_IO,            /* A file could not be read or written; `errno` is set. */
+  TJ_ERROR_FOREIGN_FILE,  /* The bytes are not a graph file. */
+  TJ_ERROR_TRUNCATED,     /* The file ends early. */
+  TJ_ERROR_CORRUPT,       /* A checksum, index or range in the file is wrong. */
+  TJ_ERROR_VERSION,       /* The file's format or kernel ABI is not this runtime's. */
+  TJ_ERROR_UNSUPPORTED    /* The file's code needs a CPU feature that this machine lacks. */
+} tj_status;
+
+/* What went wrong in the latest failed call on this thread. Valid until the thread's next failure. */
+TJ_API const char *tj_last_error(void);
+
+/* ---- Tensors ---- */
+
+/* A bool is one byte, and any but 0 reads as true. */
+typedef enum tj_dtype {
+  TJ_BOOL = 0,
+  TJ_I8,
+  TJ_I16,
+  TJ_I32,
+  TJ_I64,
+  TJ_U8,
+  TJ_U16,
+  TJ_U32,
+  TJ_U64,
+  TJ_F16,
+  TJ_F32,
+  TJ_F64
+} tj_dtype;
+
+/* "bool", "i8", "f32" and so on; NULL for a number that is no type. */
+TJ_API const char *tj_dtype_name(int32_t dtype);
+/* Bytes per element; 0 for a number that is no type. */
+TJ_API size_t tj_dtype_size(int32_t dtype);
+
+/* A view of the caller's memory. */
+typedef struct tj_tensor {
+  void *data;    /* The element at index (0, 0, ...). May be NULL if there are no elements. */
+  int32_t dtype; /* A `tj_dtype`. */
+  int32_t rank;
+  const int64_t *shape;   /* `rank` sizes. */
+  const int64_t *strides; /* `rank` strides in elements, of either sign; NULL for dense row-major. */
+} tj_tensor;
+
+/* A dense row-major array that the caller owns. */
+typedef struct tj_result {
+  void *data; /* As from `tj_alloc`: never NULL, even when empty. Release it with `tj_free`. */
+  int32_t dtype;
+  int32_t rank;
+  int64_t shape[TJ_MAX_RANK];
+} tj_result;
+
+/* ---- Memory ---- */
+
+/* Uninitialized, 64-byte aligned memory from the pool that results come from; NULL if there is none. Freed blocks are
+ * reused, so a steady stream of calls takes no page faults. */
+TJ_API void *tj_alloc(size_t bytes);
+/* Releases a result's data or a block from `tj_alloc`: on any thread, also after its graph is gone. Takes NULL. */
+TJ_API void tj_free(void *data);
+
+typedef struct tj_pool_stats {
+  size_t live_bytes;           /* Handed out and not yet freed. */
+  size_t retained_bytes;       /* Freed, and kept for reuse. */
+  uint64_t system_allocations; /* How often the pool has had to ask the system for memory. */
+} tj_pool_stats;
+
+TJ_API tj_pool_stats tj_pool_get_stats(void);
+/* Returns the retained blocks to the system. */
+TJ_API void tj_pool_trim(void);
+
+/* ---- Graphs ---- */
+
+typedef struct tj_graph tj_graph;
+
+/* Maps the file, verifies all of it, and picks the best code that this CPU can run. The file may then be removed or
+ * replaced by a rename, but not changed in place. */
+TJ_API tj_status tj_graph_load(const char *path, tj_graph **graph);
+/* The same from bytes, which are copied. */
+TJ_API tj_status tj_graph_load_memory(const void *bytes, size_t size, tj_graph **graph);
+/* No call on this graph may be in progress. Its results, and graphs bound from it, stay valid. Takes NULL. */
+TJ_API void tj_graph_destroy(tj_graph *graph);
+/* Nonzero if the bytes begin as a graph file does. 8 are enough. */
+TJ_API int tj_is_graph_file(const void *bytes, size_t size);
+
+typedef struct tj_tensor_info {
+  const char *name; /* May be empty. */
+  int32_t dtype;
+  int32_t rank;
+  const int64_t *shape;          /* -1 for a size that is known only in a call. */
+  const char *const *size_names; /* Each size as text: "784", "batch" or "2*n + 1". */
+  int32_t is_written;            /* An input that a call changes in place. */
+  int32_t is_borrowed;           /* A weight that calls read. The others are read only while they are bound. */
+} tj_tensor_info;
+
+typedef struct tj_graph_info {
+  const tj_tensor_info *inputs; /* The arguments of `tj_run`. */
+  size_t num_inputs;
+  const tj_tensor_info *outputs; /* The results of `tj_run`. */
+  size_t num_outputs;
+  const tj_tensor_info *weights; /* What `tj_graph_bind` takes. A saved file has none: it holds its own. */
+  size_t num_weights;
+  size_t num_kernels;  /* Distinct pieces of code that a call may run. */
+  size_t num_launches; /* Launches in a call's plan; one inside a loop counts once. */
+  const char *target;  /* Of the code that was picked: "x86-64", "avx2" or "avx512". */
+  const char *listing; /* The graph as text; may be empty. */
+} tj_graph_info;
+
+/* Valid as long as the graph. */
+TJ_API const tj_graph_info *tj_graph_get_info(const tj_graph *graph);
+/* The bytes of temporaries that a call plans for. If they depend on sizes: in the latest call, or 0 before any. */
+TJ_API size_t tj_graph_arena_bytes(const tj_graph *graph);
+
+/* Makes a new graph that shares the code of `graph` and has these weights, and computes all that depends only on them
+ * (packing, folding). A graph with `num_weights > 0` runs only once bound. When a weight changes, bind again, from
+ * either graph, and destroy the old one. Weights are dense. Those with `is_borrowed` must outlive `*bound`. */
+TJ_API tj_status tj_graph_bind(const tj_graph *graph, const tj_tensor *weights, size_t num_weights, tj_graph **bound);
+
+/* Writes a file that holds the graph and its weights. A failure leaves what was at `path` as it was. */
+TJ_API tj_status tj_graph_save(const tj_graph *graph, const char *path);
+/* Takes the next `size` bytes. Returns 0 on success; anything else stops the save with `TJ_ERROR_IO`. */
+typedef int (*tj_write_fn)(void *user, const void *bytes, size_t size);
+/* Passes the same bytes to `write`, in order. */
+TJ_API tj_status tj_graph_write(const tj_graph *graph, tj_write_fn write, void *user);
+
+/* ---- Calls ---- */
+
+/* Working memory (the arena and the table of sizes) for one call at a time, of any graph. It grows as needed. */
+typedef struct tj_context tj_context;
+
+TJ_API tj_status tj_context_create(tj_context **context);
+/* Takes NULL. */
+TJ_API void tj_context_destroy(tj_context *context);
+
+/* Any field may be NULL. The callbacks run on the calling thread, between kernels. */
+typedef struct tj_run_options {
+  /* By default each thread has its own. */
+  tj_context *context;
+  /* Called at most once, before the work that takes the call past about 10 microseconds: the place to let go of an
+   * interpreter's lock. A cheap call never reaches it. */
+  void (*on_long_call)(void *user);
+  /* Asked about every 50 ms while a `while` loop runs. Nonzero ends the call with `TJ_ERROR_INTERRUPTED`. */
+  int (*should_stop)(void *user);
+  void *user;
+} tj_run_options;
+
+/* Runs the graph. `options` may be NULL. On failure there are no results to release, though an input with `is_written`
+ * may have changed.
+ *
+ * Arguments are read in place, and need only their element's alignment. The exception is an input that was compiled as
+ * dense and is not written: given in any other layout, it is first copied. Strides are ignored on axes of size 1 and
+ * in empty arrays. No argument may overlap one that is written. */
+TJ_API tj_status tj_run(const tj_graph *graph, const tj_tensor *inputs, size_t num_inputs, tj_result *outputs,
+                        size_t num_outputs, const tj_run_options *options);
+
+/* ---- Threads ---- */
+
+/* The most threads that a kernel uses, the caller included. At first: `TRACEJIT_NUM_THREADS` if set, else the cores
+ * that the process may use, its quota included. Results do not depend on it. */
+TJ_API int32_t tj_get_num_threads(void);
+/* 0 restores the first value. */
+TJ_API tj_status tj_set_num_threads(int32_t count);
+
+#ifdef __cplusplus
+}
+#endif
+
+/* NOLINTEND(modernize-*,readability-identifier-naming,performance-enum-size) */
+#endif
