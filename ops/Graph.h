@@ -23,7 +23,7 @@ struct Location {
 
 struct SymbolInfo {
   std::string name = {}; ///< The user's, for messages; may be empty.
-  std::int64_t min = 0;
+  std::int64_t min = 0;  ///< For a `Symbol::Kind::Integer`, 0 means no bound.
   std::int64_t max = std::numeric_limits<std::int64_t>::max();
   /// What kernels are tuned for. They are right for every value.
   std::int64_t typical = 1024;

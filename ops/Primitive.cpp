@@ -8,10 +8,8 @@ static constexpr OpInfo kOps[] = {
 #define TJ_PRIMITIVE(Name, mnemonic, kind, operands, dtypes, cost, summary)                                            \
   {mnemonic, OpKind::kind, operands, DTypeClass::dtypes, cost},
 #include "ops/Primitives.def"
-    {"input", OpKind::Structure, 0, DTypeClass::Any, 0},
-    {"while_begin", OpKind::Structure, 0, DTypeClass::Any, 0},
-    {"carry", OpKind::Structure, 1, DTypeClass::Any, 0},
-    {"while_test", OpKind::Structure, 1, DTypeClass::Any, 0},
+    {"input", OpKind::Structure, 0, DTypeClass::Any, 0},      {"while_begin", OpKind::Structure, 0, DTypeClass::Any, 0},
+    {"carry", OpKind::Structure, 1, DTypeClass::Any, 0},      {"while_test", OpKind::Structure, 1, DTypeClass::Any, 0},
     {"while_end", OpKind::Structure, -1, DTypeClass::Any, 0},
 };
 

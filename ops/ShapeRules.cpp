@@ -1,0 +1,231 @@
+// inferType(): one rule for each kind of primitive.
+#include "ops/Error.h"
+#include "ops/Primitive.h"
+
+#include <algorithm>
+
+namespace tj {
+namespace {
+
+class ShapeRule {
+public:
+  ShapeRule(Op op, std::span<const TensorType *const> operands, const Attrs &attrs)
+      : op(op), info(infoOf(op)), operands(operands), attrs(attrs) {}
+
+  TensorType apply() const;
+
+private:
+  [[noreturn]] void fail(const std::string &problem, ErrorKind kind = ErrorKind::Value) const;
+  void expect(bool condition, const char *problem, ErrorKind kind = ErrorKind::Value) const {
+    if (!condition)
+      fail(problem, kind);
+  }
+  const TensorType &operand(std::size_t i) const { return *operands[i]; }
+  /// The declared shape, with the first operand's dtype.
+  TensorType declared() const { return {operand(0).dtype, attrs.type.shape}; }
+  std::int64_t onlyAxis(int rank) const;
+  void checkWindow(const Shape &whole, const Shape &window) const;
+
+  TensorType pointwise() const;
+  TensorType source() const;
+  TensorType transpose() const;
+  TensorType broadcast() const;
+  TensorType reduce() const;
+  TensorType matmul() const;
+  TensorType gather() const;
+  TensorType concat() const;
+  TensorType other() const;
+
+  Op op;
+  const OpInfo &info;
+  std::span<const TensorType *const> operands;
+  const Attrs &attrs;
+};
+
+void ShapeRule::fail(const std::string &problem, ErrorKind kind) const {
+  std::string message = std::string(info.mnemonic) + ": " + problem;
+  for (std::size_t i = 0; i < operands.size(); ++i)
+    message += (i == 0 ? ": " : i + 1 == operands.size() ? " and " : ", ") + operand(i).str();
+  if (info.kind == OpKind::View && op != Op::Transpose)
+    message += " to " + declared().str();
+  throw Error(kind, message);
+}
+
+std::int64_t ShapeRule::onlyAxis(int rank) const {
+  expect(attrs.axes.size() == 1 && attrs.axes[0] >= 0 && attrs.axes[0] < rank, "needs one axis within the rank");
+  return attrs.axes[0];
+}
+
+void ShapeRule::checkWindow(const Shape &whole, const Shape &window) const {
+  std::size_t rank = whole.size();
+  expect(window.size() == rank && attrs.sizes.size() == rank && attrs.axes.size() == rank,
+         "needs a start, a step and a size for each axis");
+  expect(std::ranges::count(attrs.axes, 0) == 0, "a step is zero");
+  if (std::ranges::count(window, Size(0)) > 0)
+    return;
+  for (std::size_t i = 0; i < rank; ++i) {
+    if (!window[i].isConstant())
+      continue;
+    for (const Size &place : {attrs.sizes[i], attrs.sizes[i] + (window[i] - 1) * attrs.axes[i]})
+      if ((-place - 1).isKnownNonNegative() || (place - whole[i]).isKnownNonNegative())
+        fail("index " + place.str() + " is out of range for axis " + std::to_string(i), ErrorKind::Index);
+  }
+}
+
+TensorType ShapeRule::pointwise() const {
+  const TensorType &data = *operands.back();
+  for (std::size_t i = 0; i < operands.size(); ++i) {
+    expect(operand(i).shape == data.shape, "shapes differ");
+    if (op == Op::Select && i == 0)
+      expect(operand(i).dtype == DType::Bool, "the condition is not bool", ErrorKind::Type);
+    else
+      expect(operand(i).dtype == data.dtype, "dtypes differ", ErrorKind::Type);
+  }
+  if (info.kind == OpKind::Compare)
+    return {DType::Bool, data.shape};
+  return {op == Op::Cast ? attrs.type.dtype : data.dtype, data.shape};
+}
+
+TensorType ShapeRule::source() const {
+  if (op == Op::Iota)
+    onlyAxis(attrs.type.rank());
+  expect(op != Op::SizeValue || attrs.sizes.size() == 1, "needs one size");
+  return attrs.type;
+}
+
+TensorType ShapeRule::transpose() const {
+  const TensorType &input = operand(0);
+  expect(attrs.axes.size() == input.shape.size(), "the axes are not a permutation");
+  TensorType result{input.dtype, {}};
+  for (std::int64_t axis : attrs.axes) {
+    expect(axis >= 0 && axis < input.rank() && std::ranges::count(attrs.axes, axis) == 1,
+           "the axes are not a permutation");
+    result.shape.push_back(input.shape[axis]);
+  }
+  return result;
+}
+
+TensorType ShapeRule::broadcast() const {
+  const Shape &from = operand(0).shape, &to = attrs.type.shape;
+  expect(from.size() <= to.size(), "cannot drop axes");
+  for (std::size_t i = 0; i < from.size(); ++i)
+    expect(from[i] == 1 || from[i] == to[to.size() - from.size() + i], "only an axis of size 1 can grow");
+  return declared();
+}
+
+TensorType ShapeRule::reduce() const {
+  TensorType result{operand(0).dtype, {}};
+  std::size_t next = 0;
+  for (int axis = 0; axis < operand(0).rank(); ++axis) {
+    if (next < attrs.axes.size() && attrs.axes[next] == axis)
+      ++next;
+    else
+      result.shape.push_back(operand(0).shape[axis]);
+  }
+  expect(next == attrs.axes.size(), "the axes must ascend within the rank");
+  return result;
+}
+
+TensorType ShapeRule::matmul() const {
+  const TensorType &a = operand(0), &b = operand(1);
+  int rank = a.rank();
+  expect(a.dtype == b.dtype, "dtypes differ", ErrorKind::Type);
+  expect(rank >= 2 && b.rank() == rank, "needs operands of one rank, at least 2");
+  expect(a.shape[rank - 1] == b.shape[rank - 2], "inner sizes differ");
+  expect(std::equal(a.shape.begin(), a.shape.end() - 2, b.shape.begin()), "batch sizes differ");
+  TensorType result = a;
+  result.shape.back() = b.shape.back();
+  return result;
+}
+
+TensorType ShapeRule::gather() const {
+  auto numIndices = static_cast<int>(operands.size()) - 1;
+  expect(numIndices >= 1 && numIndices <= operand(0).rank(), "needs from one index to one for each axis",
+         ErrorKind::Index);
+  for (const TensorType *index : operands.subspan(1)) {
+    expect(isInteger(index->dtype), "an index is not an integer", ErrorKind::Index);
+    expect(index->shape == operand(1).shape, "the indices' shapes differ", ErrorKind::Index);
+  }
+  TensorType result{operand(0).dtype, operand(1).shape};
+  result.shape.insert(result.shape.end(), operand(0).shape.begin() + numIndices, operand(0).shape.end());
+  return result;
+}
+
+TensorType ShapeRule::concat() const {
+  TensorType result = operand(0);
+  std::int64_t axis = onlyAxis(result.rank());
+  for (const TensorType *part : operands.subspan(1)) {
+    expect(part->dtype == result.dtype, "dtypes differ", ErrorKind::Type);
+    expect(part->rank() == result.rank(), "ranks differ");
+    for (int i = 0; i < result.rank(); ++i)
+      expect(i == axis || part->shape[i] == result.shape[i], "sizes differ off the joined axis");
+    result.shape[axis] = result.shape[axis] + part->shape[axis];
+  }
+  return result;
+}
+
+TensorType ShapeRule::other() const {
+  switch (op) {
+  case Op::Reshape:
+    expect(elementCount(operand(0).shape) == elementCount(attrs.type.shape) || !isStatic(operand(0).shape) ||
+               !isStatic(attrs.type.shape),
+           "the number of elements changes");
+    return declared();
+  case Op::Transpose:
+    return transpose();
+  case Op::Broadcast:
+    return broadcast();
+  case Op::Slice:
+    checkWindow(operand(0).shape, attrs.type.shape);
+    return declared();
+  case Op::Matmul:
+    return matmul();
+  case Op::Gather:
+    return gather();
+  case Op::Concat:
+    return concat();
+  case Op::UpdateSlice:
+    expect(operand(0).dtype == operand(1).dtype, "dtypes differ", ErrorKind::Type);
+    checkWindow(operand(0).shape, operand(1).shape);
+    return operand(0);
+  case Op::Compact:
+    expect(operand(0).dtype == DType::Bool && operand(0).rank() == 1 && attrs.type.rank() == 1,
+           "needs a 1-d bool mask and a 1-d result");
+    return {DType::I64, attrs.type.shape};
+  case Op::BindSize:
+    expect(operand(0) == TensorType{DType::I64, {}}, "needs a 0-d i64 tensor", ErrorKind::Type);
+    expect(attrs.sizes.size() == 1 && attrs.sizes[0].asSymbol(), "needs one symbol");
+    return {DType::Bool, {}};
+  case Op::Require:
+    expect(attrs.sizes.size() == 2, "needs two sizes");
+    onlyAxis(static_cast<int>(Relation::LessEqual) + 1);
+    return {DType::Bool, {}};
+  default:
+    fail("is not a primitive", ErrorKind::Internal);
+  }
+}
+
+TensorType ShapeRule::apply() const {
+  expect(info.numOperands < 0 ? !operands.empty() : static_cast<int>(operands.size()) == info.numOperands,
+         "wrong number of operands");
+  expect(op == Op::Require || accepts(info.dtypes, operands.empty() ? attrs.type.dtype : operands.back()->dtype),
+         "unsupported dtype", ErrorKind::Type);
+  for (const Size &size : attrs.type.shape)
+    expect(!size.isConstant() || size.constant() >= 0, "a size is negative");
+
+  TensorType result = isPointwise(op)               ? pointwise()
+                      : info.kind == OpKind::Source ? source()
+                      : info.kind == OpKind::Reduce ? reduce()
+                                                    : other();
+  if (result.rank() > kMaxRank)
+    fail("the result has more than " + std::to_string(kMaxRank) + " axes");
+  return result;
+}
+
+} // namespace
+
+TensorType inferType(Op op, std::span<const TensorType *const> operands, const Attrs &attrs) {
+  return ShapeRule(op, operands, attrs).apply();
+}
+
+} // namespace tj
