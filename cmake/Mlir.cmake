@@ -24,7 +24,7 @@ endfunction()
 
 add_library(tj_mlir_pch OBJECT ${CMAKE_CURRENT_LIST_DIR}/MlirPch.cpp)
 tj_configure_for_mlir(tj_mlir_pch)
-target_precompile_headers(tj_mlir_pch PRIVATE ${CMAKE_CURRENT_LIST_DIR}/MlirPch.h)
+tj_precompile_header(tj_mlir_pch cmake/MlirPch.h ${LLVM_PACKAGE_VERSION})
 
 # An object library that shares the precompiled MLIR headers.
 function(tj_add_mlir_library target)
