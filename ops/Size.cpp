@@ -86,6 +86,8 @@ const std::vector<Term> &Size::terms() const {
   return variable ? *variable : none;
 }
 
+bool Size::hasTermsOf(const Size &other) const { return terms() == other.terms(); }
+
 /// The factor, if `size` is nothing else.
 static const Factor *loneFactor(const Size &size) {
   if (size.constant() != 0 || size.terms().size() != 1)

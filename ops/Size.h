@@ -60,7 +60,7 @@ public:
   friend Size operator+(const Size &a, const Size &b);
   friend Size operator*(const Size &a, const Size &b);
   friend bool operator==(const Size &a, const Size &b) {
-    return a.offset == b.offset && (a.variable == b.variable || a.terms() == b.terms());
+    return a.offset == b.offset && (a.variable == b.variable || a.hasTermsOf(b));
   }
   /// An arbitrary total order, for sorting and maps. It does not compare values.
   static std::strong_ordering order(const Size &a, const Size &b);
@@ -68,6 +68,8 @@ public:
   static Size fromTerms(std::int64_t constant, std::vector<Term> terms);
 
 private:
+  bool hasTermsOf(const Size &other) const;
+
   std::int64_t offset;
   std::shared_ptr<const std::vector<Term>> variable;
 };
