@@ -1,0 +1,232 @@
+// Loads and stores: whole vectors, masked ones where masks are native, and single elements otherwise.
+#include "passes/emit/Builder.h"
+
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+
+#include <numeric>
+
+namespace tj::emit {
+
+namespace LLVM = mlir::LLVM;
+using llvm::SmallVector;
+using mlir::Value;
+
+namespace {
+
+/// Wider vectors go element by element in a loop, as straight code for them takes LLVM too long.
+constexpr int kMaxUnrolledLanes = 16;
+/// Up to this stride, loading the whole span and shuffling beats loading each element.
+constexpr std::int64_t kMaxShuffledStride = 4;
+
+DType storedAs(DType dtype) { return dtype == DType::Bool ? DType::U8 : dtype; }
+
+/// Drops a count that is known to cover the width.
+Count simplify(const Count &count, Width width) {
+  return count && count->constantInt().value_or(0) < width.total() ? count : std::nullopt;
+}
+
+bool canMask(const Ptr &ptr, Width width) { return width.lanes > 1 && ptr.builder->target().hasMasked(ptr.dtype); }
+
+Val loadMasked(const Ptr &from, const Val &mask) {
+  Builder &b = *from.builder;
+  DType stored = storedAs(from.dtype);
+  Value zero = b.constant(stored, 0, {mask.lanes()}).parts()[0];
+  Value part = b.create<LLVM::MaskedLoadOp>(zero.getType(), from.address, mask.parts()[0], zero, byteWidth(stored));
+  return cast(Val(b, stored, part), from.dtype);
+}
+
+void storeMasked(const Val &value, const Ptr &to, const Val &mask) {
+  to.builder->create<LLVM::MaskedStoreOp>(cast(value, storedAs(to.dtype)).parts()[0], to.address, mask.parts()[0],
+                                          byteWidth(to.dtype));
+}
+
+/// How many elements of one part are active: no count if all are known to be.
+Count countOfPart(const Count &count, int lanes, int part) {
+  return count && count->constantInt() ? simplify(*count - part * lanes, {lanes}) : count;
+}
+
+Val reverse(const Val &part) {
+  SmallVector<std::int64_t> lanes(part.lanes());
+  std::iota(lanes.rbegin(), lanes.rend(), 0);
+  return pickLanes(part, part, lanes);
+}
+
+Ptr spill(const Val &value) {
+  Ptr slot = value.builder().stackSlot(value.dtype(), value.width().total());
+  store(value, slot);
+  return slot;
+}
+
+bool unrolls(Width width, const Count &count) { return !count && width.lanes <= kMaxUnrolledLanes; }
+
+Val activeElements(Builder &b, Width width, const Count &count) {
+  return count ? min(*count, width.total()) : b.index(width.total());
+}
+
+/// Gives the address of the element with an index, which is a constant if the access `unrolls`.
+using Locator = llvm::function_ref<Ptr(const Val &)>;
+
+Val loadEach(Builder &b, DType dtype, Width width, const Count &count, Locator locate) {
+  DType stored = storedAs(dtype);
+  if (!unrolls(width, count)) {
+    Ptr slot = spill(b.constant(stored, 0, width));
+    b.forLoop(0, activeElements(b, width, count), 1,
+              [&](const Val &i) { store(load(locate(i).as(stored)), slot + i); });
+    return load(slot.as(dtype), width);
+  }
+  SmallVector<Value> parts;
+  for (int first = 0; first < width.total(); first += width.lanes) {
+    SmallVector<Value> elements;
+    for (int lane = 0; lane < width.lanes; ++lane)
+      elements.push_back(load(locate(b.index(first + lane)).as(stored)).parts()[0]);
+    parts.push_back(width.lanes == 1 ? elements[0]
+                                     : b.create<mlir::vector::FromElementsOp>(b.typeOf(stored, width.lanes), elements));
+  }
+  return cast(Val(b, stored, parts), dtype);
+}
+
+void storeEach(const Val &value, const Count &count, Locator locate) {
+  Builder &b = value.builder();
+  Val stored = cast(value, storedAs(value.dtype()));
+  if (unrolls(value.width(), count)) {
+    for (int i = 0; i < value.width().total(); ++i)
+      store(extract(stored, i), locate(b.index(i)).as(stored.dtype()));
+    return;
+  }
+  Ptr slot = spill(stored);
+  b.forLoop(0, activeElements(b, value.width(), count), 1,
+            [&](const Val &i) { store(load(slot + i), locate(i).as(stored.dtype())); });
+}
+
+/// Lets a `Locator` read the elements of `offsets`.
+std::function<Ptr(const Val &)> locateAt(const Ptr &base, const Val &offsets, const Count &count) {
+  if (unrolls(offsets.width(), count))
+    return [=](const Val &i) { return base + extract(offsets, static_cast<int>(i.constantInt().value_or(0))); };
+  return [base, slot = spill(offsets)](const Val &i) { return base + load(slot + i); };
+}
+
+/// One vector of elements that lie a small positive `stride` apart. The last load is moved back to end with the span.
+Val loadByShuffles(const Ptr &from, std::int64_t stride, int lanes) {
+  std::int64_t span = (lanes - 1) * stride + 1;
+  Val result;
+  for (std::int64_t lane = 0; lane < lanes;) {
+    std::int64_t start = std::min(lane * stride, span - lanes);
+    Val window = load(from.as(storedAs(from.dtype)) + start, {lanes});
+    SmallVector<std::int64_t> picks(lanes, -1);
+    std::iota(picks.begin(), picks.begin() + lane, 0);
+    for (; lane < lanes && lane * stride < start + lanes; ++lane)
+      picks[lane] = lanes + lane * stride - start;
+    result = pickLanes(result.isNull() ? window : result, window, picks);
+  }
+  return cast(result, from.dtype);
+}
+
+} // namespace
+
+Ptr Ptr::operator+(const Operand &elements) const {
+  Val offset = elements.resolve(*builder, DType::I64);
+  assert(offset.width() == Width{});
+  if (offset.constantInt() == 0)
+    return *this;
+  Value moved = builder->create<LLVM::GEPOp>(address.getType(), builder->typeOf(storedAs(dtype)), address,
+                                             mlir::ValueRange(offset.parts()));
+  return {builder, moved, dtype};
+}
+
+Val load(const Ptr &from, Width width, const Count &count) {
+  Builder &b = *from.builder;
+  Count active = simplify(count, width);
+  if (active && !canMask(from, width))
+    return loadEach(b, from.dtype, width, active, [&](const Val &i) { return from + i; });
+  Val mask = active ? b.firstLanes(*active, width, from.dtype) : Val();
+  DType stored = storedAs(from.dtype);
+  Vals parts;
+  for (int part = 0; part < width.parts; ++part) {
+    Ptr at = from + part * width.lanes;
+    if (countOfPart(active, width.lanes, part)) {
+      parts.push_back(loadMasked(at, mask.part(part)));
+      continue;
+    }
+    Value loaded = b.create<LLVM::LoadOp>(b.typeOf(stored, width.lanes), at.address, byteWidth(stored));
+    parts.push_back(cast(Val(b, stored, loaded), from.dtype));
+  }
+  return join(parts);
+}
+
+void store(const Val &value, const Ptr &to, const Count &count) {
+  assert(value.dtype() == to.dtype);
+  Builder &b = *to.builder;
+  Width width = value.width();
+  Count active = simplify(count, width);
+  if (active && !canMask(to, width)) {
+    storeEach(value, active, [&](const Val &i) { return to + i; });
+    return;
+  }
+  Val mask = active ? b.firstLanes(*active, width, to.dtype) : Val();
+  for (int part = 0; part < width.parts; ++part) {
+    Ptr at = to + part * width.lanes;
+    if (countOfPart(active, width.lanes, part))
+      storeMasked(value.part(part), at, mask.part(part));
+    else
+      b.create<LLVM::StoreOp>(cast(value.part(part), storedAs(to.dtype)).parts()[0], at.address, byteWidth(to.dtype));
+  }
+}
+
+Val loadStrided(const Ptr &from, const Operand &stride, Width width, const Count &count) {
+  Builder &b = *from.builder;
+  Val step = stride.resolve(b, DType::I64);
+  Count active = simplify(count, width);
+  std::optional<std::int64_t> known = step.constantInt();
+  if (known == 1)
+    return load(from, width, active);
+  if (known == 0 && !active)
+    return broadcast(load(from), width);
+
+  bool isNear = known && *known >= -kMaxShuffledStride && *known <= kMaxShuffledStride;
+  bool masksBackward = active && known == -1 && canMask(from, width);
+  // Shuffles pay only if each load brings at least two elements.
+  bool shuffles = !active && isNear && 2 * std::abs(*known) <= width.lanes;
+  if (!masksBackward && !shuffles)
+    return loadEach(b, from.dtype, width, active, [&](const Val &i) { return from + i * step; });
+
+  Val mask = active ? b.firstLanes(*active, width, from.dtype) : Val();
+  Vals parts;
+  for (int part = 0; part < width.parts; ++part) {
+    Ptr lowest = from + *known * (part * width.lanes + (*known < 0 ? width.lanes - 1 : 0));
+    Val ascending =
+        active ? loadMasked(lowest, reverse(mask.part(part))) : loadByShuffles(lowest, std::abs(*known), width.lanes);
+    parts.push_back(*known < 0 ? reverse(ascending) : ascending);
+  }
+  return join(parts);
+}
+
+void storeStrided(const Val &value, const Ptr &to, const Operand &stride, const Count &count) {
+  Val step = stride.resolve(*to.builder, DType::I64);
+  Count active = simplify(count, value.width());
+  if (step.constantInt() == 1) {
+    store(value, to, active);
+  } else if (step.constantInt() == -1 && !active && value.lanes() > 1) {
+    for (int part = 0; part < value.numParts(); ++part)
+      store(reverse(value.part(part)), to + (1 - (part + 1) * value.lanes()));
+  } else {
+    storeEach(value, active, [&](const Val &i) { return to + i * step; });
+  }
+}
+
+Val gather(const Ptr &base, const Val &offsets, const Count &count) {
+  Count active = simplify(count, offsets.width());
+  return loadEach(*base.builder, base.dtype, offsets.width(), active, locateAt(base, offsets, active));
+}
+
+void scatter(const Val &value, const Ptr &base, const Val &offsets, const Count &count) {
+  Width width = commonWidth({value, offsets});
+  Count active = simplify(count, width);
+  storeEach(broadcast(value, width), active, locateAt(base, broadcast(offsets, width), active));
+}
+
+void prefetch(const Ptr &address) {
+  constexpr std::uint32_t kRead = 0, kAllCaches = 3, kData = 1;
+  address.builder->create<LLVM::Prefetch>(address.address, kRead, kAllCaches, kData);
+}
+
+} // namespace tj::emit

@@ -1,0 +1,40 @@
+// Loads and stores inside a kernel.
+#pragma once
+
+#include "passes/emit/Val.h"
+
+namespace tj::emit {
+
+/// The address of an element. It need be aligned only to that element.
+struct Ptr {
+  Builder *builder = nullptr;
+  mlir::Value address;
+  DType dtype = DType::U8;
+
+  /// Advances by an I64 number of elements.
+  Ptr operator+(const Operand &elements) const;
+  Ptr as(DType other) const { return {builder, address, other}; }
+};
+
+/// If set, a scalar I64: only that many leading elements are active. The others touch no memory, and load as 0.
+/// It may be negative or exceed the width.
+using Count = std::optional<Val>;
+
+// A bool is a byte in memory, and any but 0 reads as true.
+
+/// Consecutive elements; by default one scalar.
+Val load(const Ptr &from, Width width = {}, const Count &count = {});
+void store(const Val &value, const Ptr &to, const Count &count = {});
+
+/// Elements that lie `stride` apart, which may be any I64. Nothing outside their span is read.
+Val loadStrided(const Ptr &from, const Operand &stride, Width width, const Count &count = {});
+void storeStrided(const Val &value, const Ptr &to, const Operand &stride, const Count &count = {});
+
+/// Elements at I64 `offsets`. A scatter writes in order, so the last of equal offsets wins.
+Val gather(const Ptr &base, const Val &offsets, const Count &count = {});
+void scatter(const Val &value, const Ptr &base, const Val &offsets, const Count &count = {});
+
+/// Starts to bring a line into the nearest cache. Any address is safe.
+void prefetch(const Ptr &address);
+
+} // namespace tj::emit
