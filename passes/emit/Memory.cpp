@@ -51,12 +51,6 @@ Val reverse(const Val &part) {
   return pickLanes(part, part, lanes);
 }
 
-Ptr spill(const Val &value) {
-  Ptr slot = value.builder().stackSlot(value.dtype(), value.width().total());
-  store(value, slot);
-  return slot;
-}
-
 bool unrolls(Width width, const Count &count) { return !count && width.lanes <= kMaxUnrolledLanes; }
 
 Val activeElements(Builder &b, Width width, const Count &count) {
@@ -222,6 +216,12 @@ void scatter(const Val &value, const Ptr &base, const Val &offsets, const Count 
   Width width = commonWidth({value, offsets});
   Count active = simplify(count, width);
   storeEach(broadcast(value, width), active, locateAt(base, broadcast(offsets, width), active));
+}
+
+Ptr spill(const Val &value) {
+  Ptr slot = value.builder().stackSlot(value.dtype(), value.width().total());
+  store(value, slot);
+  return slot;
 }
 
 void prefetch(const Ptr &address) {

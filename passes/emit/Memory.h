@@ -34,6 +34,9 @@ void storeStrided(const Val &value, const Ptr &to, const Operand &stride, const 
 Val gather(const Ptr &base, const Val &offsets, const Count &count = {});
 void scatter(const Val &value, const Ptr &base, const Val &offsets, const Count &count = {});
 
+/// Stores a value in a new stack slot.
+Ptr spill(const Val &value);
+
 /// Starts to bring a line into the nearest cache. Any address is safe.
 void prefetch(const Ptr &address);
 
