@@ -1,0 +1,132 @@
+"""Proposes guards after one run of the body, and confirms them on a later one."""
+
+import contextlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from tracejit import _core
+from tracejit._guards.rows import UnguardableError
+from tracejit._guards.walk import make_rows
+from tracejit._guards.watch import Watch
+
+_MAX_PROPOSALS = 4  # Enough for a function that alternates between a few modes, as between training and evaluation.
+
+# Watching and walking cost more than the body. So after this many calls in a row that confirm nothing, the judge
+# pauses, each time for twice as many calls.
+_PATIENCE = 6
+_FIRST_PAUSE = 16
+_LONGEST_PAUSE = 4096
+
+
+@dataclass(eq=False)
+class _Proposal:
+    guards: _core.Guards
+    lines: dict[int, set[int] | None]
+    outcome: object
+
+
+class Judge:
+    """Finds the guards under which a function's body may be skipped, for one signature of arguments."""
+
+    def __init__(self, function: object, constants: bool = False) -> None:
+        self.reason = "it has not run yet"
+        """Why the latest call confirmed no guards. It completes "the body runs because ..."."""
+        self._function = function
+        self._constants = constants
+        self._proposals: list[_Proposal] = []
+        self._patience = _PATIENCE
+        self._pause = 0
+        self._next_pause = _FIRST_PAUSE
+
+    def begin(self, objects: Iterable[object], arrays: Iterable[object]) -> "Trial":
+        """Starts a call. `arrays` are its ndarrays and Tensors; `objects` are the arguments that guards must cover."""
+        if self._pause > 0:
+            self._pause -= 1
+            return Trial(None, (), ())
+        self._patience -= 1
+        if self._patience <= 0:
+            self._patience, self._pause = _PATIENCE, self._next_pause
+            self._next_pause = min(2 * self._next_pause, _LONGEST_PAUSE)
+        return Trial(self, tuple(objects), tuple(arrays))
+
+    def _conclude(self, trial: "Trial", outcome: object) -> _core.Guards | None:
+        if trial.watch.blind:
+            self.reason = "a debugger and a profiler hold the hooks that would watch it"
+            return None
+        lines = {key: run.lines for key, run in trial.watch.runs.items()}
+        self.reason = trial.doubt
+        if proposal := trial.proposal:
+            self._proposals = [other for other in self._proposals if other is not proposal]
+            if change := describe_change(proposal.guards, trial.objects, trial.arrays):
+                self.reason = f"{change} while it ran"
+            elif not _covers(proposal.lines, lines) or proposal.outcome != outcome:
+                self.reason = "two runs from the same state differed"
+            else:
+                self.reason = ""
+                self._patience, self._pause = _PATIENCE, 0
+                return proposal.guards
+        try:
+            rows = make_rows(self._function, trial.objects, trial.watch.runs, self._constants)
+        except UnguardableError as error:
+            self.reason = str(error)
+        else:
+            proposal = _Proposal(_core.Guards(tuple(rows), trial.objects), lines, outcome)
+            self._proposals = [proposal, *self._proposals][:_MAX_PROPOSALS]
+        return None
+
+
+class Trial:
+    """One call that runs the body. Enter it around the body alone, and finish it once recording has ended."""
+
+    def __init__(self, judge: Judge | None, objects: tuple[object, ...], arrays: tuple[object, ...]) -> None:
+        self.objects = objects
+        self.arrays = arrays
+        self.watch = Watch()
+        self.proposal: _Proposal | None = None
+        """Guards from an earlier run that hold at the start of this one."""
+        self.doubt = "a second run must confirm its guards"
+        self._judge = judge
+        self._context = self.watch if judge else contextlib.nullcontext()
+        for proposal in reversed(judge._proposals if judge else ()):
+            if change := describe_change(proposal.guards, objects, arrays):
+                self.doubt = change
+            else:
+                self.proposal = proposal
+
+    def __enter__(self) -> None:
+        self._context.__enter__()
+
+    def __exit__(self, *exception: object) -> None:
+        self._context.__exit__(None, None, None)
+
+    def finish(self, outcome: object) -> _core.Guards | None:
+        """The guards under which later calls may repeat this one, if it confirmed any. Two runs that recorded the
+        same work must have equal outcomes. A run that read a value or raised must not be finished."""
+        return self._judge._conclude(self, outcome) if self._judge else None
+
+
+def describe_change(guards: _core.Guards, objects: Iterable[object], arrays: Iterable[object]) -> str | None:
+    """Why guards do not hold for a call, or None if they do."""
+    match guards.find_change(tuple(objects), tuple(arrays)):
+        case None:
+            return None
+        case ("expired", _, _):
+            return "an object that it reaches was replaced"
+        case ("argument", _, _):
+            return "an argument is another object"
+        case ("alias", _, _):
+            return "an argument is also an array that it captures"
+        case (_, path, str(key)):
+            return f"{path}.{key} changed" if path else f"{key} changed"
+        case (_, path, int(key)):
+            return f"{path}[{key}] changed"
+        case (_, path, _):
+            return f"{path} changed"
+
+
+def _covers(earlier: dict[int, set[int] | None], later: dict[int, set[int] | None]) -> bool:
+    """Whether a later run kept to the lines of an earlier one. It may run fewer, once a cache is filled."""
+    return all(
+        key in earlier and ((seen := earlier[key]) is None or (lines is not None and lines <= seen))
+        for key, lines in later.items()
+    )
