@@ -1,0 +1,147 @@
+// The C API: checks pointers, and turns exceptions into codes.
+#include "runtime/DTypes.h"
+#include "runtime/Executor.h"
+#include "runtime/Failure.h"
+#include "runtime/Graph.h"
+
+#include <cstdio>
+
+using namespace tj;
+using namespace tj::runtime;
+
+namespace {
+
+/// A fixed array, so that reporting a lack of memory needs none.
+constinit thread_local char lastError[1024] = "";
+
+tj_status report(tj_status status, const char *message) {
+  std::snprintf(lastError, sizeof lastError, "%s", message);
+  return status;
+}
+
+/// Not `noexcept`: a thread that is ended inside a callback, as Python does at exit, must be able to unwind.
+tj_status guarded(const auto &action) {
+  try {
+    action();
+    return TJ_OK;
+  } catch (const Failure &failure) {
+    report(failure.status, failure.what());
+    if (failure.systemError != 0)
+      errno = failure.systemError;
+    return failure.status;
+  } catch (const std::bad_alloc &) {
+    return report(TJ_ERROR_OUT_OF_MEMORY, "out of memory");
+  } catch (const std::length_error &) {
+    return report(TJ_ERROR_OUT_OF_MEMORY, "out of memory");
+  }
+}
+
+template <typename T> T *nonNull(T *pointer, const char *name) {
+  if (!pointer)
+    fail(TJ_ERROR_USAGE, "'", name, "' is null");
+  return pointer;
+}
+
+template <typename T> std::span<T> spanOf(T *items, std::size_t count, const char *name) {
+  return {count == 0 ? items : nonNull(items, name), count};
+}
+
+/// Leaves null behind if `create` fails.
+template <typename T> tj_status createInto(T **result, const auto &create) {
+  return guarded([&] {
+    *nonNull(result, "result") = nullptr;
+    *result = create();
+  });
+}
+
+} // namespace
+
+const char *tj_last_error() { return lastError; }
+
+const char *tj_dtype_name(int32_t dtype) { return isDType(dtype) ? kDTypes[dtype].name : nullptr; }
+size_t tj_dtype_size(int32_t dtype) { return isDType(dtype) ? kDTypes[dtype].bytes : 0; }
+
+void *tj_alloc(size_t bytes) { return poolAllocate(bytes); }
+void tj_free(void *data) { poolRelease(data); }
+tj_pool_stats tj_pool_get_stats() { return poolStats(); }
+void tj_pool_trim() { poolTrim(); }
+
+tj_status tj_graph_load(const char *path, tj_graph **graph) {
+  return createInto(graph, [&] {
+    Mapping file = Mapping::ofFile(nonNull(path, "path"));
+    try {
+      return new tj_graph(std::make_shared<Image>(std::move(file)));
+    } catch (const Failure &failure) {
+      fail(failure.status, path, ": ", failure.what());
+    }
+  });
+}
+
+tj_status tj_graph_load_memory(const void *bytes, size_t size, tj_graph **graph) {
+  return createInto(graph, [&] {
+    return new tj_graph(std::make_shared<Image>(spanOf(static_cast<const uint8_t *>(bytes), size, "bytes")));
+  });
+}
+
+void tj_graph_destroy(tj_graph *graph) { delete graph; }
+
+int tj_is_graph_file(const void *bytes, size_t size) {
+  return bytes && size >= format::kMagic.size() &&
+         std::memcmp(bytes, format::kMagic.data(), format::kMagic.size()) == 0;
+}
+
+const tj_graph_info *tj_graph_get_info(const tj_graph *graph) { return graph ? &graph->info() : nullptr; }
+size_t tj_graph_arena_bytes(const tj_graph *graph) { return graph ? graph->arenaBytes() : 0; }
+
+tj_status tj_graph_bind(const tj_graph *graph, const tj_tensor *weights, size_t num_weights, tj_graph **bound) {
+  return createInto(bound,
+                    [&] { return new tj_graph(*nonNull(graph, "graph"), spanOf(weights, num_weights, "weights")); });
+}
+
+tj_status tj_graph_save(const tj_graph *graph, const char *path) {
+  return guarded([&] {
+    AtomicFile file(nonNull(path, "path"));
+    nonNull(graph, "graph")->write([&](format::Bytes bytes) { file.write(bytes); });
+    file.commit();
+  });
+}
+
+tj_status tj_graph_write(const tj_graph *graph, tj_write_fn write, void *user) {
+  return guarded([&] {
+    nonNull(write, "write");
+    nonNull(graph, "graph")->write([&](format::Bytes bytes) {
+      if (write(user, bytes.data(), bytes.size()) != 0)
+        fail(TJ_ERROR_IO, "the write callback failed");
+    });
+  });
+}
+
+tj_status tj_context_create(tj_context **context) {
+  return createInto(context, [] { return new tj_context; });
+}
+
+void tj_context_destroy(tj_context *context) { delete context; }
+
+tj_status tj_run(const tj_graph *graph, const tj_tensor *inputs, size_t num_inputs, tj_result *outputs,
+                 size_t num_outputs, const tj_run_options *options) {
+  static constexpr tj_run_options kDefaults = {};
+  return guarded([&] {
+    nonNull(graph, "graph")
+        ->run(spanOf(inputs, num_inputs, "inputs"), spanOf(outputs, num_outputs, "outputs"),
+              options ? *options : kDefaults);
+  });
+}
+
+int32_t tj_get_num_threads() {
+  int32_t count = 1;
+  guarded([&] { count = threadCount(); });
+  return count;
+}
+
+tj_status tj_set_num_threads(int32_t count) {
+  return guarded([&] {
+    if (count < 0 || count > kMaxThreads)
+      fail(TJ_ERROR_USAGE, "the number of threads must be from 0 to ", kMaxThreads, ", not ", count);
+    setThreadCount(count);
+  });
+}

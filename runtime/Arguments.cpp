@@ -1,0 +1,185 @@
+// The checks run on every call, so all the wording is kept off their path.
+#include "runtime/Arguments.h"
+
+#include "runtime/DTypes.h"
+#include "runtime/Sizes.h"
+
+#include <bit>
+
+namespace tj::runtime {
+namespace {
+
+std::string listOf(std::size_t count, const auto &itemAt) {
+  std::string text = "[";
+  for (std::size_t i = 0; i < count; ++i)
+    text += concat(i == 0 ? "" : ", ", itemAt(i));
+  return text + "]";
+}
+
+/// A caller's tensor, beside its declaration.
+struct Match {
+  const char *role;
+  std::size_t index;
+  const format::TensorT &declared;
+  const tj_tensor &given;
+
+  std::size_t rank() const { return declared.shape.size(); }
+  std::size_t elementBytes() const { return kDTypes[declared.dtype].bytes; }
+
+  [[gnu::cold]] std::string name() const {
+    return declared.name.empty() ? concat(role, " ", index) : concat(role, " '", declared.name, "'");
+  }
+
+  [[noreturn, gnu::cold]] void failType(tj_status status, std::string_view detail = {}) const {
+    std::string found = isDType(given.dtype) ? kDTypes[given.dtype].name : concat("dtype ", given.dtype);
+    bool hasShape = given.rank >= 0 && given.rank <= TJ_MAX_RANK && (given.shape || given.rank == 0);
+    found += hasShape ? listOf(given.rank, [&](std::size_t axis) { return given.shape[axis]; })
+                      : concat(" of rank ", given.rank);
+    fail(status, name(), ": expected ", kDTypes[declared.dtype].name,
+         listOf(rank(), [&](std::size_t axis) { return declared.sizeNames[axis]; }), detail, ", got ", found);
+  }
+
+  void checkDTypeAndRank() const {
+    if (given.dtype != declared.dtype)
+      failType(TJ_ERROR_DTYPE);
+    if (static_cast<std::size_t>(given.rank) != rank())
+      failType(TJ_ERROR_SHAPE);
+    if (!given.shape && given.rank != 0)
+      fail(TJ_ERROR_USAGE, name(), ": its shape is null");
+  }
+
+  void checkSize(std::size_t axis, std::int64_t expected) const {
+    if (given.shape[axis] == expected && expected >= 0)
+      return;
+    failType(TJ_ERROR_SHAPE,
+             declared.shape[axis] >= 0 ? "" : concat(" with ", declared.sizeNames[axis], " = ", expected));
+  }
+
+  bool isEmpty() const { return std::find(given.shape, given.shape + rank(), 0) != given.shape + rank(); }
+  bool isAligned() const { return (reinterpret_cast<std::uintptr_t>(given.data) & (elementBytes() - 1)) == 0; }
+
+  void checkData() const {
+    if (!given.data)
+      fail(TJ_ERROR_USAGE, name(), ": its data is null");
+  }
+
+  void checkAlignment() const {
+    if (!isAligned())
+      fail(TJ_ERROR_LAYOUT, name(), ": its data is not aligned to ", elementBytes(), " bytes");
+  }
+
+  std::int64_t stride(std::size_t axis) const {
+    if (given.strides)
+      return given.strides[axis];
+    std::uint64_t product = 1;
+    while (++axis < rank())
+      product *= given.shape[axis];
+    return static_cast<std::int64_t>(product);
+  }
+
+  bool isDense() const {
+    if (!given.strides)
+      return true;
+    std::uint64_t expected = 1;
+    for (std::size_t axis = rank(); axis-- > 0; expected *= given.shape[axis])
+      if (given.shape[axis] != 1 && static_cast<std::uint64_t>(given.strides[axis]) != expected)
+        return false;
+    return true;
+  }
+
+  [[noreturn, gnu::cold]] void failStrides(const std::string &expected) const {
+    fail(TJ_ERROR_LAYOUT, name(), ": expected ", expected, ", got strides ",
+         listOf(rank(), [&](std::size_t axis) { return stride(axis); }));
+  }
+
+  void checkStrides(const std::vector<std::uint32_t> &expected, const std::int64_t *slots) const {
+    if (expected.empty() && !isDense())
+      failStrides("a dense array");
+    for (std::size_t axis = 0; axis < expected.size(); ++axis)
+      if (given.shape[axis] != 1 && stride(axis) != slots[expected[axis]])
+        failStrides("strides " + listOf(rank(), [&](std::size_t i) { return slots[expected[i]]; }));
+  }
+};
+
+/// Copies the elements from `axis` on, and returns the end of what it wrote.
+template <std::size_t Width> char *gather(const Match &match, std::size_t axis, const char *from, char *to) {
+  if (axis == match.rank())
+    return static_cast<char *>(std::memcpy(to, from, Width)) + Width;
+  std::int64_t size = match.given.shape[axis], step = match.stride(axis) * std::int64_t{Width};
+  if (axis + 1 < match.rank()) {
+    for (std::int64_t i = 0; i < size; ++i)
+      to = gather<Width>(match, axis + 1, from + i * step, to);
+    return to;
+  }
+  for (std::int64_t i = 0; i < size; ++i, to += Width)
+    std::memcpy(to, from + i * step, Width);
+  return to;
+}
+
+[[gnu::noinline]] Block copyDensely(const Match &match) {
+  std::size_t bytes = match.elementBytes();
+  for (std::size_t axis = 0; axis < match.rank(); ++axis)
+    if (__builtin_mul_overflow(bytes, match.given.shape[axis], &bytes))
+      fail(TJ_ERROR_OVERFLOW, match.name(), ": its size does not fit in 64 bits");
+  Block copy = allocateBlock(bytes);
+  constexpr std::array kByWidth = {gather<1>, gather<2>, gather<4>, gather<8>};
+  kByWidth[std::countr_zero(match.elementBytes())](match, 0, static_cast<const char *>(match.given.data),
+                                                   static_cast<char *>(copy.get()));
+  return copy;
+}
+
+} // namespace
+
+void bindArguments(const format::FileT &file, const format::ProgramT &program, std::span<const tj_tensor> inputs,
+                   std::int64_t *slots, void **addresses, std::vector<Block> &copies) {
+  auto matchOf = [&](std::size_t index) { return Match{"argument", index, *file.inputs[index], inputs[index]}; };
+  for (std::size_t i = 0; i < inputs.size(); ++i)
+    matchOf(i).checkDTypeAndRank();
+
+  for (const format::Binding &binding : program.bindings) {
+    const Match match = matchOf(binding.input());
+    const format::SymbolT &symbol = *program.symbols[binding.symbol()];
+    auto origin = [&] { return concat(match.name(), ", axis ", binding.axis()); };
+    std::int64_t size = match.given.shape[binding.axis()];
+    if (binding.kind() == format::BindingKind::Size)
+      bindSymbol(symbol, size, slots, origin);
+    else if (size != 1 && !match.isEmpty())
+      bindSymbol(symbol, match.stride(binding.axis()), slots, origin);
+  }
+  evaluate(program.argumentSizes, slots);
+
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    const Match match = matchOf(i);
+    const format::ArgumentT &argument = *program.arguments[i];
+    bool isEmpty = false;
+    for (std::size_t axis = 0; axis < argument.shape.size(); ++axis) {
+      match.checkSize(axis, slots[argument.shape[axis]]);
+      isEmpty |= match.given.shape[axis] == 0;
+    }
+    addresses[i] = match.given.data;
+    if (isEmpty)
+      continue;
+    match.checkData();
+    if (argument.strides.empty() && !match.declared.isWritten) {
+      if (!match.isAligned() || !match.isDense())
+        addresses[i] = copies.emplace_back(copyDensely(match)).get();
+    } else {
+      match.checkAlignment();
+      match.checkStrides(argument.strides, slots);
+    }
+  }
+}
+
+void checkSourceWeight(const format::FileT &file, std::size_t index, const tj_tensor &weight) {
+  const Match match{"weight", index, *file.sources[index], weight};
+  match.checkDTypeAndRank();
+  for (std::size_t axis = 0; axis < match.rank(); ++axis)
+    match.checkSize(axis, match.declared.shape[axis]);
+  if (match.isEmpty())
+    return;
+  match.checkData();
+  match.checkAlignment();
+  match.checkStrides({}, nullptr);
+}
+
+} // namespace tj::runtime

@@ -1,0 +1,18 @@
+// Matches the caller's tensors against what a graph declares. A mismatch throws a `Failure` that names the tensor.
+#pragma once
+
+#include "runtime/Pool.h"
+#include "runtime/format/Schema_generated.h"
+
+#include <span>
+
+namespace tj::runtime {
+
+/// Binds the program's symbols in `slots`, checks each input, and puts its address in `addresses`. An input that had to
+/// be made dense is added to `copies`. There must be one input for each of the program's arguments.
+void bindArguments(const format::FileT &file, const format::ProgramT &program, std::span<const tj_tensor> inputs,
+                   std::int64_t *slots, void **addresses, std::vector<Block> &copies);
+
+void checkSourceWeight(const format::FileT &file, std::size_t index, const tj_tensor &weight);
+
+} // namespace tj::runtime

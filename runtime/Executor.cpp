@@ -1,0 +1,234 @@
+// An interpreter of plans. It trusts the indices in a program, which were validated at load.
+#include "runtime/Executor.h"
+
+#include "runtime/Arguments.h"
+#include "runtime/Sizes.h"
+
+#include <chrono>
+#include <pthread.h>
+
+namespace tj::runtime {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+using Steps = std::vector<std::unique_ptr<format::StepT>>;
+
+/// Work is counted in rough cycles.
+constexpr std::int64_t kLongCallWork = 30'000, kStepWork = 50, kWorkBetweenClockReads = 1'000'000;
+constexpr auto kStopInterval = std::chrono::milliseconds(50);
+
+template <typename T> T *withRoom(std::vector<T> &items, std::size_t count) {
+  if (items.size() < count) [[unlikely]]
+    items.resize(count);
+  return items.data();
+}
+
+std::string prefixOf(const std::string &location) { return location.empty() ? "" : location + ": "; }
+
+class Executor {
+public:
+  Executor(const Call &call, Context &context)
+      : call(call), context(context), slots(withRoom(context.slots, call.program.slots.size())),
+        allocations(withRoom(context.allocations, call.program.allocationCount)),
+        arguments(withRoom(context.arguments, call.inputs.size())) {
+    context.isInUse = true;
+  }
+
+  Executor(const Executor &) = delete;
+  Executor &operator=(const Executor &) = delete;
+
+  ~Executor() {
+    for (void *&allocation : std::span(allocations, call.program.allocationCount))
+      if (allocation)
+        poolRelease(std::exchange(allocation, nullptr));
+    context.denseCopies.clear();
+    if (!call.options.context) {
+      context.arena.shrinkTo(kMaxIdleBytes);
+      context.scratch.shrinkTo(kMaxIdleBytes);
+    }
+    context.isInUse = false;
+  }
+
+  std::size_t run() {
+    std::ranges::copy(call.program.slots, slots);
+    bindArguments(call.image.metadata(), call.program, call.inputs, slots, arguments, context.denseCopies);
+    runSteps(call.program.steps);
+    tj_result *output = call.outputs;
+    for (const auto &result : call.program.results) {
+      output->data = std::exchange(allocations[result->allocation], nullptr);
+      output->rank = static_cast<std::int32_t>(result->shape.size());
+      std::ranges::transform(result->shape, output->shape, [&](std::uint32_t slot) { return slots[slot]; });
+      ++output;
+    }
+    return arenaBytes;
+  }
+
+private:
+  void runSteps(const Steps &steps) {
+    for (const auto &step : steps) {
+      const format::ActionUnion &action = step->action;
+      switch (action.type) {
+      case format::Action::Evaluate:
+        evaluate(action.AsEvaluate()->instructions, slots);
+        break;
+      case format::Action::Reserve:
+        arenaBytes = byteCount(action.AsReserve()->bytes);
+        arena = context.arena.reserve(arenaBytes);
+        break;
+      case format::Action::Allocate:
+        allocate(*action.AsAllocate());
+        break;
+      case format::Action::Launch:
+        launch(*action.AsLaunch());
+        break;
+      case format::Action::Copy:
+        copy(*action.AsCopy());
+        break;
+      case format::Action::BindSymbol:
+        bind(*action.AsBindSymbol());
+        break;
+      case format::Action::Require:
+        require(*action.AsRequire());
+        break;
+      case format::Action::While:
+        loop(*action.AsWhile());
+        break;
+      case format::Action::NONE:
+        break;
+      }
+    }
+  }
+
+  std::size_t byteCount(std::uint32_t slot) const {
+    if (slots[slot] < 0)
+      fail(TJ_ERROR_SHAPE, "a buffer would have a negative size");
+    return slots[slot];
+  }
+
+  void *addressOf(const format::Buffer &buffer) const {
+    return static_cast<char *>(spaces[static_cast<int>(buffer.space())][buffer.index()]) + slots[buffer.offset()];
+  }
+
+  void announceWork(std::int64_t work) {
+    bool wasShort = workDone < kLongCallWork;
+    workDone += std::clamp(work, std::int64_t{0}, kWorkBetweenClockReads) + kStepWork;
+    if (wasShort && workDone >= kLongCallWork && call.options.on_long_call)
+      call.options.on_long_call(call.options.user);
+  }
+
+  void allocate(const format::AllocateT &step) {
+    if (void *previous = std::exchange(allocations[step.allocation], nullptr))
+      poolRelease(previous);
+    allocations[step.allocation] = allocateBlock(byteCount(step.bytes)).release();
+  }
+
+  void launch(const format::LaunchT &step) {
+    if (slots[step.tasks] <= 0)
+      return;
+    void **buffers = withRoom(context.launchBuffers, step.buffers.size());
+    std::ranges::transform(step.buffers, buffers, [&](const format::Buffer &buffer) { return addressOf(buffer); });
+    std::int64_t *sizes = withRoom(context.launchSizes, step.sizes.size());
+    std::ranges::transform(step.sizes, sizes, [&](std::uint32_t slot) { return slots[slot]; });
+    const Job job{
+        call.image.kernel(step.kernel), buffers, sizes, slots[step.tasks], slots[step.work], slots[step.grain],
+        byteCount(step.scratch)};
+    void *scratch = job.scratchBytes == 0 ? nullptr : context.scratch.reserve(job.scratchBytes);
+    announceWork(job.work);
+    if (runJob(job, scratch) != 0)
+      fail(TJ_ERROR_INDEX, prefixOf(step.location), "index out of range");
+  }
+
+  [[gnu::noinline]] void copy(const format::CopyT &step) {
+    auto bytes = static_cast<std::int64_t>(byteCount(step.bytes));
+    void *const ends[] = {addressOf(step.destination), addressOf(step.source)};
+    if (bytes == 0 || ends[0] == ends[1])
+      return;
+    Kernel copyRange = [](void *const *buffers, const std::int64_t *, std::int64_t begin, std::int64_t end, void *) {
+      std::memcpy(static_cast<char *>(buffers[0]) + begin, static_cast<char *>(buffers[1]) + begin, end - begin);
+      return 0;
+    };
+    constexpr std::int64_t kBytesPerCycle = 16;
+    announceWork(bytes / kBytesPerCycle);
+    runJob({copyRange, ends, nullptr, bytes, bytes / kBytesPerCycle, 1, 0}, nullptr);
+  }
+
+  void bind(const format::BindSymbolT &step) {
+    std::int64_t value = 0;
+    std::memcpy(&value, addressOf(step.source), sizeof value);
+    bindSymbol(*call.program.symbols[step.symbol], value, slots,
+               [&] { return prefixOf(step.location) + "a size from data"; });
+  }
+
+  void require(const format::RequireT &step) const {
+    std::int64_t lhs = slots[step.lhs], rhs = slots[step.rhs];
+    bool holds = step.relation == format::Relation::LessEqual
+                     ? lhs <= rhs
+                     : (lhs == rhs) == (step.relation == format::Relation::Equal);
+    if (!holds)
+      fail(TJ_ERROR_CONDITION, prefixOf(step.location), "the graph requires ", step.text, ", but the two sides are ",
+           lhs, " and ", rhs);
+  }
+
+  [[gnu::noinline]] void loop(const format::WhileT &step) {
+    while (true) {
+      runSteps(step.condition);
+      if (*static_cast<const std::uint8_t *>(addressOf(step.flag)) == 0)
+        return;
+      runSteps(step.body);
+      announceWork(0);
+      if (call.options.should_stop && workDone >= nextClockRead)
+        stopIfAsked();
+    }
+  }
+
+  void stopIfAsked() {
+    nextClockRead = workDone + kWorkBetweenClockReads;
+    if (Clock::now() < nextStopCheck)
+      return;
+    nextStopCheck = Clock::now() + kStopInterval;
+    if (call.options.should_stop(call.options.user) != 0)
+      fail(TJ_ERROR_INTERRUPTED, "the call was interrupted");
+  }
+
+  const Call &call;
+  Context &context;
+  std::int64_t *const slots;
+  void **const allocations, **const arguments;
+  void *arena = nullptr;
+  /// Indexed by `format::Space`.
+  void *const *const spaces[4] = {arguments, call.weights, &arena, allocations};
+  std::size_t arenaBytes = 0;
+
+  std::int64_t workDone = 0, nextClockRead = kWorkBetweenClockReads;
+  Clock::time_point nextStopCheck;
+};
+
+/// A key's destructor runs after those of `thread_local` objects, which may still make calls, and never during `exit`.
+Context &threadContext() {
+  static constinit thread_local Context *context = nullptr;
+  if (!context) [[unlikely]] {
+    static const pthread_key_t key = [] {
+      pthread_key_t created = 0;
+      if (pthread_key_create(&created, [](void *) { delete std::exchange(context, nullptr); }) != 0)
+        throw std::bad_alloc();
+      return created;
+    }();
+    context = new Context;
+    pthread_setspecific(key, context);
+  }
+  return *context;
+}
+
+} // namespace
+
+std::size_t execute(const Call &call) {
+  Context *context = call.options.context ? call.options.context : &threadContext();
+  std::unique_ptr<Context> spare;
+  if (context->isInUse) [[unlikely]] { // A callback has started a call of its own.
+    spare = std::make_unique<Context>();
+    context = spare.get();
+  }
+  return Executor(call, *context).run();
+}
+
+} // namespace tj::runtime

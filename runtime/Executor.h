@@ -1,0 +1,35 @@
+// Runs a program's steps.
+#pragma once
+
+#include "runtime/Image.h"
+
+namespace tj::runtime {
+
+/// The working memory of one call at a time. It only grows, so a warm call allocates nothing but its results.
+struct Context {
+  std::vector<std::int64_t> slots, launchSizes;
+  std::vector<void *> arguments, launchBuffers;
+  /// All null between calls.
+  std::vector<void *> allocations;
+  std::vector<Block> denseCopies;
+  GrowingBlock arena, scratch;
+  bool isInUse = false;
+};
+
+struct Call {
+  const Image &image;
+  const format::ProgramT &program;
+  void *const *weights;
+  /// One for each of the program's arguments.
+  std::span<const tj_tensor> inputs;
+  /// One for each of its results. All but their dtypes are filled in.
+  tj_result *outputs;
+  const tj_run_options &options;
+};
+
+/// Returns the bytes of arena that the call reserved. Throws a `Failure`, and then leaves nothing allocated.
+std::size_t execute(const Call &call);
+
+} // namespace tj::runtime
+
+struct tj_context : tj::runtime::Context {}; // NOLINT(readability-identifier-naming)

@@ -1,0 +1,91 @@
+// Asks CPUID, the scheduler and the cgroup files.
+#include "runtime/Host.h"
+
+#include <algorithm>
+#include <cstdint>
+#include <fstream>
+#include <functional>
+#include <sched.h>
+#include <unistd.h>
+
+namespace tj::runtime {
+namespace {
+
+/// Calls `visit` with the folder of each cgroup that limits this process's use of `controller`.
+void forEachCgroup(const std::string &root, const std::string &controller,
+                   const std::function<void(const std::string &)> &visit) {
+  std::ifstream memberships(root + "/proc/self/cgroup");
+  std::string id, controllers, path;
+  while (std::getline(std::getline(std::getline(memberships, id, ':'), controllers, ':'), path)) {
+    bool isUnified = controllers.empty();
+    if (!isUnified && ("," + controllers + ",").find("," + controller + ",") == std::string::npos)
+      continue;
+    std::string mount = root + "/sys/fs/cgroup" + (isUnified ? "" : "/" + controller);
+    // Ancestors limit it too. In a container, only the last of them may be mounted.
+    for (; path.starts_with('/'); path.resize(path.rfind('/')))
+      visit(mount + path);
+    visit(mount);
+  }
+}
+
+/// The `index`th number in a file; 0 if there is no file, or it says "max".
+std::int64_t readNumber(const std::string &path, int index = 0) {
+  std::ifstream file(path);
+  std::int64_t number = 0;
+  for (int i = 0; i <= index; ++i)
+    file >> number;
+  return file ? number : 0;
+}
+
+} // namespace
+
+std::string missingFeatures(std::string_view cpu) {
+  constexpr std::string_view kLevels[] = {"x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4"};
+  const auto *found = std::ranges::find(kLevels, cpu);
+  if (found == std::end(kLevels))
+    return "the instruction set '" + std::string(cpu) + "'";
+  struct Feature {
+    int level;
+    const char *name;
+    bool isPresent;
+  };
+#define TJ_FEATURE(level, name) Feature{level, name, __builtin_cpu_supports(name) != 0}
+  const Feature features[] = {TJ_FEATURE(2, "ssse3"),    TJ_FEATURE(2, "sse4.1"),   TJ_FEATURE(2, "sse4.2"),
+                              TJ_FEATURE(2, "popcnt"),   TJ_FEATURE(3, "avx"),      TJ_FEATURE(3, "avx2"),
+                              TJ_FEATURE(3, "fma"),      TJ_FEATURE(3, "f16c"),     TJ_FEATURE(3, "bmi"),
+                              TJ_FEATURE(3, "bmi2"),     TJ_FEATURE(3, "lzcnt"),    TJ_FEATURE(3, "movbe"),
+                              TJ_FEATURE(4, "avx512f"),  TJ_FEATURE(4, "avx512bw"), TJ_FEATURE(4, "avx512cd"),
+                              TJ_FEATURE(4, "avx512dq"), TJ_FEATURE(4, "avx512vl")};
+#undef TJ_FEATURE
+  std::string missing;
+  for (const Feature &feature : features)
+    if (feature.level <= found - kLevels + 1 && !feature.isPresent)
+      missing.append(missing.empty() ? "" : ", ").append(feature.name);
+  return missing;
+}
+
+int usableCores(const std::string &root) {
+  cpu_set_t mask;
+  std::int64_t cores = sched_getaffinity(0, sizeof mask, &mask) == 0 ? CPU_COUNT(&mask) : sysconf(_SC_NPROCESSORS_ONLN);
+  auto limit = [&](std::int64_t quota, std::int64_t period) {
+    if (quota > 0 && period > 0)
+      cores = std::min(cores, quota / period); // Rounded down: a throttled worker would stall the others.
+  };
+  forEachCgroup(root, "cpu", [&](const std::string &folder) {
+    limit(readNumber(folder + "/cpu.max"), readNumber(folder + "/cpu.max", 1));
+    limit(readNumber(folder + "/cpu.cfs_quota_us"), readNumber(folder + "/cpu.cfs_period_us"));
+  });
+  return static_cast<int>(std::max<std::int64_t>(cores, 1));
+}
+
+std::size_t usableMemory(const std::string &root) {
+  std::int64_t bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  forEachCgroup(root, "memory", [&](const std::string &folder) {
+    for (const char *name : {"/memory.max", "/memory.limit_in_bytes"})
+      if (std::int64_t limit = readNumber(folder + name); limit > 0)
+        bytes = std::min(bytes, limit);
+  });
+  return bytes;
+}
+
+} // namespace tj::runtime

@@ -1,0 +1,52 @@
+// A graph file that has been checked and whose code can run.
+#pragma once
+
+#include "runtime/Files.h"
+#include "runtime/Pool.h"
+#include "runtime/ThreadPool.h"
+#include "runtime/format/Container.h"
+#include "runtime/format/Validate.h"
+
+namespace tj::runtime {
+
+/// It never changes, and graphs that differ only in their weights share one.
+class Image {
+public:
+  /// These two throw a `Failure` for a file that cannot be run here.
+  explicit Image(Mapping mappedFile);
+  explicit Image(format::Bytes bytesToCopy);
+
+  const format::FileT &metadata() const { return file; }
+  /// The best variant that this CPU can run.
+  const format::VariantT &variant() const { return *chosen; }
+  const tj_graph_info &info() const { return description; }
+
+  Kernel kernel(std::size_t index) const {
+    return reinterpret_cast<Kernel>(const_cast<std::uint8_t *>(code.bytes().data()) + chosen->kernels[index]);
+  }
+  format::Bytes bytesOf(const format::Section &section) const { return container.bytesOf(section); }
+  /// True if any variant's `main` reads the weight.
+  bool usesWeight(std::size_t index) const;
+
+private:
+  void load();
+  std::size_t chooseVariant() const;
+  const tj_tensor_info *describe(const std::vector<std::unique_ptr<format::TensorT>> &tensors, bool areWeights);
+
+  /// One of the two holds the file's bytes.
+  Mapping mapping;
+  Block copy;
+  format::ContainerReader container;
+
+  format::FileT file;
+  std::vector<format::Usage> usages;
+  const format::VariantT *chosen = nullptr;
+  Mapping code;
+
+  tj_graph_info description = {};
+  /// What `description` points into. Moving a vector keeps its elements in place.
+  std::vector<std::vector<tj_tensor_info>> tensorInfos;
+  std::vector<std::vector<const char *>> sizeNames;
+};
+
+} // namespace tj::runtime

@@ -1,0 +1,47 @@
+// Evaluates the size table of a call.
+#pragma once
+
+#include "runtime/Failure.h"
+#include "runtime/format/Schema_generated.h"
+
+#include <algorithm>
+
+namespace tj::runtime {
+
+/// Returns false on overflow.
+inline bool apply(format::SizeOp op, std::int64_t lhs, std::int64_t rhs, std::int64_t &result) {
+  switch (op) {
+  case format::SizeOp::Add:
+    return !__builtin_add_overflow(lhs, rhs, &result);
+  case format::SizeOp::Mul:
+    return !__builtin_mul_overflow(lhs, rhs, &result);
+  case format::SizeOp::FloorDiv:
+    if (rhs == -1) // The lowest number would trap.
+      return !__builtin_sub_overflow(0, lhs, &result);
+    result = rhs == 0 ? 0 : lhs / rhs - (lhs % rhs != 0 && (lhs < 0) != (rhs < 0));
+    return true;
+  case format::SizeOp::Min:
+    result = std::min(lhs, rhs);
+    return true;
+  case format::SizeOp::Max:
+    result = std::max(lhs, rhs);
+    return true;
+  }
+  __builtin_unreachable();
+}
+
+inline void evaluate(const std::vector<format::SizeInstruction> &instructions, std::int64_t *slots) {
+  for (const format::SizeInstruction &instruction : instructions)
+    if (!apply(instruction.op(), slots[instruction.lhs()], slots[instruction.rhs()], slots[instruction.result()]))
+      fail(TJ_ERROR_OVERFLOW, "a size does not fit in 64 bits");
+}
+
+/// Gives a symbol its value. `describeOrigin` begins the message if that is outside the symbol's range.
+void bindSymbol(const format::SymbolT &symbol, std::int64_t value, std::int64_t *slots, const auto &describeOrigin) {
+  if (value < symbol.min || value > symbol.max)
+    fail(TJ_ERROR_SHAPE, describeOrigin(), ": ", symbol.name, " is ", value, ", but must be at ",
+         value < symbol.min ? "least " : "most ", value < symbol.min ? symbol.min : symbol.max);
+  slots[symbol.slot] = value;
+}
+
+} // namespace tj::runtime

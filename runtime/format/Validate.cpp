@@ -1,0 +1,228 @@
+// Walks the metadata once. What a kernel does with its buffers cannot be checked: it is machine code.
+#include "runtime/format/Validate.h"
+
+#include "runtime/DTypes.h"
+#include "runtime/Failure.h"
+#include "runtime/format/Container.h"
+
+namespace tj::format {
+namespace {
+
+void check(bool holds, const char *problem) {
+  if (!holds)
+    runtime::fail(TJ_ERROR_CORRUPT, "the graph file is corrupt: ", problem);
+}
+
+void checkIndex(std::size_t index, std::size_t count, const char *what) {
+  if (index >= count)
+    runtime::fail(TJ_ERROR_CORRUPT, "the graph file is corrupt: it names ", what, " ", index, " of ", count);
+}
+
+template <typename Enum> void checkEnum(Enum value, const char *what) {
+  checkIndex(static_cast<std::size_t>(value), static_cast<std::size_t>(Enum::MAX) + 1, what);
+}
+
+using Tensors = std::vector<std::unique_ptr<TensorT>>;
+
+void checkTensors(const Tensors &tensors) {
+  for (const auto &tensor : tensors) {
+    checkIndex(tensor->dtype, runtime::kDTypes.size(), "element type");
+    check(tensor->shape.size() <= TJ_MAX_RANK, "a tensor has too many axes");
+    check(tensor->shape.size() == tensor->sizeNames.size(), "a tensor lacks a name for each size");
+    for (std::int64_t size : tensor->shape)
+      check(size >= -1, "a size is negative");
+  }
+}
+
+void checkWeights(const FileT &file) {
+  check(file.sources.size() <= file.weights.size(), "there are more sources than weights");
+  for (std::size_t i = 0; i < file.sources.size(); ++i) {
+    std::uint64_t bytes = runtime::kDTypes[file.sources[i]->dtype].bytes;
+    for (std::int64_t size : file.sources[i]->shape)
+      check(size >= 0 && !__builtin_mul_overflow(bytes, size, &bytes), "a source weight has no fixed size");
+    check(bytes == file.weights[i]->size, "a source weight's size is not that of its shape");
+  }
+  for (const auto &weight : file.weights)
+    check(!weight->data || weight->data->size() == weight->size, "a weight's size is not that of its data");
+}
+
+class ProgramValidator {
+public:
+  /// The first `givenWeights` have a value, as have those that the file holds.
+  ProgramValidator(const FileT &file, const VariantT &variant, const ProgramT &program, std::size_t givenWeights)
+      : file(file), program(program), givenWeights(givenWeights) {
+    usage.weights.resize(file.weights.size());
+    usage.kernels.resize(variant.kernels.size());
+  }
+
+  Usage run(const Tensors &inputs) {
+    constexpr std::size_t kMaxAllocations = 1 << 24; // Bounds the memory that this one number can ask for.
+    check(program.allocationCount <= kMaxAllocations, "there are too many allocations");
+    isAllocated.resize(program.allocationCount);
+    checkArguments(inputs);
+    checkSteps(program.steps);
+    for (const auto &result : program.results) {
+      checkAllocated(result->allocation);
+      isAllocated[result->allocation] = false; // The caller owns it now, so it can be no other result.
+      checkSlots(result->shape);
+    }
+    return std::move(usage);
+  }
+
+private:
+  void checkSlot(std::uint32_t slot) const { checkIndex(slot, program.slots.size(), "slot"); }
+
+  void checkSlots(const std::vector<std::uint32_t> &slots) const {
+    for (std::uint32_t slot : slots)
+      checkSlot(slot);
+  }
+
+  void checkInstructions(const std::vector<SizeInstruction> &instructions) const {
+    for (const SizeInstruction &instruction : instructions) {
+      checkEnum(instruction.op(), "size operation");
+      for (std::uint32_t slot : {instruction.result(), instruction.lhs(), instruction.rhs()})
+        checkSlot(slot);
+    }
+  }
+
+  void checkArguments(const Tensors &inputs) const {
+    check(program.arguments.size() == inputs.size(), "a program's arguments are not the file's inputs");
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      const ArgumentT &argument = *program.arguments[i];
+      check(argument.shape.size() == inputs[i]->shape.size(), "an argument has the wrong rank");
+      check(argument.strides.empty() || argument.strides.size() == argument.shape.size(), "an argument lacks strides");
+      checkSlots(argument.shape);
+      checkSlots(argument.strides);
+    }
+    for (const auto &symbol : program.symbols)
+      checkSlot(symbol->slot);
+    for (const Binding &binding : program.bindings) {
+      checkEnum(binding.kind(), "kind of binding");
+      checkIndex(binding.symbol(), program.symbols.size(), "symbol");
+      checkIndex(binding.input(), inputs.size(), "input");
+      checkIndex(binding.axis(), inputs[binding.input()]->shape.size(), "axis");
+    }
+    checkInstructions(program.argumentSizes);
+  }
+
+  void checkAllocated(std::uint32_t allocation) const {
+    checkIndex(allocation, isAllocated.size(), "allocation");
+    check(isAllocated[allocation], "a block is used before it is allocated");
+  }
+
+  void checkBuffer(const Buffer &buffer) {
+    checkEnum(buffer.space(), "space");
+    checkSlot(buffer.offset());
+    switch (buffer.space()) {
+    case Space::Argument:
+      return checkIndex(buffer.index(), program.arguments.size(), "argument");
+    case Space::Weight:
+      checkIndex(buffer.index(), file.weights.size(), "weight");
+      usage.weights[buffer.index()] = true;
+      return check(buffer.index() < givenWeights || file.weights[buffer.index()]->data, "a weight has no value");
+    case Space::Arena:
+      checkIndex(buffer.index(), 1, "arena");
+      return check(hasArena, "the arena is used before it is reserved");
+    case Space::Allocation:
+      return checkAllocated(buffer.index());
+    }
+  }
+
+  void checkLaunch(const LaunchT &launch) {
+    checkIndex(launch.kernel, usage.kernels.size(), "kernel");
+    usage.kernels[launch.kernel] = true;
+    ++usage.launches;
+    for (const Buffer &buffer : launch.buffers)
+      checkBuffer(buffer);
+    checkSlots(launch.sizes);
+    for (std::uint32_t slot : {launch.tasks, launch.work, launch.grain, launch.scratch})
+      checkSlot(slot);
+  }
+
+  void checkLoop(const WhileT &loop) {
+    checkSteps(loop.condition);
+    checkBuffer(loop.flag);
+    // The body may never run, so what it allocates does not count afterwards.
+    auto before = std::pair(isAllocated, hasArena);
+    checkSteps(loop.body);
+    std::tie(isAllocated, hasArena) = std::move(before);
+  }
+
+  void checkSteps(const std::vector<std::unique_ptr<StepT>> &steps) {
+    for (const auto &step : steps)
+      checkAction(step->action);
+  }
+
+  void checkAction(const ActionUnion &action) {
+    check(action.value != nullptr, "a step is of no known kind");
+    switch (action.type) {
+    case Action::Evaluate:
+      return checkInstructions(action.AsEvaluate()->instructions);
+    case Action::Reserve:
+      hasArena = true;
+      return checkSlot(action.AsReserve()->bytes);
+    case Action::Allocate:
+      checkIndex(action.AsAllocate()->allocation, isAllocated.size(), "allocation");
+      isAllocated[action.AsAllocate()->allocation] = true;
+      return checkSlot(action.AsAllocate()->bytes);
+    case Action::Launch:
+      return checkLaunch(*action.AsLaunch());
+    case Action::Copy:
+      checkBuffer(action.AsCopy()->source);
+      checkBuffer(action.AsCopy()->destination);
+      return checkSlot(action.AsCopy()->bytes);
+    case Action::BindSymbol:
+      checkIndex(action.AsBindSymbol()->symbol, program.symbols.size(), "symbol");
+      return checkBuffer(action.AsBindSymbol()->source);
+    case Action::Require:
+      checkEnum(action.AsRequire()->relation, "relation");
+      checkSlot(action.AsRequire()->lhs);
+      return checkSlot(action.AsRequire()->rhs);
+    case Action::While:
+      return checkLoop(*action.AsWhile());
+    case Action::NONE:
+      return;
+    }
+  }
+
+  const FileT &file;
+  const ProgramT &program;
+  std::size_t givenWeights;
+  std::vector<bool> isAllocated;
+  bool hasArena = false;
+  Usage usage;
+};
+
+Usage validateVariant(const FileT &file, const VariantT &variant) {
+  for (std::uint64_t entry : variant.kernels)
+    check(entry < variant.code.size() && entry % kAlignment == 0, "a kernel is misaligned or lies outside the code");
+  std::size_t givenWeights = file.sources.size();
+  if (variant.prepare) {
+    ProgramValidator(file, variant, *variant.prepare, givenWeights).run({});
+    givenWeights += variant.prepare->results.size();
+    check(givenWeights <= file.weights.size(), "more weights are prepared than declared");
+    for (const auto &result : variant.prepare->results)
+      check(result->shape.empty(), "a prepared weight has a shape");
+  }
+  const auto &results = variant.main->results;
+  check(results.size() == file.outputs.size(), "a program's results are not the file's outputs");
+  for (std::size_t i = 0; i < results.size(); ++i)
+    check(results[i]->shape.size() == file.outputs[i]->shape.size(), "a result has the wrong rank");
+  return ProgramValidator(file, variant, *variant.main, givenWeights).run(file.inputs);
+}
+
+} // namespace
+
+std::vector<Usage> validate(const FileT &file) {
+  for (const Tensors *tensors : {&file.inputs, &file.outputs, &file.sources})
+    checkTensors(*tensors);
+  checkWeights(file);
+  check(!file.variants.empty(), "it holds no code");
+  std::vector<Usage> usages;
+  usages.reserve(file.variants.size());
+  for (const auto &variant : file.variants)
+    usages.push_back(validateVariant(file, *variant));
+  return usages;
+}
+
+} // namespace tj::format

@@ -1,0 +1,18 @@
+// Checks that the metadata of a graph file is consistent, so that the executor need not.
+#pragma once
+
+#include "runtime/format/Schema_generated.h"
+
+namespace tj::format {
+
+/// What a program refers to.
+struct Usage {
+  std::vector<bool> weights, kernels;
+  std::size_t launches = 0;
+};
+
+/// Checks every index, count and enum, and that each block exists before a step names it. Returns the usage of each
+/// variant's `main`. Throws a `Failure` with `TJ_ERROR_CORRUPT`.
+std::vector<Usage> validate(const FileT &file);
+
+} // namespace tj::format
