@@ -1,0 +1,160 @@
+// Keeps LLVM's target machines and pass pipelines, which cost more to set up than a small kernel does to compile.
+#include "compiler/Backend.h"
+
+#include "compiler/ForkSafeMutex.h"
+#include "ops/Error.h"
+
+#include "llvm/Analysis/TargetLibraryInfo.h"
+#include "llvm/IR/LegacyPassManager.h"
+#include "llvm/MC/TargetRegistry.h"
+#include "llvm/Passes/PassBuilder.h"
+#include "llvm/Support/TargetSelect.h"
+#include "llvm/Target/TargetMachine.h"
+#include "llvm/Transforms/InstCombine/InstCombine.h"
+#include "llvm/Transforms/Scalar/EarlyCSE.h"
+#include "llvm/Transforms/Scalar/LICM.h"
+#include "llvm/Transforms/Scalar/LoopPassManager.h"
+#include "llvm/Transforms/Scalar/LoopRotation.h"
+#include "llvm/Transforms/Scalar/SimplifyCFG.h"
+
+#include <map>
+
+namespace tj::compiler {
+namespace {
+
+std::unique_ptr<llvm::TargetMachine> createMachine(const Target &target) {
+  static const llvm::Target *const x86 = [&] {
+    LLVMInitializeX86TargetInfo();
+    LLVMInitializeX86Target();
+    LLVMInitializeX86TargetMC();
+    LLVMInitializeX86AsmPrinter();
+    std::string error;
+    return llvm::TargetRegistry::lookupTarget(llvm::Triple(target.triple), error);
+  }();
+  llvm::TargetOptions options;
+  options.AllowFPOpFusion = llvm::FPOpFusion::Standard; // Only `fmuladd`: the graph passes decide what fuses.
+  options.FunctionSections = true;                      // So that the linker can put the entry first.
+  return std::unique_ptr<llvm::TargetMachine>(
+      x86->createTargetMachine(llvm::Triple(target.triple), target.cpu, target.features, options, llvm::Reloc::PIC_,
+                               llvm::CodeModel::Small, llvm::CodeGenOptLevel::Default));
+}
+
+/// Compiles one module at a time.
+class Backend {
+public:
+  Backend(const Target &target, llvm::CodeGenFileType fileType)
+      : target(target), machine(createMachine(target)), library(machine->getTargetTriple()) {
+    library.disableAllFunctions();
+    codePasses.add(new llvm::TargetLibraryInfoWrapperPass(library));
+    if (machine->addPassesToEmitFile(codePasses, stream, nullptr, fileType))
+      throw Error(ErrorKind::Internal, "LLVM cannot emit code for " + target.name);
+
+    functionAnalyses.registerPass([&] { return llvm::TargetLibraryAnalysis(library); });
+    builder.registerModuleAnalyses(moduleAnalyses);
+    builder.registerCGSCCAnalyses(callGraphAnalyses);
+    builder.registerFunctionAnalyses(functionAnalyses);
+    builder.registerLoopAnalyses(loopAnalyses);
+    builder.crossRegisterProxies(loopAnalyses, functionAnalyses, callGraphAnalyses, moduleAnalyses);
+
+    // The emitters write final loops, so there is no vectorizer or unroller; nor loop idioms, which call libc.
+    irPasses.addPass(llvm::EarlyCSEPass());
+    irPasses.addPass(llvm::InstCombinePass());
+    llvm::LoopPassManager loopPasses;
+    loopPasses.addPass(llvm::LoopRotatePass());
+    loopPasses.addPass(llvm::LICMPass(llvm::LICMOptions()));
+    irPasses.addPass(llvm::createFunctionToLoopPassAdaptor(std::move(loopPasses), /*UseMemorySSA=*/true));
+    irPasses.addPass(llvm::SimplifyCFGPass());
+  }
+
+  void optimize(llvm::Module &module) {
+    module.setTargetTriple(machine->getTargetTriple());
+    module.setDataLayout(machine->createDataLayout());
+    // A preemptible symbol would be reached through a table that the loader fills.
+    for (llvm::GlobalValue &global : module.global_values())
+      global.setDSOLocal(!global.isDeclaration());
+    for (llvm::Function &function : module) {
+      if (function.isDeclaration())
+        continue;
+      function.setDoesNotThrow();
+      function.addFnAttr("target-cpu", target.cpu);
+      function.addFnAttr("tune-cpu", target.tune);
+      function.addFnAttr("target-features", target.features);
+      function.addFnAttr("prefer-vector-width", "512");
+      function.addFnAttr("no-builtins");
+      irPasses.run(function, functionAnalyses);
+    }
+    functionAnalyses.clear();
+  }
+
+  /// Valid until the next call.
+  std::string_view emit(llvm::Module &module) {
+    optimize(module);
+    output.clear();
+    codePasses.run(module);
+    return output.str();
+  }
+
+private:
+  const Target &target;
+  std::unique_ptr<llvm::TargetMachine> machine;
+  llvm::TargetLibraryInfoImpl library;
+
+  llvm::PassBuilder builder{machine.get()};
+  llvm::LoopAnalysisManager loopAnalyses;
+  llvm::FunctionAnalysisManager functionAnalyses;
+  llvm::CGSCCAnalysisManager callGraphAnalyses;
+  llvm::ModuleAnalysisManager moduleAnalyses;
+  llvm::FunctionPassManager irPasses;
+
+  llvm::SmallString<0> output;
+  llvm::raw_svector_ostream stream{output};
+  llvm::legacy::PassManager codePasses;
+};
+
+/// The backends that no thread is using, by target. They are never destroyed: a thread may compile during exit.
+class BackendShelf {
+public:
+  static BackendShelf &get() {
+    static auto *shelf = new BackendShelf;
+    return *shelf;
+  }
+
+  std::unique_ptr<Backend> take(const Target &target) {
+    {
+      std::lock_guard lock(forkSafeMutex());
+      if (auto node = idle.extract(target.name))
+        return std::move(node.mapped());
+    }
+    return std::make_unique<Backend>(target, llvm::CodeGenFileType::ObjectFile);
+  }
+
+  void putBack(const Target &target, std::unique_ptr<Backend> backend) {
+    std::lock_guard lock(forkSafeMutex());
+    idle.emplace(target.name, std::move(backend));
+  }
+
+private:
+  std::multimap<std::string, std::unique_ptr<Backend>> idle;
+};
+
+} // namespace
+
+Blob emitBlob(LlvmKernel &kernel, const Target &target) {
+  std::unique_ptr<Backend> backend = BackendShelf::get().take(target);
+  Blob blob = link(backend->emit(*kernel.module), kernel.entry);
+  BackendShelf::get().putBack(target, std::move(backend));
+  return blob;
+}
+
+std::string emitAssembly(LlvmKernel &kernel, const Target &target) {
+  return std::string(Backend(target, llvm::CodeGenFileType::AssemblyFile).emit(*kernel.module));
+}
+
+std::string emitOptimizedIr(LlvmKernel &kernel, const Target &target) {
+  Backend(target, llvm::CodeGenFileType::Null).optimize(*kernel.module);
+  std::string text;
+  llvm::raw_string_ostream(text) << *kernel.module;
+  return text;
+}
+
+} // namespace tj::compiler

@@ -1,0 +1,21 @@
+# libtracejit_compiler holds the only copy of LLVM and MLIR, static and hidden. Unit tests link tj_codegen instead.
+
+llvm_map_components_to_libnames(llvm_libraries X86CodeGen X86Desc X86Info Passes Object)
+
+tj_add_mlir_library(tj_codegen Backend.cpp Cache.cpp CodeGen.cpp Linker.cpp)
+target_link_libraries(tj_codegen PUBLIC
+  tj_ops tj_format tracejit_runtime
+  MLIRArithToLLVM MLIRArithTransforms MLIRControlFlowToLLVM MLIRSCFToControlFlow MLIRUBToLLVM MLIRVectorToLLVM
+  MLIRBuiltinToLLVMIRTranslation MLIRLLVMToLLVMIRTranslation MLIRParser ${llvm_libraries})
+# The cache tells builds apart by their id.
+target_link_options(tj_codegen INTERFACE LINKER:--build-id=fast LINKER:--exclude-libs,ALL)
+
+add_library(tracejit_compiler SHARED)
+target_link_libraries(tracejit_compiler PRIVATE tj_codegen)
+foreach(objects tj_dialects tj_emit tj_passes)
+  if(TARGET ${objects})
+    target_link_libraries(tracejit_compiler PRIVATE ${objects})
+  endif()
+endforeach()
+target_link_options(tracejit_compiler PRIVATE LINKER:-z,defs)
+tj_package_target(tracejit_compiler lib)
