@@ -1,0 +1,1 @@
+"""Times tracejit against its peers. docs/benchmarks.md gives the method."""

@@ -1,0 +1,78 @@
+"""Every case that engines are compared on, by suite and name, and the check of a result."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from benchmarks.variants import VARIANTS, doubles
+from benchmarks.workloads import KERNELS, normal, uniform
+
+
+@dataclass(frozen=True)
+class Case:
+    function: Callable
+    """Takes a NumPy-like namespace, then the inputs, then the weights."""
+    inputs: Callable[[], list]
+    weights: Callable[[], list] = list
+    """Arrays that an engine may treat as constants."""
+
+    def check(self, results):
+        """Raises unless the results have NumPy's shapes and dtypes, and the values that it gives in float64."""
+        arrays = self.inputs() + self.weights()
+        plain, exact = as_tuple(self.function(np, *arrays)), as_tuple(self.function(np, *doubles(*arrays)))
+        for result, like, expected in zip(as_tuple(results), plain, exact, strict=True):
+            actual = np.asarray(result)
+            if (actual.shape, actual.dtype) != (like.shape, like.dtype):
+                raise AssertionError(f"got {actual.dtype}{actual.shape}, not {like.dtype}{like.shape}")
+            tolerance = 1e-4 if like.dtype == np.float32 else 1e-10
+            np.testing.assert_allclose(actual, expected, rtol=tolerance, atol=tolerance * np.abs(expected).mean())
+
+
+def as_tuple(results):
+    return tuple(results) if isinstance(results, tuple | list) else (results,)
+
+
+def _product(xp, a, b):
+    return a @ b
+
+
+def _constant_matmul(m, k, n):
+    return Case(_product, lambda: [normal(m, k)], lambda: [uniform(k, n, low=-1.0)])
+
+
+def _live_matmuls(m, k, n):
+    name = f"{m}x{k}x{n}"
+    return {
+        name: Case(_product, lambda: [normal(m, k), uniform(k, n, low=-1.0)]),
+        f"{name}_a.T": Case(lambda xp, a, b: a.T @ b, lambda: [normal(k, m), uniform(k, n, low=-1.0)]),
+        f"{name}_b.T": Case(lambda xp, a, b: a @ b.T, lambda: [normal(m, k), uniform(n, k, low=-1.0)]),
+        f"{name}_f64": Case(_product, lambda: doubles(normal(m, k), uniform(k, n, low=-1.0))),
+    }
+
+
+def _batched_matmul(batch, m, k, n):
+    return Case(_product, lambda: [normal(batch, m, k), uniform(batch, k, n, low=-1.0)])
+
+
+def _joined(sizes):
+    return "x".join(map(str, sizes))
+
+
+_MATMUL_SIZES = [(1, 784, 256), (16, 384, 1536), (128, 768, 3072), (1024, 1024, 1024)]
+_BATCHED_SIZES = [(8, 1, 784, 256), (4, 16, 384, 1536), (12, 128, 64, 128), (2, 128, 768, 3072)]
+
+CASES = {
+    "kernels": {name: Case(*kernel) for name, kernel in KERNELS.items()},
+    "variants": {name: Case(*kernel) for name, kernel in VARIANTS.items()},
+    "matmul-constant": {_joined(sizes): _constant_matmul(*sizes) for sizes in _MATMUL_SIZES},
+    "matmul-live": {name: case for sizes in _MATMUL_SIZES for name, case in _live_matmuls(*sizes).items()}
+    | {"257x515x129": _live_matmuls(257, 515, 129)["257x515x129"]}
+    | {f"batch_{_joined(sizes)}": _batched_matmul(*sizes) for sizes in _BATCHED_SIZES},
+    "eager": {
+        "add": Case(lambda xp, x, y: x + y, lambda: [normal(16), uniform(16)]),
+        "scale": Case(lambda xp, x: x * 2.0, lambda: [normal(16)]),
+        "tanh": Case(lambda xp, x: xp.tanh(x), lambda: [normal(16)]),
+        "sum": Case(lambda xp, x: x.sum(), lambda: [uniform(16)]),
+    },
+}

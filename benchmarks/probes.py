@@ -1,0 +1,143 @@
+"""The measurements, each of which runs inside a worker."""
+
+import ctypes
+import os
+import statistics
+import time
+import timeit
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.cases import CASES, as_tuple
+from benchmarks.engines import ENGINES
+from benchmarks.workloads import normal
+
+_WARM_UP_CALLS = 5
+_SHORTEST_SAMPLE = 1e-3  # Seconds. Short calls are timed in batches, so that reading the clock does not count.
+
+_current = {}
+
+
+def prepare(engine, suite, name):
+    """Makes a case the one that `time_prepared` times, and checks its first and its warm result."""
+    case = CASES[suite][name]
+    call = _current["call"] = ENGINES[engine](case)
+    case.check(call())
+    case.check(_warm_up(call))
+    return True
+
+
+def time_prepared(seconds):
+    return _median_time(_current["call"], seconds)
+
+
+def _warm_up(call):
+    for _ in range(_WARM_UP_CALLS):
+        results = call()
+    return results
+
+
+def _median_time(call, seconds):
+    timer = timeit.Timer(call)
+    batch = 1
+    while timer.timeit(batch) < _SHORTEST_SAMPLE:
+        batch *= 2
+    samples = []
+    end = time.perf_counter() + seconds
+    while len(samples) < 3 or time.perf_counter() < end:
+        samples.append(timer.timeit(batch) / batch)
+    return statistics.median(samples)
+
+
+def _cached_files():
+    return {path for path in Path(os.environ["TRACEJIT_CACHE_DIR"]).rglob("*") if path.is_file()}
+
+
+def time_first_two_calls(engine, name):
+    """Needs a new process. It raises if tracejit compiles at import, or after those calls."""
+    case = CASES["kernels"][name]
+    call = ENGINES[engine](case)
+    if _cached_files():
+        raise AssertionError("something was compiled before the first call")
+    start = time.perf_counter()
+    call()
+    results = call()
+    seconds = time.perf_counter() - start
+    case.check(results)
+    compiled = _cached_files()
+    _warm_up(call)
+    if _cached_files() != compiled:
+        raise AssertionError("something was compiled after the second call")
+    return seconds
+
+
+def time_recording(kind, seconds):
+    """The time that one more op adds to a call whose body always runs."""
+    import tracejit as tj
+
+    def chain(x, y, pairs):
+        for _ in range(pairs):
+            x = x * 0.5 + y
+        return x
+
+    x = normal(16)
+    argument = tj.Tensor(x) if kind == "Tensor" else x
+
+    def time_chain(pairs):
+        traced = tj.trace(lambda x, y: chain(x, y, pairs), without_host=False)
+        np.testing.assert_allclose(_warm_up(lambda: traced(argument, argument)), chain(x, x, pairs), rtol=1e-5)
+        if traced.stats.kernels == 0:
+            raise AssertionError("the chain was not recorded")
+        return _median_time(lambda: traced(argument, argument), seconds)
+
+    few, many = 8, 72
+    return (time_chain(many) - time_chain(few)) / (2 * (many - few))
+
+
+def count_eager_kernels():
+    """Needs a new process. How many kernels `x[i] * c` compiles over 1,000 values of each."""
+    import tracejit as tj
+
+    data = normal(1000, 16)
+    x = tj.Tensor(data)
+    for i in range(1000):
+        c = 0.5 + i / 7
+        np.testing.assert_array_equal((x[i] * c).numpy(), data[i] * np.float32(c))
+    return tj.compiled_kernel_count()
+
+
+MALLOC_TRACER = "libc_malloc_debug.so.0"
+
+
+def _tracer_function(name):
+    # The library exports only versioned names, which ctypes cannot look up by itself.
+    dlvsym = ctypes.CDLL(None).dlvsym
+    dlvsym.restype, dlvsym.argtypes = ctypes.c_void_p, [ctypes.c_void_p, ctypes.c_char_p, ctypes.c_char_p]
+    return ctypes.CFUNCTYPE(None)(dlvsym(ctypes.CDLL(MALLOC_TRACER)._handle, name.encode(), b"GLIBC_2.2.5"))
+
+
+def measure_memory(name):
+    """Needs MALLOC_TRACER preloaded. The bytes of inputs, results and arena, and a warm call's allocations."""
+    case = CASES["kernels"][name]
+    call = ENGINES["tracejit"](case)
+    results = as_tuple(_warm_up(call))
+    case.check(results)
+    sizes = {
+        "inputs": sum(array.nbytes for array in case.inputs()),
+        "results": sum(result.nbytes for result in results),
+        "result count": len(results),
+        "arena": call.func.stats.arena_bytes,
+    }
+    del results
+    log = Path(os.environ["TRACEJIT_CACHE_DIR"], "malloc.log")
+    os.environ["MALLOC_TRACE"] = str(log)
+    start, stop = _tracer_function("mtrace"), _tracer_function("muntrace")
+    calls = 20
+    start()
+    for _ in range(calls):
+        call()
+    stop()
+    records = [line.split() for line in log.read_text().splitlines() if line.startswith("@")]
+    allocated = [int(record[-1], 16) for record in records if record[-3] in ("+", ">")]
+    return sizes | {"allocations": len(allocated) / calls, "allocated": sum(allocated) / calls}

@@ -1,0 +1,137 @@
+"""The suites: what each measures, and the bar that it is held to."""
+
+import contextlib
+import sys
+from dataclasses import dataclass
+from fnmatch import fnmatch
+
+from benchmarks import probes, report
+from benchmarks.cases import CASES
+from benchmarks.worker import Worker
+
+PEERS = ["numpy", "torch", "torch.compile", "jax.jit", "onnxruntime"]
+
+
+@dataclass
+class Session:
+    """One run of the benchmarks."""
+
+    case_patterns: list[str]
+    engines: list[str]
+    rounds: int
+    seconds: float
+    failures: int = 0
+
+    def select(self, names):
+        return [name for name in names if any(fnmatch(name, pattern) for pattern in self.case_patterns)]
+
+    def attempt(self, label, worker, *call):
+        """A failure, such as a wrong result, is reported and leaves a gap in the table."""
+        try:
+            return worker.run(*call)
+        except Exception as error:
+            self.failures += 1
+            print(f"FAILED: {label}: {type(error).__name__}: {error}", file=sys.stderr)
+            return None
+
+    def time_warm_calls(self, suite, engines, names=None):
+        """The time of a call, by case and engine: the least over alternating rounds of each round's median."""
+        names = self.select(names or CASES[suite])
+        engines = [engine for engine in engines if engine in self.engines and names]
+        with contextlib.ExitStack() as stack:
+            workers = {engine: stack.enter_context(Worker()) for engine in engines}
+            return {name: self._time_case(workers, suite, name) for name in names}
+
+    def _time_case(self, workers, suite, name):
+        ready = {
+            engine: worker
+            for engine, worker in workers.items()
+            if self.attempt(f"{engine} on {name}", worker, probes.prepare, engine, suite, name)
+        }
+        return dict.fromkeys(workers) | self.alternate(ready)
+
+    def alternate(self, workers):
+        rounds = [
+            {engine: worker.run(probes.time_prepared, self.seconds) for engine, worker in workers.items()}
+            for _ in range(self.rounds)
+        ]
+        return {engine: min(times[engine] for times in rounds) for engine in workers}
+
+    def in_new_process(self, label, *call, **environment):
+        with Worker(**environment) as worker:
+            return self.attempt(label, worker, *call)
+
+
+def kernels(session):
+    times = session.time_warm_calls("kernels", [*PEERS, "tracejit"])
+    report.print_comparison("Kernels", times, "tracejit", PEERS, each=1, mean=2)
+
+
+def variants(session):
+    times = session.time_warm_calls("variants", [*PEERS, "tracejit"])
+    report.print_comparison("Other formulas and odd sizes", times, "tracejit", PEERS, each=1, mean=2)
+
+
+def tiny(session):
+    times = session.time_warm_calls("kernels", ["numpy", "tracejit"], ["tiny"])
+    report.print_comparison("A warm call on 16 floats", times, "tracejit", ["numpy"], each=2)
+
+
+def matmul_constant(session):
+    times = session.time_warm_calls("matmul-constant", [*PEERS, "tracejit"])
+    report.print_comparison("Matmul with a constant weight, M x K x N", times, "tracejit", ["onnxruntime"], each=0.95)
+
+
+def matmul_live(session):
+    times = session.time_warm_calls("matmul-live", [*PEERS, "tracejit"])
+    report.print_comparison("Matmul with both operands live, M x K x N", times, "tracejit", PEERS, each=0.9)
+
+
+def eager(session):
+    times = session.time_warm_calls("eager", ["numpy", "torch", "tracejit.eager"])
+    report.print_comparison("An eager op on 16 floats", times, "tracejit.eager", ["torch"], each=1)
+
+
+def cold(session):
+    engines = [engine for engine in ("jax.jit", "tracejit") if engine in session.engines]
+    times = {}
+    for name in session.select(CASES["kernels"]):
+        samples = {engine: [] for engine in engines}
+        for engine in engines * min(session.rounds, 3):
+            samples[engine].append(
+                session.in_new_process(f"{engine} on {name}", probes.time_first_two_calls, engine, name)
+            )
+        times[name] = {engine: None if None in each else min(each) for engine, each in samples.items()}
+    report.print_comparison("The first two calls, with an empty cache", times, "tracejit", ["jax.jit"], mean=2)
+
+
+def record(session):
+    rows = []
+    for kind in session.select(["ndarray", "Tensor"]):
+        if seconds := session.in_new_process(kind, probes.time_recording, kind, session.seconds * session.rounds):
+            rows.append([kind, report.duration(seconds), report.verdict(seconds < 2e-6)])
+    report.print_table("Recording an op", ["operands", "time", "bar: under 2 µs"], rows)
+
+
+def eager_kernels(session):
+    count = session.in_new_process("x[i] * c", probes.count_eager_kernels)
+    rows = [] if count is None else [["x[i] * c", str(count), report.verdict(count <= 3)]]
+    report.print_table("Kernels compiled over 1,000 values of i and c", ["case", "kernels", "bar: at most 3"], rows)
+
+
+def memory(session):
+    rows = []
+    with Worker(LD_PRELOAD=probes.MALLOC_TRACER) as worker:
+        for name in session.select(CASES["kernels"]):
+            if used := session.attempt(name, worker, probes.measure_memory, name):
+                sizes = [report.size(used[column]) for column in ("inputs", "results", "arena", "allocated")]
+                met = used["allocations"] <= used["result count"]
+                rows.append([name, *sizes, f"{used['allocations']:.1f}", report.verdict(met)])
+    header = ["case", "inputs", "results", "arena", "allocated", "allocations", "bar: one per result"]
+    report.print_table("Memory of a warm call", header, rows)
+
+
+SUITES = {
+    suite.__name__.replace("_", "-"): suite
+    for suite in (kernels, variants, tiny, cold, record, eager, eager_kernels, matmul_constant, matmul_live, memory)
+}

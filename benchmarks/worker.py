@@ -1,0 +1,50 @@
+"""A process of its own for an engine, which is stopped whenever it is not being asked for something."""
+
+import multiprocessing
+import os
+import signal
+import tempfile
+from concurrent.futures import ProcessPoolExecutor
+from unittest import mock
+
+
+def set_up_environment(threads):
+    """Gives every process that starts from now on the same cores and threads, and a fair allocator."""
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:threads])
+    for name in ("TRACEJIT_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
+        os.environ[name] = str(threads)
+    # Some hosts set these for the sake of an old OpenBLAS. They hold a current one to slow kernels.
+    for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
+        os.environ.pop(name, None)
+    # Otherwise glibc maps each large temporary afresh, and engines with no pool of their own time page faults.
+    os.environ.update(MALLOC_MMAP_MAX_="0", MALLOC_TRIM_THRESHOLD_=str(1 << 32))
+    os.environ["TORCH_LOGS"] = "-onnx"
+
+
+class Worker:
+    """Starts with an empty tracejit cache. While it is stopped, its spinning threads cannot slow another engine."""
+
+    def __init__(self, **environment):
+        self._cache = tempfile.TemporaryDirectory(prefix="tracejit-bench-")
+        self._pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+        with mock.patch.dict(os.environ, environment, TRACEJIT_CACHE_DIR=self._cache.name):
+            self._pid = self._pool.submit(os.getpid).result()
+
+    def run(self, function, *arguments):
+        self._signal(signal.SIGCONT)
+        try:
+            return self._pool.submit(function, *arguments).result()
+        finally:
+            self._signal(signal.SIGSTOP)
+
+    def _signal(self, number):
+        if any(child.pid == self._pid for child in multiprocessing.active_children()):
+            os.kill(self._pid, number)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *exception):
+        self._signal(signal.SIGCONT)
+        self._pool.shutdown()
+        self._cache.cleanup()
