@@ -1,0 +1,210 @@
+// The ops of the plan dialect: programs of buffers and launches, and the kernels that they launch.
+include "dialects/tj/TjBase.td"
+
+def Plan_Dialect : Dialect {
+  let name = "plan";
+  let summary = "Buffers, launches and control flow";
+  let cppNamespace = "::tj::plan";
+  let dependentDialects = ["::tj::ir::TjDialect"];
+  let usePropertiesForAttributes = 0;
+  let extraClassDeclaration = [{
+    ::mlir::Type parseType(::mlir::DialectAsmParser &parser) const override;
+    void printType(::mlir::Type type, ::mlir::DialectAsmPrinter &printer) const override;
+  }];
+}
+
+def Plan_Buffer : TypeDef<Plan_Dialect, "Buffer"> {
+  let summary = "memory for a tensor";
+  let mnemonic = "buffer";
+  let parameters = (ins Tj_Reference<"::tj::TensorType">:$tensor);
+  let hasCustomAssemblyFormat = 1;
+}
+
+class Plan_Op<string mnemonic, list<Trait> traits = []> : Op<Plan_Dialect, mnemonic, traits>;
+class Plan_Container<string mnemonic, list<Trait> traits = []>
+    : Plan_Op<mnemonic, !listconcat(traits, [NoTerminator, SingleBlock, NoRegionArguments])> {
+  let regions = (region SizedRegion<1>:$bodyRegion);
+}
+
+//===-- Programs --------------------------------------------------------------------------------------------------===//
+
+def Plan_ProgramOp : Plan_Container<"program", [HasParent<"::mlir::ModuleOp">, IsolatedFromAbove, Symbol]> {
+  let summary = "The steps of `@main` or `@prepare`, in order";
+  let description = [{
+    Besides this dialect's ops it may hold `tj.require`. The arguments bind their symbols before the first step.
+    `arena` is the size in bytes that holds every `plan.alloc` with an offset; it and the offsets use only symbols
+    that the arguments bind. `listing` is the graph after level 1, for inspection.
+  }];
+  let arguments = (ins SymbolNameAttr:$sym_name, OptionalAttr<Tj_Size>:$arena, OptionalAttr<StrAttr>:$listing);
+  let assemblyFormat = "$sym_name (`arena` $arena^)? attr-dict-with-keyword $bodyRegion";
+}
+
+def Plan_ArgumentOp : Plan_Op<"argument", [HasParent<"ProgramOp">]> {
+  let summary = "The next argument of the call, dense unless it has `strides`; the program changes it if `written`";
+  let arguments = (ins OptionalAttr<StrAttr>:$label, OptionalAttr<Tj_Sizes>:$strides, UnitAttr:$written);
+  let results = (outs Plan_Buffer:$result);
+  let assemblyFormat = "($label^)? (`strides` $strides^)? (`written` $written^)? attr-dict `:` type($result)";
+}
+
+def Plan_WeightOp : Plan_Op<"weight", [HasParent<"ProgramOp">]> {
+  let summary = "A source weight by number or, if `derived`, that result of `@prepare`";
+  let description = "`@main` names every source weight once, used or not.";
+  let arguments = (ins UnitAttr:$derived, I64Attr:$number, OptionalAttr<StrAttr>:$label);
+  let results = (outs Plan_Buffer:$result);
+  let assemblyFormat = "(`derived` $derived^)? $number ($label^)? attr-dict `:` type($result)";
+}
+
+def Plan_AllocOp : Plan_Op<"alloc"> {
+  let summary = "A dense buffer: in the arena if it has an offset, else taken from the pool at this step";
+  let arguments = (ins OptionalAttr<Tj_Size>:$offset);
+  let results = (outs Plan_Buffer:$result);
+  let assemblyFormat = "(`at` $offset^)? attr-dict `:` type($result)";
+}
+
+def Plan_ResultOp : Plan_Op<"result", [HasParent<"ProgramOp">]> {
+  let summary = "Hands a buffer to the caller as the next result, with `shape`";
+  let description = "The buffer is a `plan.alloc` without an offset, and no other result has it.";
+  let arguments = (ins Plan_Buffer:$buffer, Tj_Sizes:$shape, OptionalAttr<StrAttr>:$label);
+  let assemblyFormat = "$buffer `shape` $shape (`as` $label^)? attr-dict `:` type($buffer)";
+  let hasVerifier = 1;
+}
+
+def Plan_CopyOp : Plan_Op<"copy"> {
+  let summary = "Copies all bytes of a dense buffer to another of the same size";
+  let arguments = (ins Plan_Buffer:$source, Plan_Buffer:$target);
+  let assemblyFormat = "$source `to` $target attr-dict `:` type($source) `to` type($target)";
+}
+
+def Plan_BindSizeOp : Plan_Op<"bind_size"> {
+  let summary = "Gives a symbol the value of the i64 in a buffer";
+  let arguments = (ins Plan_Buffer:$buffer, Tj_Size:$symbol);
+  let assemblyFormat = "$buffer `as` $symbol attr-dict `:` type($buffer)";
+}
+
+def Plan_WhileOp : Plan_Container<"while"> {
+  let summary = "Repeats its steps until the one `plan.test` among them sees false";
+  let assemblyFormat = "attr-dict-with-keyword $bodyRegion";
+  let hasRegionVerifier = 1;
+}
+
+def Plan_TestOp : Plan_Op<"test", [HasParent<"WhileOp">]> {
+  let summary = "Leaves the loop if the bool in a buffer is false";
+  let arguments = (ins Plan_Buffer:$condition);
+  let assemblyFormat = "$condition attr-dict `:` type($condition)";
+}
+
+def Plan_ComputeOp : Plan_Container<"compute"> {
+  let summary = "A kernel written in place, in the program's symbols, until `plan-outline-kernels` makes it a launch";
+  let arguments = (ins Variadic<Plan_Buffer>:$buffers, StrAttr:$label);
+  let assemblyFormat = "$label `(` $buffers `:` type($buffers) `)` attr-dict-with-keyword $bodyRegion";
+  let hasRegionVerifier = 1;
+}
+
+def Plan_LaunchOp : Plan_Op<"launch", [DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
+  let summary = "Runs a kernel on buffers and sizes";
+  let description = [{
+    `label` lists the ops that the kernel computes. The location is that of the op to blame if the kernel fails.
+    Once the kernel is emitted, `geometry` is [tasks, work, grain, scratch bytes for each thread].
+  }];
+  let arguments = (ins FlatSymbolRefAttr:$kernel, Variadic<Plan_Buffer>:$buffers, Tj_Sizes:$sizes, StrAttr:$label,
+                       OptionalAttr<Tj_Sizes>:$geometry);
+  let assemblyFormat = [{
+    $kernel $label `(` $buffers `:` type($buffers) `)` `sizes` $sizes (`geometry` $geometry^)? attr-dict
+  }];
+}
+
+//===-- Kernels ---------------------------------------------------------------------------------------------------===//
+
+def Plan_KernelOp : Plan_Container<"kernel", [HasParent<"::mlir::ModuleOp">, IsolatedFromAbove, Symbol]> {
+  let summary = "A kernel, whose symbols s0, v1, ... are its launch's sizes and whose b0, b1, ... are its buffers";
+  let description = [{
+    The body is in index notation and has no loops. Each value is one element, a 0-d tensor, and a function of the
+    indices that it depends on. It is made by the ops below and by the pointwise primitives and `tj.constant`. What
+    it means does not depend on how an emitter orders, hoists or vectorizes it.
+
+    `typical` has a guess at each size. An emitter replaces the op with a module of the same name that holds the
+    kernel as one `llvm.func`.
+  }];
+  let arguments = (ins SymbolNameAttr:$sym_name, DenseI64ArrayAttr:$typical);
+  let assemblyFormat = "$sym_name `typical` $typical attr-dict-with-keyword $bodyRegion";
+  let hasRegionVerifier = 1;
+}
+
+class Plan_KernelPart<string mnemonic, list<Trait> traits = []>
+    : Plan_Op<mnemonic, !listconcat(traits, [ParentOneOf<["KernelOp", "ComputeOp"]>])>;
+
+def Plan_IndexOp : Plan_KernelPart<"index"> {
+  let summary = "Declares the next loop index, which runs from 0 up to `extent`";
+  let description = "The extent may depend on earlier indices. A schedule marks the indices that become vector lanes.";
+  let arguments = (ins Tj_Size:$symbol, Tj_Size:$extent, UnitAttr:$vector);
+  let assemblyFormat = "$symbol `<` $extent (`vector` $vector^)? attr-dict";
+}
+
+def Plan_CheckIndexOp : Plan_KernelPart<"check_index"> {
+  let summary = "Defines a gathered symbol: its operand, counted from the end if negative; out of range, the call fails";
+  let arguments = (ins Tj_Value:$value, Tj_Size:$symbol, Tj_Size:$extent);
+  let results = (outs Tj_Value:$result);
+  let assemblyFormat = "$value `as` $symbol `<` $extent attr-dict `:` type($value) `->` type($result)";
+}
+
+def Plan_IndexValueOp : Plan_KernelPart<"index_value", [Pure]> {
+  let summary = "An expression of indices and sizes, as an i64";
+  let arguments = (ins Tj_Size:$value);
+  let results = (outs Tj_Value:$result);
+  let assemblyFormat = "$value attr-dict `:` type($result)";
+}
+
+def Plan_LoadOp : Plan_KernelPart<"load", [Pure]> {
+  let summary = "The element at `address`, as it was before the kernel; `gathered` defines the symbols d0, d1, ... in it";
+  let arguments = (ins I64Attr:$buffer, Tj_Size:$address, Variadic<Tj_Value>:$gathered);
+  let results = (outs Tj_Value:$result);
+  let assemblyFormat = [{
+    custom<Buffer>($buffer) `` `[` $address `]` (`with` $gathered^ `:` type($gathered) `->`):(`:`)? type($result) attr-dict
+  }];
+}
+
+def Plan_ReduceOp : Plan_KernelPart<"reduce", [Pure, AllTypesMatch<["value", "result"]>]> {
+  let summary = "Combines its operand over `indices` with the primitive `combiner`: add, mul, max or min";
+  let description = "If `fused`, an operand that is a product need not be rounded before it is added.";
+  let arguments = (ins StrAttr:$combiner, Tj_Value:$value, Tj_Sizes:$indices, UnitAttr:$fused);
+  let results = (outs Tj_Value:$result);
+  let assemblyFormat = "$combiner $value `over` $indices (`fused` $fused^)? attr-dict `:` type($value)";
+  let hasVerifier = 1;
+}
+
+def Plan_StageOp : Plan_KernelPart<"stage", [Pure, AllTypesMatch<["value", "result"]>]> {
+  let summary = "Computes its operand for all of `indices` and keeps it in scratch memory, for `plan.recall`";
+  let arguments = (ins Tj_Value:$value, Tj_Sizes:$indices);
+  let results = (outs Tj_Value:$result);
+  let assemblyFormat = "$value `over` $indices attr-dict `:` type($value)";
+}
+
+def Plan_RecallOp : Plan_KernelPart<"recall", [Pure, AllTypesMatch<["stage", "result"]>]> {
+  let summary = "The value that a `plan.stage` kept";
+  let arguments = (ins Tj_Value:$stage);
+  let results = (outs Tj_Value:$result);
+  let assemblyFormat = "$stage attr-dict `:` type($stage)";
+}
+
+def Plan_ContractOp : Plan_KernelPart<"contract", [Pure]> {
+  let summary = "The sum over the last index of the product of two loads: a matrix product";
+  let description = [{
+    The kernel's indices are the batch indices, then m, n and k, and the rest of it is the epilogue. The addresses are
+    linear in them, but for the second if it is `packed`: that matrix lies in whole panels of 16 columns.
+  }];
+  let arguments = (ins Tj_Value:$lhs, Tj_Value:$rhs, UnitAttr:$packed);
+  let results = (outs Tj_Value:$result);
+  let assemblyFormat = "$lhs `,` $rhs (`packed` $packed^)? attr-dict `:` type($lhs) `,` type($rhs) `->` type($result)";
+}
+
+def Plan_StoreOp : Plan_KernelPart<"store"> {
+  let summary = "Writes its operand at `address` for all of `indices`";
+  let arguments = (ins Tj_Value:$value, I64Attr:$buffer, Tj_Size:$address, Tj_Sizes:$indices);
+  let assemblyFormat = "$value `to` custom<Buffer>($buffer) `` `[` $address `]` `over` $indices attr-dict `:` type($value)";
+}
+
+def Plan_CompactOp : Plan_KernelPart<"compact"> {
+  let summary = "Writes the first `limit` values of the kernel's one index for which its operand is true";
+  let arguments = (ins Tj_Value:$value, I64Attr:$buffer, Tj_Size:$limit);
+  let assemblyFormat = "$value `to` custom<Buffer>($buffer) `limit` $limit attr-dict `:` type($value)";
+}

@@ -1,0 +1,136 @@
+// The ops of the tj dialect.
+include "dialects/tj/TjBase.td"
+
+class Tj_Op<string mnemonic, list<Trait> traits = []> : Op<Tj_Dialect, mnemonic, traits>;
+
+def Tj_PrimitiveInterface : OpInterface<"Primitive"> {
+  let description = "An op of ops/Primitives.def. Passes ask for its `Op` and look the rest up in that table.";
+  let cppNamespace = "::tj::ir";
+  let methods = [StaticInterfaceMethod<"", "::tj::Op", "getPrimitive", (ins)>];
+}
+
+// Syntax, verification and folding are shared, and follow from the table.
+class Tj_Primitive<string name, string mnemonic, string text, list<Trait> traits>
+    : Tj_Op<mnemonic, !listconcat(traits, [Tj_PrimitiveInterface])> {
+  let summary = text;
+  let arguments = (ins Variadic<AnyType>:$inputs);
+  let skipDefaultBuilders = 1;
+  let builders = [OpBuilder<(ins), [{}]>];
+  let hasCustomAssemblyFormat = 1;
+  let hasVerifier = 1;
+  let extraClassDeclaration = "static ::tj::Op getPrimitive() { return ::tj::Op::" # name # "; }";
+  code shared = [{
+    ::mlir::ParseResult $cppClass::parse(::mlir::OpAsmParser &parser, ::mlir::OperationState &state) {
+      return parsePrimitive(getPrimitive(), parser, state);
+    }
+    void $cppClass::print(::mlir::OpAsmPrinter &printer) { printPrimitive(*this, printer); }
+    ::llvm::LogicalResult $cppClass::verify() { return verifyPrimitive(*this); }
+  }];
+  let extraClassDefinition = shared;
+}
+
+class Tj_Pure<string name, string mnemonic, string text>
+    : Tj_Primitive<name, mnemonic, text, !if(!eq(name, "Constant"), [Pure, ConstantLike, NativeOpTrait<"ZeroOperands">], [Pure])> {
+  let results = (outs AnyType:$result);
+  let hasFolder = 1;
+  let extraClassDefinition = shared # [{
+    ::mlir::OpFoldResult $cppClass::fold(FoldAdaptor) { return foldPrimitive(*this); }
+  }];
+}
+
+class Tj_Elementwise<string name, string mnemonic, string text> : Tj_Pure<name, mnemonic, text>;
+class Tj_Compare<string name, string mnemonic, string text> : Tj_Pure<name, mnemonic, text>;
+class Tj_Select<string name, string mnemonic, string text> : Tj_Pure<name, mnemonic, text>;
+class Tj_Cast<string name, string mnemonic, string text> : Tj_Pure<name, mnemonic, text>;
+class Tj_View<string name, string mnemonic, string text> : Tj_Pure<name, mnemonic, text>;
+class Tj_Reduce<string name, string mnemonic, string text> : Tj_Pure<name, mnemonic, text>;
+class Tj_Other<string name, string mnemonic, string text> : Tj_Pure<name, mnemonic, text>;
+class Tj_Source<string name, string mnemonic, string text> : Tj_Pure<name, mnemonic, text> { let arguments = (ins); }
+class Tj_Effect<string name, string mnemonic, string text> : Tj_Primitive<name, mnemonic, text, []>;
+
+include "dialects/tj/Primitives.td"
+
+def Tj_SymbolOp : Tj_Op<"symbol", [HasParent<"::mlir::ModuleOp">]> {
+  let summary = "Declares a symbol for all graphs and programs of the module";
+  let description = "`typical` is the value that kernels are tuned for. A symbol needs no declaration to be used.";
+  let arguments = (ins Tj_Size:$symbol, OptionalAttr<StrAttr>:$label, OptionalAttr<I64Attr>:$min,
+                       OptionalAttr<I64Attr>:$max, I64Attr:$typical);
+  let assemblyFormat = "$symbol ($label^)? (`min` $min^)? (`max` $max^)? `typical` $typical attr-dict";
+  let hasVerifier = 1;
+}
+
+def Tj_GraphOp : Tj_Op<"graph", [HasParent<"::mlir::ModuleOp">, IsolatedFromAbove, NoTerminator, SingleBlock,
+                                 NoRegionArguments, Symbol]> {
+  let summary = "Ops in the order of execution";
+  let description = "`@main` runs on each call. `@prepare`, if there is one, runs when the weights are bound.";
+  let arguments = (ins SymbolNameAttr:$sym_name);
+  let regions = (region SizedRegion<1>:$bodyRegion);
+  let assemblyFormat = "$sym_name attr-dict-with-keyword $bodyRegion";
+  let hasRegionVerifier = 1;
+}
+
+def Tj_InputOp : Tj_Op<"input", [HasParent<"GraphOp">]> {
+  let summary = "The next argument of the call, dense unless it has `strides`";
+  let arguments = (ins OptionalAttr<StrAttr>:$label, OptionalAttr<Tj_Sizes>:$strides);
+  let results = (outs Tj_Value:$result);
+  let assemblyFormat = "($label^)? (`strides` $strides^)? attr-dict `:` type($result)";
+  let hasVerifier = 1;
+}
+
+def Tj_WeightOp : Tj_Op<"weight", [HasParent<"GraphOp">]> {
+  let summary = "A source weight by number or, if `derived`, a result of `@prepare`";
+  let description = "`@main` names every source weight, used or not.";
+  let arguments = (ins UnitAttr:$derived, I64Attr:$number, OptionalAttr<StrAttr>:$label);
+  let results = (outs Tj_Value:$result);
+  let assemblyFormat = "(`derived` $derived^)? $number ($label^)? attr-dict `:` type($result)";
+  let hasVerifier = 1;
+}
+
+def Tj_OutputOp : Tj_Op<"output", [HasParent<"GraphOp">]> {
+  let summary = "The next result of the call";
+  let arguments = (ins Tj_Value:$value, OptionalAttr<StrAttr>:$label);
+  let assemblyFormat = "$value (`as` $label^)? attr-dict `:` type($value)";
+}
+
+def Tj_WriteBackOp : Tj_Op<"write_back", [HasParent<"GraphOp">, AllTypesMatch<["value", "input"]>]> {
+  let summary = "When the call ends, the argument holds this value";
+  let arguments = (ins Tj_Value:$value, Tj_Value:$input);
+  let assemblyFormat = "$value `to` $input attr-dict `:` type($value)";
+  let hasVerifier = 1;
+}
+
+def Tj_WhileOp : Tj_Op<"while", [SingleBlock, RecursiveMemoryEffects]> {
+  let summary = "Repeats its block until the `tj.test` in it sees false";
+  let description = "The block's arguments are the carried values, and the results are those of the last round.";
+  let arguments = (ins Variadic<Tj_Value>:$initial);
+  let results = (outs Variadic<Tj_Value>:$results);
+  let regions = (region SizedRegion<1>:$bodyRegion);
+  let hasCustomAssemblyFormat = 1;
+  let hasRegionVerifier = 1;
+}
+
+def Tj_TestOp : Tj_Op<"test", [HasParent<"WhileOp">]> {
+  let summary = "Leaves the loop if its operand is false";
+  let arguments = (ins Tj_Value:$condition);
+  let assemblyFormat = "$condition attr-dict `:` type($condition)";
+}
+
+def Tj_FusionOp : Tj_Op<"fusion", [SingleBlock, NoRegionArguments, Pure]> {
+  let summary = "Ops that become one kernel";
+  let description = [{
+    The kernel's loops run over the first result. Each further result has that shape, or is met exactly once for each
+    of its elements on the way to an earlier one. `stored` says why the first result could not stay in registers.
+  }];
+  let arguments = (ins OptionalAttr<StrAttr>:$stored);
+  let results = (outs Variadic<Tj_Value>:$results);
+  let regions = (region SizedRegion<1>:$bodyRegion);
+  let assemblyFormat = "(`stored` $stored^)? attr-dict-with-keyword $bodyRegion `:` type($results)";
+  let hasRegionVerifier = 1;
+}
+
+def Tj_YieldOp : Tj_Op<"yield", [Terminator, Pure, ParentOneOf<["WhileOp", "FusionOp"]>]> {
+  let summary = "A fusion's results, or a loop's next carried values";
+  let arguments = (ins Variadic<Tj_Value>:$values);
+  let assemblyFormat = "attr-dict ($values^ `:` type($values))?";
+  let hasVerifier = 1;
+}
