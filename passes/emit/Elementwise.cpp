@@ -106,8 +106,6 @@ Val extremum(Op op, Val x, Val y) {
   Val result = op == Op::Max ? max(x, y) : min(x, y);
   if (isNeverNan(x))
     return result;
-  if (x.builder().target().hasAvx512)
-    return select(isNan(x), x, result);
   // All ones is a NaN, and an `or` is cheaper than a blend.
   DType bits = signedOf(x.dtype());
   return bitcast(bitcast(result, bits) | -cast(isNan(broadcast(x, {result.lanes(), x.numParts()})), bits), x.dtype());

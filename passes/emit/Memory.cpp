@@ -127,6 +127,13 @@ Ptr Ptr::operator+(const Operand &elements) const {
   return {builder, moved, dtype};
 }
 
+Ptr select(const Val &condition, const Ptr &ifTrue, const Ptr &ifFalse) {
+  if (auto known = condition.constantInt())
+    return *known != 0 ? ifTrue : ifFalse;
+  Builder &b = condition.builder();
+  return {&b, b.create<LLVM::SelectOp>(condition.parts()[0], ifTrue.address, ifFalse.address), ifTrue.dtype};
+}
+
 Val load(const Ptr &from, Width width, const Count &count) {
   Builder &b = *from.builder;
   Count active = simplify(count, width);
@@ -224,9 +231,9 @@ Ptr spill(const Val &value) {
   return slot;
 }
 
-void prefetch(const Ptr &address) {
-  constexpr std::uint32_t kRead = 0, kAllCaches = 3, kData = 1;
-  address.builder->create<LLVM::Prefetch>(address.address, kRead, kAllCaches, kData);
+void prefetch(const Ptr &address, int level) {
+  constexpr std::uint32_t kRead = 0, kData = 1;
+  address.builder->create<LLVM::Prefetch>(address.address, kRead, static_cast<std::uint32_t>(4 - level), kData);
 }
 
 } // namespace tj::emit

@@ -16,6 +16,8 @@ struct Ptr {
   Ptr as(DType other) const { return {builder, address, other}; }
 };
 
+Ptr select(const Val &condition, const Ptr &ifTrue, const Ptr &ifFalse);
+
 /// If set, a scalar I64: only that many leading elements are active. The others touch no memory, and load as 0.
 /// It may be negative or exceed the width.
 using Count = std::optional<Val>;
@@ -37,7 +39,7 @@ void scatter(const Val &value, const Ptr &base, const Val &offsets, const Count 
 /// Stores a value in a new stack slot.
 Ptr spill(const Val &value);
 
-/// Starts to bring a line into the nearest cache. Any address is safe.
-void prefetch(const Ptr &address);
+/// Starts to bring a line into the cache of that level. Any address is safe.
+void prefetch(const Ptr &address, int level = 1);
 
 } // namespace tj::emit

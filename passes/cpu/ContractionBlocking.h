@@ -1,0 +1,29 @@
+// The tile and block sizes of a tiled contraction.
+#pragma once
+
+#include "passes/cpu/Contraction.h"
+
+namespace tj::cpu {
+
+/// From the inside out: a register tile; a strip, which is one tile high and one block wide; a block of `b`, which
+/// stays in L2 while the strips of a band of rows pass it; and a run of blocks, which shares the packed band of `a`.
+struct Blocking {
+  int lanes;
+  int tileRows, tileVectors;
+  /// The height of a second tile for the last rows; 0 if there is none.
+  int shortTileRows;
+  /// Upper bounds. `blockColumns` and `bandRows` are whole tiles, and `runColumns` is whole blocks.
+  std::int64_t depth, blockColumns, runColumns, bandRows;
+  bool packsA;
+
+  /// A live `b` with contiguous rows is read in place if it is compact, or if `a` has at most `streamingRows`.
+  /// In the second case it passes only once or twice, so it is walked along its rows, in shallow and wide runs.
+  bool isBCompact;
+  std::int64_t streamingRows, streamingDepth, streamingRunColumns;
+
+  int tileColumns() const { return lanes * tileVectors; }
+};
+
+Blocking chooseBlocking(const Contraction &product, const Target &target);
+
+} // namespace tj::cpu

@@ -1,0 +1,267 @@
+// The loops of a cache-blocked contraction. ContractionBlocking.h names their levels.
+//
+// A task is one tile's columns of one band of rows, and a call merges consecutive tasks into runs. The order of an
+// element's sum depends only on the depth of the blocks, so merging changes no result. Sums gather in scratch memory,
+// from where the epilogue takes each strip while it is still in L1.
+#include "passes/cpu/ContractionBlocking.h"
+#include "passes/cpu/ContractionKernels.h"
+#include "passes/cpu/Packing.h"
+#include "passes/cpu/RegisterTile.h"
+
+#include <bit>
+
+namespace tj::cpu {
+
+using namespace emit;
+using llvm::ArrayRef;
+
+namespace {
+
+constexpr int kLineBytes = 64;
+/// The epilogue may be long, and is emitted once for each part.
+constexpr int kMaxEpilogueParts = 4;
+
+/// A range of rows, columns or k.
+struct Span {
+  Val first, size;
+};
+
+/// Where the loops around a tile stand.
+struct Place {
+  Vals batch;
+  Ptr a, b;
+  Span band, depths, block;
+  Val isLastDepth;
+  /// Of the block's first row.
+  Ptr sums;
+};
+
+class TiledEmitter {
+public:
+  TiledEmitter(Builder &b, const Contraction &product, const ContractionValues &in, Epilogue epilogue);
+  ContractionLaunch emit();
+
+private:
+  Ptr allocate(std::int64_t elements);
+  Panels allocatePanels(std::int64_t count, int width);
+  void emitRun(Place place, const Span &run);
+  void packB(const Place &place);
+  void emitStrip(const Place &place, const Val &tileRow);
+  void emitTile(const Place &place, const Val &tileRow, int rows, const Val &tileColumn, const Ptr &sums);
+  void aimAtA(RegisterTile &tile, const Place &place, const Val &tileRow, int rows) const;
+  void aimAtB(RegisterTile &tile, const Place &place, const Val &tileRow, const Val &tileColumn) const;
+  void emitEpilogue(const Place &place, const Span &rows, const Ptr &sums);
+  bool columnsAreMultipleOf(int unit) const { return exactDiv(product.n.size, unit).has_value(); }
+
+  Builder &b;
+  const Contraction &product;
+  const ContractionValues &in;
+  Epilogue epilogue;
+  DType dtype;
+  Blocking blocking;
+  int tileRows, tileColumns;
+
+  Val isStreaming, readsBInPlace, depthBlocks, blockDepth;
+  std::int64_t scratchElements = 0;
+  Panels packedA, packedB;
+  Ptr allSums;
+};
+
+TiledEmitter::TiledEmitter(Builder &b, const Contraction &product, const ContractionValues &in, Epilogue epilogue)
+    : b(b), product(product), in(in), epilogue(epilogue), dtype(accumulatorOf(in.a.first.dtype)),
+      blocking(chooseBlocking(product, b.target())), tileRows(blocking.tileRows), tileColumns(blocking.tileColumns()) {
+  isStreaming = blocking.streamingRows > 0 ? in.m <= blocking.streamingRows : b.constant(DType::Bool, 0);
+  readsBInPlace = isStreaming | blocking.isBCompact;
+  // With k = 0 one empty block still gives the zeros.
+  depthBlocks = max(ceilDiv(in.k, select(isStreaming, b.index(blocking.streamingDepth), blocking.depth)), 1);
+  blockDepth = ceilDiv(in.k, depthBlocks);
+
+  if (blocking.packsA)
+    packedA = allocatePanels(blocking.bandRows, tileRows);
+  if (!product.isBPacked)
+    packedB = allocatePanels(blocking.blockColumns, tileColumns);
+  std::int64_t streamingSums = (blocking.streamingRows + tileRows) * blocking.streamingRunColumns;
+  allSums = allocate(depthBlocks.constantInt() == 1 ? tileRows * blocking.blockColumns
+                                                    : std::max(blocking.bandRows * blocking.runColumns, streamingSums));
+}
+
+Ptr TiledEmitter::allocate(std::int64_t elements) {
+  Ptr first = b.scratch(dtype) + scratchElements;
+  scratchElements += static_cast<std::int64_t>(llvm::alignTo(elements, kLineBytes / byteWidth(dtype)));
+  return first;
+}
+
+Panels TiledEmitter::allocatePanels(std::int64_t count, int width) {
+  int pitch = static_cast<int>(std::bit_ceil(static_cast<unsigned>(width)));
+  // One line more keeps the panels out of each other's cache sets.
+  std::int64_t panelStride = blocking.depth * pitch + kLineBytes / byteWidth(dtype);
+  return {allocate(count / width * panelStride), width, pitch, panelStride};
+}
+
+ContractionLaunch TiledEmitter::emit() {
+  Val tilesAcross = ceilDiv(in.n, tileColumns), tilesDown = ceilDiv(in.m, tileRows);
+  Val bands = ceilDiv(in.m, blocking.bandRows);
+  Val runTiles =
+      select(isStreaming, b.index(blocking.streamingRunColumns / tileColumns), blocking.runColumns / tileColumns);
+  auto hasTasks = [&](ArrayRef<Val> next) { return next[0] < b.end(); };
+  b.whileLoop(b.begin(), hasTasks, [&](ArrayRef<Val> next) {
+    const Val &task = next[0];
+    Val firstTile = task % tilesAcross, band = task / tilesAcross % bands;
+    Val tiles = min(min(b.end() - task, tilesAcross - firstTile), runTiles);
+
+    Place place;
+    place.batch = in.batchIndices(task / tilesAcross / bands);
+    place.a = in.a.matrixAt(place.batch);
+    place.b = in.b.matrixAt(place.batch);
+    auto startOf = [&](const Val &index) { return min(index * tilesDown / bands * tileRows, in.m); };
+    place.band = {startOf(band), startOf(band + 1) - startOf(band)};
+    Val firstColumn = firstTile * tileColumns;
+    emitRun(place, {firstColumn, min(tiles * tileColumns, in.n - firstColumn)});
+    return Vals{task + tiles};
+  });
+
+  Size matrices = batchCount(product), columnTiles = ceilDiv(product.n.size, tileColumns);
+  // Two multiply-adds a cycle, with about 8 steps' worth for storing a sum and 4 rows' worth for fetching `b`.
+  Size work = matrices * columnTiles * (product.m.size + 4) * (product.k.size + 8) * ((blocking.tileVectors + 1) / 2);
+  bool streams = isStreaming.constantInt() == 1;
+  return {matrices * ceilDiv(product.m.size, blocking.bandRows) * columnTiles, work,
+          (streams ? blocking.streamingRunColumns : blocking.runColumns) / tileColumns,
+          scratchElements * byteWidth(dtype)};
+}
+
+void TiledEmitter::emitRun(Place place, const Span &run) {
+  Val tilesDown = ceilDiv(place.band.size, tileRows);
+  b.forLoop(0, depthBlocks, 1, [&](const Val &depthBlock) {
+    Val firstK = depthBlock * blockDepth;
+    bool isEven = in.k.constant() && (in.k % depthBlocks).constantInt() == 0;
+    place.depths = {firstK, isEven ? blockDepth : min(blockDepth, in.k - firstK)};
+    place.isLastDepth = depthBlock == depthBlocks - 1;
+    if (blocking.packsA)
+      emitPacking({place.a + (place.band.first * in.a.rowStride + firstK * in.a.columnStride), in.a.rowStride,
+                   in.a.columnStride, place.band.size, place.depths.size},
+                  packedA);
+
+    bool isOneBlock = blocking.runColumns == blocking.blockColumns && isStreaming.constantInt() == 0;
+    b.forLoop(0, isOneBlock ? b.index(1) : run.size, blocking.blockColumns, [&](const Val &offset) {
+      place.block = {run.first + offset, min(run.size - offset, blocking.blockColumns)};
+      place.sums = allSums + offset * tilesDown * tileRows;
+      if (!product.isBPacked)
+        packB(place);
+      b.forLoop(0, tilesDown, 1, [&](const Val &tileRow) { emitStrip(place, tileRow); });
+    });
+  });
+}
+
+void TiledEmitter::packB(const Place &place) {
+  if (readsBInPlace.constantInt() == 1 && columnsAreMultipleOf(tileColumns))
+    return;
+  // Even if the rest is read in place, a partial tile is packed, so that no load passes the end of a row.
+  Val skipped = select(readsBInPlace, place.block.size & -tileColumns, 0);
+  Panels panels = packedB;
+  panels.first = panels.first + skipped / tileColumns * panels.panelStride;
+  emitPacking({place.b + ((place.block.first + skipped) * in.b.columnStride + place.depths.first * in.b.rowStride),
+               in.b.columnStride, in.b.rowStride, place.block.size - skipped, place.depths.size},
+              panels);
+}
+
+void TiledEmitter::emitStrip(const Place &place, const Val &tileRow) {
+  Val firstRow = place.band.first + tileRow * tileRows;
+  Span rows{firstRow, min(in.m - firstRow, tileRows)};
+  // Sums that are finished at once need not outlive the strip.
+  Ptr sums = select(depthBlocks == 1, allSums, place.sums + tileRow * (tileRows * blocking.blockColumns));
+  auto emitTiles = [&](int height) {
+    b.forLoop(0, ceilDiv(place.block.size, tileColumns), 1, [&](const Val &tileColumn) {
+      emitTile(place, tileRow, height, tileColumn, sums + tileColumn * tileColumns);
+    });
+  };
+  if (blocking.shortTileRows == 0)
+    emitTiles(tileRows);
+  else
+    b.ifThen(
+        rows.size > blocking.shortTileRows, [&] { emitTiles(tileRows); }, [&] { emitTiles(blocking.shortTileRows); });
+  b.ifThen(place.isLastDepth, [&] { emitEpilogue(place, rows, sums); });
+}
+
+void TiledEmitter::emitTile(const Place &place, const Val &tileRow, int rows, const Val &tileColumn, const Ptr &sums) {
+  RegisterTile tile;
+  aimAtA(tile, place, tileRow, rows);
+  aimAtB(tile, place, tileRow, tileColumn);
+  Width width{blocking.lanes, blocking.tileVectors};
+  // Each block starts from zero, which keeps the rounding error near that of pairwise summation.
+  Vals results = accumulateTile(tile, place.depths.size, Vals(rows, b.constant(dtype, 0, width)));
+  results = b.ifElse(
+      place.depths.first == 0, [&] { return results; },
+      [&] {
+        Vals totals;
+        for (int row = 0; row < rows; ++row)
+          totals.push_back(results[row] + load(sums + row * blocking.blockColumns, width));
+        return totals;
+      });
+  for (int row = 0; row < rows; ++row)
+    store(results[row], sums + row * blocking.blockColumns);
+}
+
+void TiledEmitter::aimAtA(RegisterTile &tile, const Place &place, const Val &tileRow, int rows) const {
+  if (blocking.packsA) {
+    tile.rowStep = b.index(packedA.pitch);
+    for (int row = 0; row < rows; ++row)
+      tile.rows.push_back(packedA.first + tileRow * packedA.panelStride + row);
+    return;
+  }
+  tile.rowStep = in.a.columnStride;
+  Val firstRow = place.band.first + tileRow * tileRows;
+  Ptr first = place.a + (firstRow * in.a.rowStride + place.depths.first * in.a.columnStride);
+  // Rows past a symbolic end repeat the last one.
+  for (int row = 0; row < rows; ++row)
+    tile.rows.push_back(first + (in.m.constant() ? b.index(row) : min(in.m - 1 - firstRow, row)) * in.a.rowStride);
+}
+
+void TiledEmitter::aimAtB(RegisterTile &tile, const Place &place, const Val &tileRow, const Val &tileColumn) const {
+  Val column = place.block.first + tileColumn * tileColumns;
+  if (product.isBPacked) {
+    tile.columnStep = b.index(kPanelColumns);
+    for (int offset = 0; offset < tileColumns; offset += kPanelColumns) {
+      // Panels past the end repeat the last one.
+      Val panel = (column & -kPanelColumns) + offset;
+      if (offset > 0 && !columnsAreMultipleOf(tileColumns))
+        panel = min(panel, (in.n - 1) & -kPanelColumns);
+      Val inPanel = tileColumns < kPanelColumns ? column & (kPanelColumns - 1) : b.index(0);
+      Ptr first = place.b + (panel * in.k + place.depths.first * kPanelColumns + inPanel);
+      for (int lane = 0; lane < std::min(tileColumns, kPanelColumns); lane += blocking.lanes)
+        tile.columns.push_back(first + lane);
+    }
+  } else {
+    Val inPlace = columnsAreMultipleOf(tileColumns) ? readsBInPlace : readsBInPlace & (column + tileColumns <= in.n);
+    tile.columnStep = select(inPlace, in.b.rowStride, tileColumns);
+    Ptr first = select(inPlace, place.b + (place.depths.first * in.b.rowStride + column),
+                       packedB.first + tileColumn * packedB.panelStride);
+    for (int lane = 0; lane < tileColumns; lane += blocking.lanes)
+      tile.columns.push_back(first + lane);
+  }
+}
+
+void TiledEmitter::emitEpilogue(const Place &place, const Span &rows, const Ptr &sums) {
+  Width width{blocking.lanes, std::min(blocking.tileVectors, kMaxEpilogueParts)};
+  Val whole = place.block.size & -width.total();
+  b.forLoop(0, rows.size, 1, [&](const Val &row) {
+    auto finish = [&](const Val &offset, Width of, const Count &count) {
+      Val values = load(sums + (row * blocking.blockColumns + offset), of);
+      epilogue({place.batch, rows.first + row, place.block.first + offset, values, count});
+    };
+    if (in.n.constantInt().value_or(width.total()) >= width.total())
+      b.forLoop(0, whole, width.total(), [&](const Val &offset) { finish(offset, width, {}); });
+    if (!columnsAreMultipleOf(width.total()))
+      b.forLoop(whole, place.block.size, width.lanes, [&](const Val &offset) {
+        finish(offset, {width.lanes}, columnsAreMultipleOf(width.lanes) ? Count() : place.block.size - offset);
+      });
+  });
+}
+
+} // namespace
+
+ContractionLaunch emitTiledContraction(Builder &b, const Contraction &product, const ContractionValues &in,
+                                       Epilogue epilogue) {
+  return TiledEmitter(b, product, in, epilogue).emit();
+}
+
+} // namespace tj::cpu

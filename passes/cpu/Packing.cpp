@@ -1,0 +1,113 @@
+// Packs panels by copying vectors or by transposing them, whichever the block's strides allow.
+#include "passes/cpu/Packing.h"
+
+#include <numeric>
+
+namespace tj::cpu {
+
+using namespace emit;
+
+namespace {
+
+/// Shuffles are cheapest within 16 bytes.
+constexpr int kShuffleBytes = 16;
+/// Transposing 64 bytes would take more addresses than there are registers.
+constexpr int kMaxTransposedBytes = 32;
+
+void packByCopying(const MatrixBlock &from, const Panels &to) {
+  Builder &b = *to.first.builder;
+  int kRowsPerSweep = 8;
+  int lanes = std::min(to.pitch, b.target().lanes(to.first.dtype));
+  bool isContiguous = from.stride.constantInt() == 1;
+  b.forLoop(0, from.depth, kRowsPerSweep, [&](const Val &firstK) {
+    b.forLoop(0, ceilDiv(from.count, to.width), 1, [&](const Val &panel) {
+      Val remaining = from.count - panel * to.width;
+      auto copy = [&](const Val &offset, Width width, const Count &count) {
+        Ptr source = from.first + (panel * to.width + offset) * from.stride;
+        Ptr destination = to.first + (panel * to.panelStride + offset);
+        b.forLoop(firstK, min(firstK + kRowsPerSweep, from.depth), 1, [&](const Val &k) {
+          Ptr row = source + k * from.depthStride;
+          if (isContiguous && !count)
+            for (int i = 0; i < to.pitch; i += 64 / byteWidth(row.dtype))
+              prefetch(row + (kRowsPerSweep * from.depthStride + i), 2);
+          store(cast(loadStrided(row, from.stride, width, count), to.first.dtype), destination + k * to.pitch);
+        });
+      };
+      b.ifThen(
+          remaining >= to.pitch, [&] { copy(b.index(0), {lanes, to.pitch / lanes}, {}); },
+          [&] {
+            b.forLoop(0, to.pitch, lanes, [&](const Val &offset) { copy(offset, {lanes}, remaining - offset); });
+          });
+    });
+  });
+}
+
+Val concatenate(const Val &low, const Val &high) {
+  llvm::SmallVector<std::int64_t> lanes(low.lanes() + high.lanes());
+  std::iota(lanes.begin(), lanes.end(), 0);
+  return pickLanes(low, high, lanes);
+}
+
+/// Transposes each square of `vectors.size()` lanes on its own.
+Vals transposeSquares(Vals vectors) {
+  int side = static_cast<int>(vectors.size()), lanes = vectors[0].lanes();
+  for (int round = 1; round < side; round *= 2) {
+    Vals next;
+    for (int i = 0; i < side; ++i) {
+      llvm::SmallVector<std::int64_t> interleaved;
+      for (int lane = 0; lane < lanes; ++lane)
+        interleaved.push_back(lane % 2 * lanes + lane / side * side + i % 2 * (side / 2) + lane % side / 2);
+      next.push_back(pickLanes(vectors[i / 2], vectors[i / 2 + side / 2], interleaved));
+    }
+    vectors = next;
+  }
+  return vectors;
+}
+
+void packByTransposing(const MatrixBlock &from, const Panels &to) {
+  Builder &b = *to.first.builder;
+  DType dtype = to.first.dtype;
+  int side = kShuffleBytes / byteWidth(dtype);
+  int lanes = std::min(to.pitch, std::min(b.target().vectorBytes, kMaxTransposedBytes) / byteWidth(dtype));
+  int groups = to.pitch / lanes;
+  Val whole = from.depth & -side;
+  b.forLoop(0, ceilDiv(from.count, to.width) * groups, 1, [&](const Val &group) {
+    Val panel = group >> llvm::Log2_32(groups), offset = (group & (groups - 1)) * lanes;
+    Ptr destination = to.first + (panel * to.panelStride + offset);
+    auto sourceOf = [&](const Operand &lane) {
+      return from.first + min(panel * to.width + offset + lane, from.count - 1) * from.stride;
+    };
+    llvm::SmallVector<Ptr> sources;
+    for (int lane = 0; lane < lanes; ++lane)
+      sources.push_back(sourceOf(lane));
+
+    b.forLoop(0, whole, side, [&](const Val &k) {
+      auto read = [&](int lane) { return cast(load(sources[lane] + k, {side}), dtype); };
+      Vals vectors;
+      for (int i = 0; i < side; ++i) {
+        Val low = read(i);
+        vectors.push_back(lanes == side ? low : concatenate(low, read(i + side)));
+      }
+      vectors = transposeSquares(vectors);
+      for (int i = 0; i < side; ++i)
+        store(vectors[i], destination + k * to.pitch + i * to.pitch);
+    });
+    b.forLoop(whole, from.depth, 1, [&](const Val &k) {
+      b.forLoop(0, lanes, 1, [&](const Val &lane) {
+        store(cast(load(sourceOf(lane) + k), dtype), destination + (k * to.pitch + lane));
+      });
+    });
+  });
+}
+
+} // namespace
+
+void emitPacking(const MatrixBlock &from, const Panels &to) {
+  bool fitsShuffles = to.pitch * byteWidth(to.first.dtype) >= kShuffleBytes;
+  if (from.depthStride.constantInt() == 1 && from.stride.constantInt() != 1 && fitsShuffles)
+    packByTransposing(from, to);
+  else
+    packByCopying(from, to);
+}
+
+} // namespace tj::cpu
