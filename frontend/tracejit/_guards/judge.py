@@ -49,7 +49,7 @@ class Judge:
             self._next_pause = min(2 * self._next_pause, _LONGEST_PAUSE)
         return Trial(self, tuple(objects), tuple(arrays))
 
-    def _conclude(self, trial: "Trial", outcome: object) -> _core.Guards | None:
+    def _conclude(self, trial: "Trial", outcome: object, trusted: bool) -> _core.Guards | None:
         if trial.watch.blind:
             self.reason = "a debugger and a profiler hold the hooks that would watch it"
             return None
@@ -62,17 +62,22 @@ class Judge:
             elif not _covers(proposal.lines, lines) or proposal.outcome != outcome:
                 self.reason = "two runs from the same state differed"
             else:
-                self.reason = ""
-                self._patience, self._pause = _PATIENCE, 0
-                return proposal.guards
+                return self._accept(proposal.guards)
         try:
             rows = make_rows(self._function, trial.objects, trial.watch.runs, self._constants)
         except UnguardableError as error:
             self.reason = str(error)
-        else:
-            proposal = _Proposal(_core.Guards(tuple(rows), trial.objects), lines, outcome)
-            self._proposals = [proposal, *self._proposals][:_MAX_PROPOSALS]
+            return None
+        guards = _core.Guards(tuple(rows), trial.objects)
+        if trusted:
+            return self._accept(guards)
+        self._proposals = [_Proposal(guards, lines, outcome), *self._proposals][:_MAX_PROPOSALS]
         return None
+
+    def _accept(self, guards: _core.Guards) -> _core.Guards:
+        self.reason = ""
+        self._patience, self._pause = _PATIENCE, 0
+        return guards
 
 
 class Trial:
@@ -99,10 +104,12 @@ class Trial:
     def __exit__(self, *exception: object) -> None:
         self._context.__exit__(None, None, None)
 
-    def finish(self, outcome: object) -> _core.Guards | None:
+    def finish(self, outcome: object, trusted: bool = False) -> _core.Guards | None:
         """The guards under which later calls may repeat this one, if it confirmed any. Two runs that recorded the
-        same work must have equal outcomes. A run that read a value or raised must not be finished."""
-        return self._judge._conclude(self, outcome) if self._judge else None
+        same work must have equal outcomes. A run that read a value or raised must not be finished.
+
+        With `trusted`, the user has said that the body is pure, so its guards need no second run."""
+        return self._judge._conclude(self, outcome, trusted) if self._judge else None
 
 
 def describe_change(guards: _core.Guards, objects: Iterable[object], arrays: Iterable[object]) -> str | None:

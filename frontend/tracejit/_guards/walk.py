@@ -91,6 +91,11 @@ def _is_trusted_module(value: object) -> bool:
     return issubclass(type(value), types.ModuleType) and purity.is_trusted_module(vars(value).get("__name__", ""))
 
 
+def _impure(path: str, name: str) -> UnguardableError:
+    described = path if name.removeprefix("builtins.") == path else f"{path} ({name})"
+    return UnguardableError(f"it reaches {described}, which is not known to be pure")
+
+
 def _entry(namespace: Mapping[str, object], name: str) -> Entry:
     return (name, namespace[name]) if name in namespace else (name,)
 
@@ -115,7 +120,7 @@ class _Walk:
         self._array_bytes = 0
 
     def run(self, function: object, objects: Iterable[object]) -> None:
-        self._reach(function, getattr(function, "__name__", "self"))
+        self._reach(function, function.__name__ if type(function) is types.FunctionType else "self")
         for argument in objects:
             is_module = type(argument) is types.ModuleType
             self._reach(argument, getattr(argument, "__name__", "") if is_module else f"<{type(argument).__name__}>")
@@ -171,7 +176,7 @@ class _Walk:
         if name in purity.REFLECTIVE_FUNCTIONS:
             self.found_attributes.add("__dict__")
         elif not purity.is_pure(value):
-            raise UnguardableError(f"it reaches {path} ({name}), which is not known to be pure")
+            raise _impure(path, name)
 
     def _visit_c_function(self, function: Any, path: str) -> None:
         owner = getattr(function, "__objclass__", None) or function.__self__
@@ -185,7 +190,7 @@ class _Walk:
         if function.__name__ in purity.REFLECTIVE_ATTRIBUTES | purity.ESCAPING_ATTRIBUTES:
             self.found_attributes.add(function.__name__)
         if isinstance(owner, type) and not purity.is_pure(owner):
-            raise UnguardableError(f"it reaches {path} ({purity.qualified_name(owner)}), which is not known to be pure")
+            raise _impure(path, purity.qualified_name(owner))
         self._reach(getattr(function, "__self__", owner), path)
 
     def _visit_function(self, function: types.FunctionType, path: str) -> None:

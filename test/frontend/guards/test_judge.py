@@ -50,6 +50,17 @@ def test_confirmation_needs_the_same_outcome():
     assert run(judge, function, "b") is not None
 
 
+def test_a_trusted_body_needs_no_confirmation():
+    model = Model(1)
+    trial = Judge(model.forward).begin((), ())
+    with trial:
+        model.forward()
+    guards = trial.finish(None, trusted=True)
+    assert describe_change(guards, (), ()) is None
+    model.scale = 2
+    assert describe_change(guards, (), ()) == "self.scale changed"
+
+
 def test_module_as_argument():
     skipper = Skipper(lambda xp: xp.tanh(xp.mean(xp.ones(3))))
     assert skipper.settle(np, calls=3), skipper.judge.reason
