@@ -16,6 +16,7 @@
 #include "llvm/Transforms/Scalar/LoopPassManager.h"
 #include "llvm/Transforms/Scalar/LoopRotation.h"
 #include "llvm/Transforms/Scalar/SimplifyCFG.h"
+#include "llvm/Transforms/Utils/Mem2Reg.h"
 
 #include <map>
 
@@ -57,6 +58,7 @@ public:
     builder.crossRegisterProxies(loopAnalyses, functionAnalyses, callGraphAnalyses, moduleAnalyses);
 
     // The emitters write final loops, so there is no vectorizer or unroller; nor loop idioms, which call libc.
+    irPasses.addPass(llvm::PromotePass());
     irPasses.addPass(llvm::EarlyCSEPass());
     irPasses.addPass(llvm::InstCombinePass());
     llvm::LoopPassManager loopPasses;

@@ -2,7 +2,8 @@
 
 llvm_map_components_to_libnames(llvm_libraries X86CodeGen X86Desc X86Info Passes Object)
 
-tj_add_mlir_library(tj_codegen Backend.cpp Cache.cpp CodeGen.cpp Linker.cpp)
+tj_add_mlir_library(tj_codegen Backend.cpp Cache.cpp CodeGen.cpp FileWriter.cpp Linker.cpp SizeTable.cpp)
+add_dependencies(tj_codegen tj_dialect_headers)
 target_link_libraries(tj_codegen PUBLIC
   tj_ops tj_format tracejit_runtime
   MLIRArithToLLVM MLIRArithTransforms MLIRControlFlowToLLVM MLIRSCFToControlFlow MLIRUBToLLVM MLIRVectorToLLVM

@@ -1,0 +1,370 @@
+// Translates the plan dialect, op by op, into the steps of runtime/format/Schema.fbs.
+#include "compiler/FileWriter.h"
+
+#include "compiler/SizeTable.h"
+#include "dialects/plan/Plan.h"
+#include "ops/Error.h"
+#include "runtime/format/Container.h"
+#include "tracejit/runtime.h"
+
+#include "llvm/ADT/TypeSwitch.h"
+
+namespace tj::compiler {
+namespace {
+
+static_assert(static_cast<int>(DType::F64) == TJ_F64 && kMaxRank == TJ_MAX_RANK);
+static_assert(static_cast<int>(Relation::LessEqual) == static_cast<int>(format::Relation::LessEqual));
+
+using Steps = std::vector<std::unique_ptr<format::StepT>>;
+
+template <typename T> T &appendTo(std::vector<std::unique_ptr<T>> &tables) {
+  return *tables.emplace_back(std::make_unique<T>());
+}
+
+/// "model.py:12", or nothing.
+std::string lineOf(mlir::Operation *op) {
+  auto place = op->getLoc()->findInstanceOf<mlir::FileLineColLoc>();
+  return place ? place.getFilename().str() + ":" + std::to_string(place.getLine()) : "";
+}
+
+void check(bool holds, mlir::Operation *op, const std::string &problem) {
+  if (holds)
+    return;
+  std::string line = lineOf(op);
+  throw Error(ErrorKind::Value,
+              (line.empty() ? "" : line + ": ") + op->getName().getStringRef().str() + ": " + problem);
+}
+
+/// What the user said of each symbol.
+class SymbolDeclarations {
+public:
+  explicit SymbolDeclarations(mlir::ModuleOp module) {
+    for (auto op : module.getOps<ir::SymbolOp>())
+      if (std::optional<Symbol> symbol = op.getSymbol().asSymbol())
+        declarations[*symbol] = op;
+  }
+
+  format::SymbolT describe(Symbol symbol) const {
+    format::SymbolT result;
+    result.name = Size(symbol).str();
+    result.min = symbol.kind == Symbol::Kind::Extent ? 0 : INT64_MIN;
+    result.max = INT64_MAX;
+    if (auto found = declarations.find(symbol); found != declarations.end()) {
+      ir::SymbolOp op = found->second;
+      result.name = op.getLabel().value_or(result.name).str();
+      result.min = std::max(result.min, static_cast<std::int64_t>(op.getMin().value_or(result.min)));
+      result.max = static_cast<std::int64_t>(op.getMax().value_or(result.max));
+    }
+    return result;
+  }
+
+  std::string textOf(const Size &size) const {
+    return size.str([&](Symbol symbol) { return describe(symbol).name; });
+  }
+
+  format::TensorT describe(std::optional<llvm::StringRef> label, DType dtype, const Shape &shape) const {
+    format::TensorT tensor;
+    tensor.name = label.value_or("").str();
+    tensor.dtype = static_cast<std::uint8_t>(dtype);
+    for (const Size &size : shape) {
+      tensor.shape.push_back(size.isConstant() ? size.constant() : -1);
+      tensor.sizeNames.push_back(textOf(size));
+    }
+    return tensor;
+  }
+
+private:
+  std::map<Symbol, ir::SymbolOp> declarations;
+};
+
+/// The code of the kernels that are launched, each once.
+class CodeImage {
+public:
+  explicit CodeImage(const llvm::StringMap<Blob> &blobs) : blobs(blobs) {}
+
+  std::uint32_t indexOf(plan::LaunchOp launch) {
+    auto [place, isNew] = indices.try_emplace(launch.getKernel(), entries.size());
+    if (isNew) {
+      auto blob = blobs.find(launch.getKernel());
+      check(blob != blobs.end(), launch, "there is no code for @" + launch.getKernel().str());
+      bytes.resize(format::padded(bytes.size()));
+      entries.push_back(bytes.size());
+      llvm::append_range(bytes, blob->second);
+    }
+    return place->second;
+  }
+
+  Blob bytes;
+  std::vector<std::uint64_t> entries;
+
+private:
+  const llvm::StringMap<Blob> &blobs;
+  llvm::StringMap<std::uint32_t> indices;
+};
+
+class ProgramWriter {
+public:
+  ProgramWriter(plan::ProgramOp source, const SymbolDeclarations &symbols, CodeImage &code, std::size_t sourceWeights)
+      : source(source), symbols(symbols), code(code), sourceWeights(sourceWeights) {}
+
+  std::unique_ptr<format::ProgramT> run() {
+    writeArguments();
+    // A call that its arguments doom fails before it changes anything, or lays out an arena with sizes that are wrong.
+    llvm::SmallVector<mlir::Operation *> remaining;
+    for (mlir::Operation &op : *source.getBody()) {
+      if (isRequirementOnArguments(&op))
+        writeOp(&op);
+      else
+        remaining.push_back(&op);
+    }
+    if (usesArena()) {
+      format::ReserveT reserve;
+      reserve.bytes = sizes.slotOf(source.getArena().value_or(0));
+      add(reserve);
+    }
+    for (mlir::Operation *op : remaining)
+      writeOp(op);
+    flushSizes();
+    program->slots = sizes.initialValues();
+    return std::move(program);
+  }
+
+private:
+  bool isRequirementOnArguments(mlir::Operation *op) const {
+    return llvm::isa<ir::RequireOp>(op) &&
+           llvm::all_of(ir::attrsOf(op).sizes, [&](const Size &size) { return sizes.canEvaluate(size); });
+  }
+
+  bool usesArena() {
+    return source
+        .walk([](plan::AllocOp op) {
+          return op.getOffset() ? mlir::WalkResult::interrupt() : mlir::WalkResult::advance();
+        })
+        .wasInterrupted();
+  }
+
+  std::uint32_t defineSymbol(Symbol symbol) {
+    format::SymbolT &entry = appendTo(program->symbols) = symbols.describe(symbol);
+    // The initial value stands for a stride that nothing depends on.
+    entry.slot = sizes.define(symbol, std::min(std::max<std::int64_t>(0, entry.min), entry.max));
+    return program->symbols.size() - 1;
+  }
+
+  void writeBindings(llvm::ArrayRef<plan::ArgumentOp> arguments) {
+    std::map<Symbol, std::uint32_t> strideSymbols;
+    for (std::uint32_t input = 0; input < arguments.size(); ++input)
+      for (auto [axis, size] : llvm::enumerate(plan::contentsOf(plan::ArgumentOp(arguments[input])).shape))
+        if (std::optional<Symbol> symbol = size.asSymbol(); symbol && !sizes.canEvaluate(size))
+          program->bindings.emplace_back(format::BindingKind::Size, defineSymbol(*symbol), input, axis);
+    // Any one stride may turn out not to matter, so each binds its symbol.
+    for (std::uint32_t input = 0; input < arguments.size(); ++input) {
+      for (auto [axis, stride] : llvm::enumerate(stridesOf(arguments[input]))) {
+        std::optional<Symbol> symbol = stride.asSymbol();
+        if (symbol && !sizes.canEvaluate(stride))
+          strideSymbols[*symbol] = defineSymbol(*symbol);
+        if (symbol && strideSymbols.contains(*symbol))
+          program->bindings.emplace_back(format::BindingKind::Stride, strideSymbols[*symbol], input, axis);
+      }
+    }
+  }
+
+  static std::vector<Size> stridesOf(plan::ArgumentOp op) { return op.getStrides().value_or(std::vector<Size>()); }
+
+  void writeArguments() {
+    llvm::SmallVector<plan::ArgumentOp> arguments(source.getOps<plan::ArgumentOp>());
+    writeBindings(arguments);
+    for (plan::ArgumentOp op : arguments) {
+      place(op, format::Space::Argument, program->arguments.size());
+      format::ArgumentT &argument = appendTo(program->arguments);
+      argument.shape = sizes.slotsOf(plan::contentsOf(op).shape);
+      argument.strides = sizes.slotsOf(stridesOf(op));
+    }
+    program->argumentSizes = sizes.takePending();
+  }
+
+  void place(mlir::Value buffer, format::Space space, std::size_t index, const Size &offset = 0) {
+    buffers[buffer] = format::Buffer(space, index, sizes.slotOf(offset));
+  }
+
+  void flushSizes() {
+    format::EvaluateT evaluate;
+    evaluate.instructions = sizes.takePending();
+    if (!evaluate.instructions.empty())
+      appendTo(*steps).action.Set(std::move(evaluate));
+  }
+
+  template <typename Action> void add(Action action) {
+    flushSizes();
+    appendTo(*steps).action.Set(std::move(action));
+  }
+
+  void writeOp(mlir::Operation *op) {
+    llvm::TypeSwitch<mlir::Operation *>(op)
+        .Case([](plan::ArgumentOp) {})
+        .Case<plan::WeightOp, plan::AllocOp, plan::ResultOp, plan::CopyOp, plan::BindSizeOp, plan::LaunchOp,
+              plan::WhileOp, ir::RequireOp>([&](auto known) { write(known); })
+        .Default([](mlir::Operation *other) { check(false, other, "this is not a step that a file can hold"); });
+  }
+
+  void write(plan::WeightOp op) {
+    place(op, format::Space::Weight, op.getNumber() + (op.getDerived() ? sourceWeights : 0));
+  }
+
+  void write(plan::AllocOp op) {
+    if (std::optional<Size> offset = op.getOffset()) {
+      check(source.getArena().has_value(), op, "the program has no arena");
+      return place(op, format::Space::Arena, 0, *offset);
+    }
+    format::AllocateT allocate;
+    allocate.allocation = program->allocationCount++;
+    allocate.bytes = sizes.slotOf(plan::contentsOf(op).byteSize());
+    place(op, format::Space::Allocation, allocate.allocation);
+    add(allocate);
+  }
+
+  void write(plan::ResultOp op) {
+    format::ResultT &result = appendTo(program->results);
+    result.allocation = buffers.at(op.getBuffer()).index();
+    if (source.getSymName() == "main")
+      result.shape = sizes.slotsOf(op.getShape());
+  }
+
+  void write(plan::CopyOp op) {
+    format::CopyT copy;
+    copy.source = buffers.at(op.getSource());
+    copy.destination = buffers.at(op.getTarget());
+    copy.bytes = sizes.slotOf(plan::contentsOf(op.getSource()).byteSize());
+    add(copy);
+  }
+
+  void write(plan::BindSizeOp op) {
+    std::optional<Symbol> symbol = op.getSymbol().asSymbol();
+    check(symbol.has_value(), op, "expected a bare symbol");
+    format::BindSymbolT bind;
+    bind.symbol = defineSymbol(symbol.value_or(Symbol()));
+    bind.source = buffers.at(op.getBuffer());
+    bind.location = lineOf(op);
+    add(bind);
+  }
+
+  void write(ir::RequireOp op) {
+    const Attrs &attrs = ir::attrsOf(op);
+    format::RequireT require;
+    require.relation = static_cast<format::Relation>(attrs.axes[0]);
+    require.lhs = sizes.slotOf(attrs.sizes[0]);
+    require.rhs = sizes.slotOf(attrs.sizes[1]);
+    require.text =
+        llvm::join_items(' ', symbols.textOf(attrs.sizes[0]),
+                         llvm::StringRef(nameOf(static_cast<Relation>(attrs.axes[0]))), symbols.textOf(attrs.sizes[1]));
+    require.location = lineOf(op);
+    add(require);
+  }
+
+  void write(plan::LaunchOp op) {
+    std::vector<Slot> geometry = sizes.slotsOf(op.getGeometry().value_or(std::vector<Size>()));
+    check(geometry.size() == 4, op, "expected a geometry of tasks, work, grain and scratch");
+    format::LaunchT launch;
+    launch.kernel = code.indexOf(op);
+    for (mlir::Value buffer : op.getBuffers())
+      launch.buffers.push_back(buffers.at(buffer));
+    launch.sizes = sizes.slotsOf(op.getSizes());
+    launch.tasks = geometry[0];
+    launch.work = geometry[1];
+    launch.grain = geometry[2];
+    launch.scratch = geometry[3];
+    launch.location = lineOf(op);
+    add(launch);
+  }
+
+  void write(plan::WhileOp op) {
+    flushSizes();
+    format::WhileT loop;
+    Steps *outer = std::exchange(steps, &loop.condition);
+    // What the condition defines stays valid after the loop, as it runs last.
+    auto test = *op.getOps<plan::TestOp>().begin();
+    for (mlir::Operation &inner : llvm::make_range(op.getBody()->begin(), test->getIterator()))
+      writeOp(&inner);
+    flushSizes();
+    loop.flag = buffers.at(test.getCondition());
+    steps = &loop.body;
+    sizes.inScope([&] {
+      for (mlir::Operation &inner : llvm::make_range(std::next(test->getIterator()), op.getBody()->end()))
+        writeOp(&inner);
+      flushSizes();
+    });
+    steps = outer;
+    add(std::move(loop));
+  }
+
+  plan::ProgramOp source;
+  const SymbolDeclarations &symbols;
+  CodeImage &code;
+  std::size_t sourceWeights;
+
+  std::unique_ptr<format::ProgramT> program = std::make_unique<format::ProgramT>();
+  Steps *steps = &program->steps;
+  SizeTable sizes;
+  llvm::DenseMap<mlir::Value, format::Buffer> buffers;
+};
+
+void describeSignature(plan::ProgramOp main, const SymbolDeclarations &symbols, format::FileT &file) {
+  for (auto op : main.getOps<plan::ArgumentOp>()) {
+    const TensorType &type = plan::contentsOf(op);
+    (appendTo(file.inputs) = symbols.describe(op.getLabel(), type.dtype, type.shape)).isWritten = op.getWritten();
+  }
+  for (auto op : main.getOps<plan::ResultOp>())
+    appendTo(file.outputs) = symbols.describe(op.getLabel(), plan::contentsOf(op.getBuffer()).dtype, op.getShape());
+}
+
+void describeWeights(plan::ProgramOp main, plan::ProgramOp prepare, const SymbolDeclarations &symbols,
+                     format::FileT &file) {
+  auto addWeight = [&](mlir::Operation *op, const TensorType &type) {
+    check(isStatic(type.shape), op, "a weight must have a static shape");
+    appendTo(file.weights).size = type.byteSize().constant();
+  };
+  std::map<std::uint64_t, plan::WeightOp> sources;
+  for (auto op : main.getOps<plan::WeightOp>())
+    if (!op.getDerived())
+      sources.emplace(op.getNumber(), op);
+  for (auto [number, op] : sources) {
+    check(number == file.sources.size(), op, "source weight " + std::to_string(file.sources.size()) + " is missing");
+    plan::WeightOp weight = op;
+    const TensorType &type = plan::contentsOf(weight);
+    appendTo(file.sources) = symbols.describe(weight.getLabel(), type.dtype, type.shape);
+    addWeight(weight, type);
+  }
+  if (prepare)
+    for (auto op : prepare.getOps<plan::ResultOp>())
+      addWeight(op, plan::contentsOf(op.getBuffer()));
+}
+
+} // namespace
+
+std::vector<std::uint8_t> writeFile(mlir::ModuleOp module, const Target &target, const llvm::StringMap<Blob> &code) {
+  auto main = module.lookupSymbol<plan::ProgramOp>("main");
+  auto prepare = module.lookupSymbol<plan::ProgramOp>("prepare");
+  check(main != nullptr, module, "there is no plan.program @main");
+  const SymbolDeclarations symbols(module);
+
+  format::FileT file;
+  file.listing = main.getListing().value_or("").str();
+  describeSignature(main, symbols, file);
+  describeWeights(main, prepare, symbols, file);
+
+  CodeImage image(code);
+  format::VariantT &variant = appendTo(file.variants);
+  variant.target = target.name;
+  variant.cpu = target.cpu;
+  variant.main = ProgramWriter(main, symbols, image, file.sources.size()).run();
+  if (prepare)
+    variant.prepare = ProgramWriter(prepare, symbols, image, file.sources.size()).run();
+
+  format::ContainerWriter container;
+  variant.kernels = image.entries;
+  variant.code = container.addSection(image.bytes);
+  std::vector<std::uint8_t> bytes;
+  container.write(file, [&](format::Bytes part) { llvm::append_range(bytes, part); });
+  return bytes;
+}
+
+} // namespace tj::compiler
