@@ -39,28 +39,35 @@ struct Match {
          listOf(rank(), [&](std::size_t axis) { return declared.sizeNames[axis]; }), detail, ", got ", found);
   }
 
+  [[noreturn, gnu::cold]] void failSize(std::size_t axis, std::int64_t expected) const {
+    failType(TJ_ERROR_SHAPE,
+             declared.shape[axis] >= 0 ? "" : concat(" with ", declared.sizeNames[axis], " = ", expected));
+  }
+
+  [[noreturn, gnu::cold]] void failNull(const char *field) const {
+    fail(TJ_ERROR_USAGE, name(), ": its ", field, " is null");
+  }
+
   void checkDTypeAndRank() const {
     if (given.dtype != declared.dtype)
       failType(TJ_ERROR_DTYPE);
     if (static_cast<std::size_t>(given.rank) != rank())
       failType(TJ_ERROR_SHAPE);
     if (!given.shape && given.rank != 0)
-      fail(TJ_ERROR_USAGE, name(), ": its shape is null");
+      failNull("shape");
   }
 
   void checkSize(std::size_t axis, std::int64_t expected) const {
-    if (given.shape[axis] == expected && expected >= 0)
-      return;
-    failType(TJ_ERROR_SHAPE,
-             declared.shape[axis] >= 0 ? "" : concat(" with ", declared.sizeNames[axis], " = ", expected));
+    if (given.shape[axis] != expected || expected < 0)
+      failSize(axis, expected);
   }
 
-  bool isEmpty() const { return std::find(given.shape, given.shape + rank(), 0) != given.shape + rank(); }
+  bool isEmpty() const { return std::ranges::any_of(std::span(given.shape, rank()), std::logical_not()); }
   bool isAligned() const { return (reinterpret_cast<std::uintptr_t>(given.data) & (elementBytes() - 1)) == 0; }
 
   void checkData() const {
     if (!given.data)
-      fail(TJ_ERROR_USAGE, name(), ": its data is null");
+      failNull("data");
   }
 
   void checkAlignment() const {
@@ -139,12 +146,15 @@ void bindArguments(const format::FileT &file, const format::ProgramT &program, s
   for (const format::Binding &binding : program.bindings) {
     const Match match = matchOf(binding.input());
     const format::SymbolT &symbol = *program.symbols[binding.symbol()];
-    auto origin = [&] { return concat(match.name(), ", axis ", binding.axis()); };
-    std::int64_t size = match.given.shape[binding.axis()];
-    if (binding.kind() == format::BindingKind::Size)
-      bindSymbol(symbol, size, slots, origin);
-    else if (size != 1 && !match.isEmpty())
-      bindSymbol(symbol, match.stride(binding.axis()), slots, origin);
+    std::int64_t value = match.given.shape[binding.axis()];
+    if (binding.kind() == format::BindingKind::Stride) {
+      if (value == 1 || match.isEmpty())
+        continue;
+      value = match.stride(binding.axis());
+    }
+    if (!isInRange(symbol, value))
+      failRange(concat(match.name(), ", axis ", binding.axis()), symbol, value);
+    slots[symbol.slot] = value;
   }
   evaluate(program.argumentSizes, slots);
 

@@ -155,8 +155,10 @@ private:
   void bind(const format::BindSymbolT &step) {
     std::int64_t value = 0;
     std::memcpy(&value, addressOf(step.source), sizeof value);
-    bindSymbol(*call.program.symbols[step.symbol], value, slots,
-               [&] { return prefixOf(step.location) + "a size from data"; });
+    const format::SymbolT &symbol = *call.program.symbols[step.symbol];
+    if (!isInRange(symbol, value))
+      failRange(prefixOf(step.location) + "a size from data", symbol, value);
+    slots[symbol.slot] = value;
   }
 
   void require(const format::RequireT &step) const {

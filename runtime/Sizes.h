@@ -36,12 +36,14 @@ inline void evaluate(const std::vector<format::SizeInstruction> &instructions, s
       fail(TJ_ERROR_OVERFLOW, "a size does not fit in 64 bits");
 }
 
-/// Gives a symbol its value. `describeOrigin` begins the message if that is outside the symbol's range.
-void bindSymbol(const format::SymbolT &symbol, std::int64_t value, std::int64_t *slots, const auto &describeOrigin) {
-  if (value < symbol.min || value > symbol.max)
-    fail(TJ_ERROR_SHAPE, describeOrigin(), ": ", symbol.name, " is ", value, ", but must be at ",
-         value < symbol.min ? "least " : "most ", value < symbol.min ? symbol.min : symbol.max);
-  slots[symbol.slot] = value;
+[[noreturn, gnu::cold]] inline void failRange(const std::string &origin, const format::SymbolT &symbol,
+                                              std::int64_t value) {
+  fail(TJ_ERROR_SHAPE, origin, ": ", symbol.name, " is ", value, ", but must be at ",
+       value < symbol.min ? "least " : "most ", value < symbol.min ? symbol.min : symbol.max);
+}
+
+inline bool isInRange(const format::SymbolT &symbol, std::int64_t value) {
+  return symbol.min <= value && value <= symbol.max;
 }
 
 } // namespace tj::runtime
