@@ -11,12 +11,10 @@ target_link_libraries(tj_codegen PUBLIC
 # The cache tells builds apart by their id.
 target_link_options(tj_codegen INTERFACE LINKER:--build-id=fast LINKER:--exclude-libs,ALL)
 
+tj_add_mlir_library(tj_driver Compiler.cpp Explain.cpp Import.cpp OptMain.cpp Output.cpp)
+add_dependencies(tj_driver tj_dialect_headers)
+
 add_library(tracejit_compiler SHARED)
-target_link_libraries(tracejit_compiler PRIVATE tj_codegen)
-foreach(objects tj_dialects tj_emit tj_passes)
-  if(TARGET ${objects})
-    target_link_libraries(tracejit_compiler PRIVATE ${objects})
-  endif()
-endforeach()
+target_link_libraries(tracejit_compiler PRIVATE tj_codegen tj_dialects tj_driver tj_emit tj_passes MLIROptLib MLIRTransforms)
 target_link_options(tracejit_compiler PRIVATE LINKER:-z,defs)
 tj_package_target(tracejit_compiler lib)

@@ -1,1 +1,2 @@
+add_subdirectory(tj-opt)
 add_subdirectory(tj-run)

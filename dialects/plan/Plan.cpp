@@ -20,6 +20,17 @@ static ParseResult parseBuffer(OpAsmParser &parser, IntegerAttr &buffer) {
 
 static void printBuffer(OpAsmPrinter &printer, Operation *, IntegerAttr buffer) { printer << "b" << buffer.getInt(); }
 
+static ParseResult parseBuffers(OpAsmParser &parser, SmallVectorImpl<Type> &types) {
+  return tj::ir::parseTypes<tj::plan::BufferType>(parser, types);
+}
+
+static void printBuffers(OpAsmPrinter &printer, Operation *, TypeRange types) {
+  tj::ir::printTypes<tj::plan::BufferType>(printer, types);
+}
+
+using tj::ir::parseTensors;
+using tj::ir::printTensors;
+
 #include "dialects/plan/PlanDialect.cpp.inc"
 #define GET_TYPEDEF_CLASSES
 #include "dialects/plan/PlanTypes.cpp.inc"

@@ -96,7 +96,7 @@ def Plan_TestOp : Plan_Op<"test", [HasParent<"WhileOp">]> {
 def Plan_ComputeOp : Plan_Container<"compute"> {
   let summary = "A kernel written in place, in the program's symbols, until `plan-outline-kernels` makes it a launch";
   let arguments = (ins Variadic<Plan_Buffer>:$buffers, StrAttr:$label);
-  let assemblyFormat = "$label `(` $buffers `:` type($buffers) `)` attr-dict-with-keyword $bodyRegion";
+  let assemblyFormat = "$label ` ` `(` $buffers `:` custom<Buffers>(type($buffers)) `)` attr-dict-with-keyword $bodyRegion";
   let hasRegionVerifier = 1;
 }
 
@@ -109,7 +109,7 @@ def Plan_LaunchOp : Plan_Op<"launch", [DeclareOpInterfaceMethods<SymbolUserOpInt
   let arguments = (ins FlatSymbolRefAttr:$kernel, Variadic<Plan_Buffer>:$buffers, Tj_Sizes:$sizes, StrAttr:$label,
                        OptionalAttr<Tj_Sizes>:$geometry);
   let assemblyFormat = [{
-    $kernel $label `(` $buffers `:` type($buffers) `)` `sizes` $sizes (`geometry` $geometry^)? attr-dict
+    $kernel $label ` ` `(` $buffers `:` custom<Buffers>(type($buffers)) `)` `sizes` $sizes (`geometry` $geometry^)? attr-dict
   }];
 }
 
@@ -137,14 +137,14 @@ def Plan_IndexOp : Plan_KernelPart<"index"> {
   let summary = "Declares the next loop index, which runs from 0 up to `extent`";
   let description = "The extent may depend on earlier indices. A schedule marks the indices that become vector lanes.";
   let arguments = (ins Tj_Size:$symbol, Tj_Size:$extent, UnitAttr:$vector);
-  let assemblyFormat = "$symbol `<` $extent (`vector` $vector^)? attr-dict";
+  let assemblyFormat = "$symbol ` ` `<` ` ` $extent (`vector` $vector^)? attr-dict";
 }
 
 def Plan_CheckIndexOp : Plan_KernelPart<"check_index"> {
   let summary = "Defines a gathered symbol: its operand, counted from the end if negative; out of range, the call fails";
   let arguments = (ins Tj_Value:$value, Tj_Size:$symbol, Tj_Size:$extent);
   let results = (outs Tj_Value:$result);
-  let assemblyFormat = "$value `as` $symbol `<` $extent attr-dict `:` type($value) `->` type($result)";
+  let assemblyFormat = "$value `as` $symbol ` ` `<` ` ` $extent attr-dict `:` type($value) `->` type($result)";
 }
 
 def Plan_IndexValueOp : Plan_KernelPart<"index_value", [Pure]> {
@@ -159,7 +159,7 @@ def Plan_LoadOp : Plan_KernelPart<"load", [Pure]> {
   let arguments = (ins I64Attr:$buffer, Tj_Size:$address, Variadic<Tj_Value>:$gathered);
   let results = (outs Tj_Value:$result);
   let assemblyFormat = [{
-    custom<Buffer>($buffer) `` `[` $address `]` (`with` $gathered^ `:` type($gathered) `->`):(`:`)? type($result) attr-dict
+    custom<Buffer>($buffer) `` `[` $address `]` (`with` $gathered^ `:` custom<Tensors>(type($gathered)) `->`):(`:`)? type($result) attr-dict
   }];
 }
 

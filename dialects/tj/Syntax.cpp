@@ -230,14 +230,13 @@ ParseResult parsePrimitive(Op op, OpAsmParser &parser, OperationState &state) {
   attrs.bits = has(keywords.flag);
 
   SmallVector<Type> types;
-  auto parseType = [&]() -> ParseResult { return failure(!types.emplace_back(ValueType::parse(parser))); };
   if (op == Op::BindSize)
     types.push_back(ValueType::get(parser.getContext(), TensorType{DType::I64, {}}));
   if (infoOf(op).kind != OpKind::Effect) {
-    if (parser.parseColon() || parser.parseCommaSeparatedList(parseType))
+    if (parser.parseColon() || parseTensors(parser, types))
       return failure();
     bool sameTypes = failed(parser.parseOptionalArrow());
-    if (!sameTypes && parseType())
+    if (!sameTypes && !types.emplace_back(ValueType::parse(parser)))
       return failure();
     state.addTypes(types.pop_back_val());
     if (sameTypes && types.empty())
@@ -247,10 +246,6 @@ ParseResult parsePrimitive(Op op, OpAsmParser &parser, OperationState &state) {
     attrs.bits = constant.castTo(cast<ValueType>(state.types.front()).getTensor().dtype).bits;
   addParams(state, std::move(attrs));
   return parser.resolveOperands(operands, types, where, state.operands);
-}
-
-static void printTypes(AsmPrinter &printer, ValueRange values) {
-  llvm::interleaveComma(values, printer, [&](Value value) { printer << typeOf(value).str(); });
 }
 
 void printPrimitive(Operation *op, OpAsmPrinter &printer) {
@@ -280,10 +275,10 @@ void printPrimitive(Operation *op, OpAsmPrinter &printer) {
     return;
   printer << " : ";
   if (llvm::any_of(op->getOperandTypes(), [&](Type type) { return type != op->getResult(0).getType(); })) {
-    printTypes(printer, op->getOperands());
+    printTensors(printer, op, op->getOperandTypes());
     printer << " -> ";
   }
-  printTypes(printer, op->getResults());
+  printTensors(printer, op, op->getResultTypes());
 }
 
 ParseResult WhileOp::parse(OpAsmParser &parser, OperationState &state) {

@@ -124,13 +124,13 @@ def Tj_FusionOp : Tj_Op<"fusion", [SingleBlock, NoRegionArguments, Pure]> {
   let arguments = (ins OptionalAttr<StrAttr>:$stored);
   let results = (outs Variadic<Tj_Value>:$results);
   let regions = (region SizedRegion<1>:$bodyRegion);
-  let assemblyFormat = "(`stored` $stored^)? attr-dict-with-keyword $bodyRegion `:` type($results)";
+  let assemblyFormat = "(`stored` $stored^)? attr-dict-with-keyword $bodyRegion `:` custom<Tensors>(type($results))";
   let hasRegionVerifier = 1;
 }
 
 def Tj_YieldOp : Tj_Op<"yield", [Terminator, Pure, ParentOneOf<["WhileOp", "FusionOp"]>]> {
   let summary = "A fusion's results, or a loop's next carried values";
   let arguments = (ins Variadic<Tj_Value>:$values);
-  let assemblyFormat = "attr-dict ($values^ `:` type($values))?";
+  let assemblyFormat = "attr-dict ($values^ `:` custom<Tensors>(type($values)))?";
   let hasVerifier = 1;
 }

@@ -1,0 +1,154 @@
+#include "compiler/Compiler.h"
+
+#include "compiler/Cache.h"
+#include "compiler/Explain.h"
+#include "compiler/Import.h"
+#include "compiler/Output.h"
+#include "dialects/plan/Plan.h"
+#include "ops/Error.h"
+#include "passes/Passes.h"
+
+#include "mlir/IR/Verifier.h"
+
+#include <fstream>
+
+using namespace mlir;
+
+namespace tj::compiler {
+namespace {
+
+std::string environment(const char *name) {
+  const char *value = std::getenv(name); // NOLINT(concurrency-mt-unsafe): nothing here sets variables.
+  return value ? value : "";
+}
+
+const Target &targetOf(const Options &options) {
+  return Target::lookUp(options.target.empty() ? environment("TRACEJIT_TARGET") : options.target);
+}
+
+Hash hashOf(const Graph &graph, const Options &options) {
+  Hash key = graph.hash();
+  key.add(options.optLevel);
+  key.add(options.strictMath);
+  addToHash(key, targetOf(options));
+  return key;
+}
+
+/// One graph on its way through the phases, in a context of its own: a context never frees its types and locations.
+class Compilation {
+public:
+  Compilation(const Graph &graph, const Options &options, bool wantsRemarks = false);
+
+  ModuleOp module() { return *ir; }
+  const std::string &remarks() const { return remarkText; }
+  /// Runs the phases not yet run, up to and including `last`.
+  void runThrough(Phase last);
+  std::string print(bool withLocations = true);
+  /// With `TRACEJIT_DUMP_DIR`, keeps the module as it is now.
+  void dump(StringRef stage);
+
+private:
+  MLIRContext context{MLIRContext::Threading::DISABLED};
+  OwningOpRef<ModuleOp> ir;
+  PassOptions passOptions;
+  int nextPhase = 0;
+  std::string errorText, remarkText;
+  std::filesystem::path dumpFolder;
+};
+
+Compilation::Compilation(const Graph &graph, const Options &options, bool wantsRemarks)
+    : passOptions{options.optLevel, options.strictMath, targetOf(options).name, wantsRemarks} {
+  if (options.optLevel < 0 || options.optLevel > 2)
+    throw Error(ErrorKind::Value, "the optimization level must be 0, 1 or 2, not " + std::to_string(options.optLevel));
+  if (std::string folder = environment("TRACEJIT_DUMP_DIR"); !folder.empty())
+    dumpFolder = std::filesystem::path(folder) / hashOf(graph, options).hex();
+  context.printOpOnDiagnostic(false);
+  context.getDiagEngine().registerHandler([this](Diagnostic &diagnostic) {
+    std::string line = describe(diagnostic.getLocation());
+    (diagnostic.getSeverity() == DiagnosticSeverity::Remark ? remarkText : errorText) +=
+        (line.empty() ? "" : line + ": ") + diagnostic.str() + "\n";
+  });
+  ir = importGraph(graph, context);
+  if (failed(verify(*ir)))
+    throw Error(ErrorKind::Value, StringRef(errorText).rtrim().str());
+  dump("0-traced");
+}
+
+void Compilation::runThrough(Phase last) {
+  constexpr const char *kDumpNames[] = {"1-simplified", "2-optimized", "3-plan", "4-scheduled", "5-loops"};
+  for (; nextPhase <= static_cast<int>(last); ++nextPhase) {
+    PassManager passes(&context);
+    // Verifying after each pass would take about as long as the passes do.
+    passes.enableVerifier(!dumpFolder.empty());
+    addPhase(passes, static_cast<Phase>(nextPhase), passOptions);
+    if (failed(passes.run(*ir)))
+      throw Error(ErrorKind::Value, StringRef(errorText).rtrim().str());
+    dump(kDumpNames[nextPhase]);
+  }
+}
+
+std::string Compilation::print(bool withLocations) {
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  ir->print(stream, OpPrintingFlags().useLocalScope().assumeVerified().enableDebugInfo(withLocations));
+  // An op without a location reads back as one, and is easier on the eye.
+  constexpr std::string_view kNoLocation = " loc(unknown)\n";
+  text += "\n";
+  std::string cleaned;
+  for (StringRef rest = text; !rest.empty();) {
+    auto [before, after] = rest.split(kNoLocation);
+    cleaned.append(before).append(before.size() == rest.size() ? "" : "\n");
+    rest = after;
+  }
+  return cleaned;
+}
+
+void Compilation::dump(StringRef stage) {
+  if (dumpFolder.empty())
+    return;
+  std::error_code ignored; // The write below reports it.
+  std::filesystem::create_directories(dumpFolder, ignored);
+  if (!(std::ofstream(dumpFolder / (stage + ".mlir").str()) << print()))
+    throw Error(ErrorKind::Value, "TRACEJIT_DUMP_DIR: cannot write to " + dumpFolder.string());
+}
+
+} // namespace
+
+std::vector<std::uint8_t> compile(const Graph &graph, const Options &options) {
+  Hash key = hashOf(graph, options);
+  if (environment("TRACEJIT_DUMP_DIR").empty())
+    if (std::optional<std::vector<std::uint8_t>> cached = Cache::global().find(key))
+      return std::move(*cached);
+
+  Compilation compilation(graph, options);
+  compilation.runThrough(Phase::Simplify);
+  std::string listing = compilation.print(/*withLocations=*/false);
+  compilation.runThrough(Phase::Schedule);
+  compilation.module().lookupSymbol<plan::ProgramOp>("main").setListing(listing);
+  llvm::StringMap<Hash> keys = hashKernels(compilation.module(), targetOf(options));
+  compilation.runThrough(Phase::Emit);
+  std::vector<std::uint8_t> file = compileToFile(compilation.module(), targetOf(options), keys);
+  Cache::global().store(key, file);
+  return file;
+}
+
+std::string print(const Graph &graph, const Options &options, Stage stage) {
+  Compilation compilation(graph, options);
+  if (stage != Stage::Traced)
+    compilation.runThrough(stage == Stage::Optimized ? Phase::Fuse
+                           : stage == Stage::Plan    ? Phase::Schedule
+                                                     : Phase::Emit);
+  if (stage <= Stage::Plan)
+    return compilation.print();
+  return compileToText(compilation.module(), targetOf(options), stage == Stage::Asm);
+}
+
+std::string explain(const Graph &graph, const Options &options) {
+  Compilation compilation(graph, options, /*wantsRemarks=*/true);
+  compilation.runThrough(Phase::Fuse);
+  std::string text = compilation.remarks() + explainFusions(compilation.module());
+  compilation.runThrough(Phase::Plan);
+  return text + explainPlan(compilation.module());
+}
+
+} // namespace tj::compiler

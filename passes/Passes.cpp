@@ -1,0 +1,119 @@
+#include "passes/Passes.h"
+
+#include "dialects/plan/Plan.h"
+#include "ops/Error.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/Pass/Pass.h"
+
+using namespace mlir;
+
+namespace tj {
+namespace {
+
+using PassFunction = void (*)(ModuleOp, const PassOptions &);
+
+struct PassEntry {
+  PassFunction run;
+  StringRef flag, description;
+};
+
+constexpr PassEntry kPasses[] = {
+    {simplify, "tj-simplify", "Fold constants, apply exact algebra, merge views, and drop repeated and dead ops"},
+    {stabilize, "tj-stabilize", "Rewrite log(exp(a)) and its kin into forms that do not overflow"},
+    {prepareWeights, "tj-prepare-weights", "Move work on weights into @prepare; from level 2, pack matrices there"},
+    {formFma, "tj-form-fma", "Fuse each product with one use into the sum that uses it"},
+    {splitConcat, "tj-split-concat", "Turn each concatenation into writes to slices of its result"},
+    {fuse, "tj-fuse", "Group ops into kernels; below level 2, each op with only its views"},
+    {lowerToPlan, "tj-to-plan", "Give values buffers, in place where possible, and write kernels in index notation"},
+    {simplifyIndices, "plan-simplify-indices", "Split and merge loop indices until addresses are linear and few"},
+    {splitReductions, "plan-split-reductions",
+     "Reduce long axes in chunks, then combine the chunks in a second kernel"},
+    {outlineKernels, "plan-outline-kernels", "Turn symbols and offsets into launch arguments, and share equal kernels"},
+    {planMemory, "plan-memory", "Place temporaries in one arena; from level 2, reuse its space"},
+    {scheduleForCpu, "cpu-schedule", "Choose vector indices, and the values to keep in scratch memory"},
+    {emitForCpu, "cpu-emit", "Emit each kernel's loops, and give its launches their geometry"},
+};
+
+/// Makes an MLIR pass of one entry of the table.
+class TablePass : public OperationPass<ModuleOp> {
+public:
+  TablePass(const PassEntry &entry, const PassOptions &options)
+      : OperationPass(TypeID::getFromOpaquePointer(&entry)), entry(entry) {
+    level = options.level;
+    strictMath = options.strictMath;
+    target = options.target;
+    remarks = options.remarks;
+  }
+
+  StringRef getName() const override { return entry.flag; }
+  StringRef getArgument() const override { return entry.flag; }
+  StringRef getDescription() const override { return entry.description; }
+  std::unique_ptr<Pass> clonePass() const override { return std::make_unique<TablePass>(entry, PassOptions()); }
+
+  void getDependentDialects(DialectRegistry &registry) const override {
+    registry.insert<plan::PlanDialect>();
+    if (entry.run == emitForCpu)
+      registry.insert<arith::ArithDialect, LLVM::LLVMDialect, scf::SCFDialect, vector::VectorDialect>();
+  }
+
+  void runOnOperation() override try {
+    entry.run(getOperation(), {level, strictMath, target, remarks});
+  } catch (const Error &error) {
+    emitError(getOperation().getLoc(), error.what());
+    signalPassFailure();
+  }
+
+private:
+  const PassEntry &entry;
+  Option<int> level{*this, "level", llvm::cl::desc("0, 1 or 2")};
+  Option<bool> strictMath{*this, "strict-math", llvm::cl::desc("Round as the plain code does")};
+  Option<std::string> target{*this, "target", llvm::cl::desc("x86-64, avx2 or avx512; by default this machine")};
+  Option<bool> remarks{*this, "remarks", llvm::cl::desc("Report rewrites that change values")};
+};
+
+} // namespace
+
+void addPhase(OpPassManager &passes, Phase phase, const PassOptions &options) {
+  auto add = [&](PassFunction run, bool wanted = true) {
+    if (wanted)
+      passes.addPass(std::make_unique<TablePass>(
+          *llvm::find_if(kPasses, [&](const PassEntry &entry) { return entry.run == run; }), options));
+  };
+  switch (phase) {
+  case Phase::Simplify:
+    add(simplify, options.level >= 1);
+    add(stabilize, options.level >= 1 && !options.strictMath);
+    break;
+  case Phase::Fuse:
+    add(prepareWeights, options.level >= 1);
+    add(formFma, options.level >= 2 && !options.strictMath);
+    add(splitConcat);
+    add(fuse);
+    break;
+  case Phase::Plan:
+    add(lowerToPlan);
+    add(simplifyIndices);
+    add(splitReductions);
+    add(simplifyIndices);
+    add(outlineKernels);
+    add(planMemory);
+    break;
+  case Phase::Schedule:
+    add(scheduleForCpu);
+    break;
+  case Phase::Emit:
+    add(emitForCpu);
+    break;
+  }
+}
+
+void registerPasses() {
+  for (const PassEntry &entry : kPasses)
+    registerPass([&entry] { return std::make_unique<TablePass>(entry, PassOptions()); });
+}
+
+} // namespace tj

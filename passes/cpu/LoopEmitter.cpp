@@ -1,0 +1,343 @@
+#include "passes/cpu/LoopEmitter.h"
+
+using namespace mlir;
+
+namespace tj::cpu {
+
+using emit::Val;
+using emit::Vals;
+
+LoopEmitter::LoopEmitter(emit::Builder &b, const KernelShape &shape, ValueEmitter &values)
+    : b(b), shape(shape), body(shape.body()), values(values) {
+  for (int index : body.vectorIndices())
+    widths[index] = chooseWidth(index);
+  for (Operation *effect : body.effects())
+    stored.push_back(effect->getOperand(0));
+}
+
+/// Several registers at a time hide the latency of math functions and of accumulators.
+emit::Width LoopEmitter::chooseWidth(int index) const {
+  int cost = 0, accumulators = 0;
+  bool movesSingleElements = false;
+  for (Operation &op : body.block()) {
+    if (isa<plan::IndexOp>(op) || !body.freeIn(&op).contains(index))
+      continue;
+    cost += costOf(&op);
+    accumulators += isa<plan::ReduceOp>(op);
+    bool isStaged = llvm::all_of(op.getUsers(), llvm::IsaPred<plan::StageOp>) && isa<plan::LoadOp>(op);
+    if (isa<plan::LoadOp, plan::StoreOp>(op) && !isStaged) {
+      std::optional<Size> stride = body.strideOf(&op, index);
+      movesSingleElements |= !stride || (*stride != 1 && *stride != -1);
+    }
+  }
+  // A long body has enough independent work as it is, and each copy of it costs compile time.
+  int parts = cost > 240 ? 1 : cost > 120 || movesSingleElements ? 2 : 4;
+  if (parts == 4 && accumulators == 1 && cost <= 12)
+    parts = 8; // Two adds or multiply-adds a cycle, of four cycles each.
+  int lanes = shape.lanesOf(index);
+  Size longest = upperBoundOf(body.extents()[index]);
+  while (parts > 1 && longest.isConstant() && longest.constant() <= std::int64_t{lanes} * parts / 2)
+    parts /= 2;
+  return {lanes, parts};
+}
+
+SmallVector<int> LoopEmitter::inLoopOrder(const IndexSet &indices) const {
+  SmallVector<int> order(indices.begin(), indices.end());
+  std::ranges::stable_partition(order, [&](int index) { return !widths.contains(index); });
+  return order;
+}
+
+/// Emits all that `needed` and `stores` depend on and that does not vary with `unbound`, then `stores`.
+void LoopEmitter::computeAhead(ArrayRef<Value> needed, const IndexSet &unbound, ArrayRef<Operation *> stores) {
+  llvm::SetVector<Operation *> ready(stores.begin(), stores.end());
+  IndexSet bound = values.boundIndices();
+  // A reduction may loop over an index that has a value out here, and hides that value from its operand.
+  SmallVector<std::pair<Value, IndexSet>> pending;
+  DenseMap<Value, SmallVector<IndexSet, 1>> seen;
+  for (Value value : needed)
+    pending.emplace_back(value, bound - unbound);
+  while (!pending.empty()) {
+    auto [value, usable] = pending.pop_back_val();
+    Operation *op = value.getDefiningOp();
+    bool isReady = usable.includes(body.freeIn(op));
+    if ((isReady && values.find(value)) || llvm::is_contained(seen[value], usable))
+      continue;
+    seen[value].push_back(usable);
+    if (isReady)
+      ready.insert(op);
+    for (Value operand : op->getOperands())
+      pending.emplace_back(operand, usable - KernelBody::boundBy(op));
+  }
+
+  auto loopsOf = [&](Operation *op) {
+    return isa<plan::StoreOp>(op) ? body.freeIn(op) - bound : KernelBody::boundBy(op);
+  };
+  auto rankOf = [&](Operation *op) {
+    return std::pair(body.depthOf(op), !isa<plan::ReduceOp, plan::StageOp, plan::StoreOp>(op));
+  };
+  SmallVector<Operation *> ordered(ready.begin(), ready.end());
+  llvm::sort(ordered, [&](Operation *x, Operation *y) {
+    return rankOf(x) != rankOf(y) ? rankOf(x) < rankOf(y) : x->isBeforeInBlock(y);
+  });
+  for (auto *next = ordered.begin(); next != ordered.end();) {
+    Operation *op = *next;
+    if (rankOf(op).second) {
+      values.emit(*next++);
+      continue;
+    }
+    auto *end = std::stable_partition(
+        next, std::find_if(next, ordered.end(), [&](Operation *other) { return rankOf(other) != rankOf(op); }),
+        [&](Operation *other) { return loopsOf(other) == loopsOf(op); });
+    emitSweep(loopsOf(op), ArrayRef(next, end));
+    next = end;
+  }
+}
+
+void LoopEmitter::emitSweep(const IndexSet &indices, ArrayRef<Operation *> ops) {
+  Sweep sweep{inLoopOrder(indices), SmallVector<Operation *>(ops)};
+  bool acrossLanes = !indices.empty() && widths.contains(sweep.indices.back()) && !values.lanes();
+  emit::Width across = acrossLanes ? widthOf(sweep.indices.back()) : emit::Width{};
+  Size steps = 1;
+  for (int index : sweep.indices)
+    steps = steps * ceilDiv(upperBoundOf(body.extents()[index]), index == sweep.indices.back() ? across.total() : 1);
+  bool isLong = !steps.isConstant() || steps.constant() > Accumulator::kBlockSteps;
+
+  Vals state;
+  for (Operation *op : ops) {
+    if (auto reduce = dyn_cast<plan::ReduceOp>(op)) {
+      Accumulator &accumulator = sweep.accumulators.emplace_back(
+          b, reduce, acrossLanes ? across : values.widthOf(reduce), acrossLanes, isLong);
+      accumulator.start(state);
+      llvm::append_range(sweep.inputs, accumulator.inputs());
+    } else {
+      sweep.inputs.push_back(op->getOperand(0));
+    }
+  }
+  state = emitNest(sweep, 0, std::move(state));
+  for (const Accumulator &accumulator : sweep.accumulators)
+    values.define(accumulator.op(), accumulator.result(state));
+  for (Operation *op : ops)
+    if (isa<plan::StageOp>(op))
+      values.define(op->getResult(0), Val());
+}
+
+Vals LoopEmitter::emitNest(const Sweep &sweep, std::size_t level, Vals state) {
+  IndexSet unbound;
+  for (int index : ArrayRef(sweep.indices).drop_front(level))
+    unbound.insert(index);
+  computeAhead(sweep.inputs, unbound);
+  if (unbound.empty()) {
+    for (const Accumulator &accumulator : sweep.accumulators)
+      accumulator.step(state, values);
+    for (Operation *op : sweep.ops) {
+      if (auto stage = dyn_cast<plan::StageOp>(op))
+        values.keep(stage);
+      else if (isa<plan::StoreOp>(op))
+        values.emit(op);
+    }
+    return state;
+  }
+  auto inner = [&](Vals carried) { return emitNest(sweep, level + 1, std::move(carried)); };
+  auto endBlock = [&](Vals carried) {
+    for (const Accumulator &accumulator : sweep.accumulators)
+      accumulator.endBlock(carried);
+    return carried;
+  };
+  bool isBlocked = unbound.size() == 1 && llvm::any_of(sweep.accumulators, std::mem_fn(&Accumulator::isBlocked));
+  int index = sweep.indices[level];
+  return forIndex(index, b.index(0), values.evaluate(body.extents()[index]), std::move(state), inner,
+                  isBlocked ? Body(endBlock) : Body());
+}
+
+/// `begin` must be a multiple of the index's width, and `end` too unless it is the extent.
+Vals LoopEmitter::forIndex(int index, const Val &begin, const Val &end, Vals state, Body loopBody, Body endBlock) {
+  bool isVector = widths.contains(index) && !values.lanes();
+  emit::Width full = isVector ? widthOf(index) : emit::Width{};
+  auto step = [&](const Val &position, ArrayRef<Val> carried, emit::Width width, const emit::Count &count) {
+    ValueEmitter::Scope scope(values, index, position,
+                              isVector ? std::optional(Lanes{index, width, count}) : std::nullopt);
+    return loopBody(Vals(carried));
+  };
+  auto fullSteps = [&](const Val &from, const Val &to, ArrayRef<Val> carried) {
+    return b.forLoop(from, to, full.total(), carried,
+                     [&](const Val &position, ArrayRef<Val> inner) { return step(position, inner, full, {}); });
+  };
+
+  // The steps that are not full: known exactly for a constant extent, and absent if the width divides it.
+  const Size &extent = body.extents()[index];
+  Size rest = mod(extent, full.total());
+  Val fullEnd = rest == 0 ? end : end & -full.total();
+  if (extent.isConstant() && extent.constant() < full.total()) {
+    fullEnd = b.index(0);
+  } else if (endBlock) {
+    std::int64_t length = Accumulator::kBlockSteps * full.total();
+    state = b.forLoop(begin, fullEnd, length, state, [&](const Val &from, ArrayRef<Val> carried) {
+      return endBlock(fullSteps(from, emit::min(from + length, fullEnd), carried));
+    });
+  } else {
+    state = fullSteps(begin, fullEnd, state);
+  }
+  if (rest == 0)
+    return state;
+
+  if (rest.isConstant()) {
+    auto left = static_cast<int>(rest.constant());
+    emit::Width width{full.lanes, (left + full.lanes - 1) / full.lanes};
+    emit::Count count = left % full.lanes ? emit::Count(b.index(left)) : std::nullopt;
+    state = b.ifElse(
+        fullEnd != end, [&] { return step(values.evaluate(extent - rest), state, width, count); },
+        [&] { return state; });
+  } else {
+    state = b.forLoop(fullEnd, end, full.lanes, state, [&](const Val &position, ArrayRef<Val> carried) {
+      return step(position, carried, {full.lanes, 1}, end - position);
+    });
+  }
+  // The next round of an outer loop must not lengthen this block's chain.
+  return endBlock && (fullEnd.constantInt() == 0 || !extent.isConstant()) ? endBlock(state) : state;
+}
+
+void LoopEmitter::emitCompaction(plan::CompactOp compact) {
+  emit::Ptr places = b.buffer(static_cast<int>(compact.getBuffer()), DType::I64);
+  Val limit = values.evaluate(compact.getLimit()), extent = values.evaluate(body.extents()[0]);
+  // Each place is written, and then kept or overwritten, so there is no branch on the data.
+  b.whileLoop(
+      {b.index(0), b.index(0)}, [&](ArrayRef<Val> state) { return (state[0] < extent) & (state[1] < limit); },
+      [&](ArrayRef<Val> state) {
+        ValueEmitter::Scope scope(values, 0, state[0]);
+        computeAhead(compact.getValue(), {});
+        emit::store(state[0], places + state[1]);
+        return Vals{state[0] + 1, state[1] + cast(values.get(compact.getValue()), DType::I64)};
+      });
+}
+
+void LoopEmitter::emitStores() {
+  if (auto compact = dyn_cast<plan::CompactOp>(body.effects().front()))
+    emitCompaction(compact);
+  else
+    computeAhead(stored, {}, body.effects());
+}
+
+void LoopEmitter::emitGrid(ArrayRef<int> indices) {
+  if (indices.empty())
+    return emitStores();
+  computeAhead(stored, {});
+  forIndex(indices.front(), b.index(0), values.evaluate(body.extents()[indices.front()]), {}, [&](Vals none) {
+    emitGrid(indices.drop_front());
+    return none;
+  });
+}
+
+/// A task is one value of each of `outer`, with `unit` values of `last` and all of `inner`. Tasks that differ only in
+/// `last` run as one loop, and `outer` then advances like an odometer, so that only the first task takes divisions.
+void LoopEmitter::emitRuns(ArrayRef<int> outer, int last, std::int64_t unit, ArrayRef<int> inner) {
+  auto extentOf = [&](int index) { return values.evaluate(body.extents()[index]); };
+  auto emitRun = [&](const Val &from, const Val &to) {
+    forIndex(last, from * unit, unit == 1 ? to : emit::min(to * unit, extentOf(last)), {}, [&](Vals none) {
+      emitGrid(inner);
+      return none;
+    });
+  };
+  computeAhead(stored, {});
+  if (outer.empty())
+    return emitRun(b.begin(), b.end());
+
+  Val perRun = values.evaluate(ceilDiv(body.extents()[last], unit)), place = b.begin() / perRun;
+  Vals start{b.end() - b.begin(), b.begin() % perRun};
+  start.resize(2 + outer.size());
+  for (std::size_t i = outer.size(); i-- > 0;) {
+    start[2 + i] = i ? place % extentOf(outer[i]) : place;
+    place = i ? place / extentOf(outer[i]) : place;
+  }
+  b.whileLoop(
+      start, [](ArrayRef<Val> state) { return state[0] > 0; },
+      [&](ArrayRef<Val> state) {
+        Val left = state[0], from = state[1], to = emit::min(from + left, perRun);
+        {
+          ValueEmitter::Scope scope(values, outer, state.drop_front(2));
+          computeAhead(stored, {});
+          emitRun(from, to);
+        }
+        Vals next(state);
+        next[0] = left - (to - from);
+        next[1] = b.index(0);
+        Val carry = b.index(1);
+        for (std::size_t i = outer.size(); i-- > 0;) {
+          Val advanced = state[2 + i] + carry, wraps = advanced == extentOf(outer[i]);
+          next[2 + i] = i ? select(wraps, 0, advanced) : advanced;
+          carry = cast(wraps, DType::I64);
+        }
+        return next;
+      });
+}
+
+Size LoopEmitter::placeStages() {
+  constexpr std::int64_t kLineBytes = 64;
+  Size end = 0;
+  for (auto stage : body.block().getOps<plan::StageOp>()) {
+    // Within the lanes of an outer index, each element of the stage is a whole set of registers.
+    Size elements = 1, address = 0;
+    for (int index : body.freeIn(stage.getOperation()) & body.vectorIndices())
+      elements = widthOf(index).total();
+    for (int index : llvm::reverse(inLoopOrder(KernelBody::boundBy(stage)))) {
+      address = address + plan::loopIndex(index) * elements;
+      int lanes = widthOf(index).lanes;
+      elements = elements * ceilDiv(upperBoundOf(body.extents()[index]), lanes) * lanes;
+    }
+    values.placeStage(stage, end, address);
+    end = end + ceilDiv(elements * byteWidth(ir::dtypeOf(stage)), kLineBytes) * kLineBytes;
+  }
+  return end;
+}
+
+/// In cycles. Only the order of magnitude matters.
+Size LoopEmitter::estimateWork(bool onlyAtEntry) const {
+  constexpr std::int64_t kFraction = 64, kMemoryCost = 4, kInstructionsPerCycle = 2;
+  Size work = 0;
+  for (Operation &op : body.block()) {
+    if (isa<plan::IndexOp>(op) || (onlyAtEntry && (!isa<plan::StageOp>(op) || !body.freeIn(&op).empty())))
+      continue;
+    std::int64_t cost = isa<plan::LoadOp, plan::StoreOp, plan::StageOp>(op) ? kMemoryCost : costOf(&op);
+    Size steps = 1;
+    int lanes = 1;
+    for (int index : body.freeIn(&op) | KernelBody::boundBy(&op)) {
+      steps = steps * upperBoundOf(body.extents()[index]);
+      if (!onlyAtEntry && (!isa<plan::LoadOp, plan::StoreOp>(op) || body.strideOf(&op, index) == 1))
+        lanes = std::max(lanes, widthOf(index).lanes);
+    }
+    work = work + steps * std::max<std::int64_t>(1, cost * kFraction / lanes / kInstructionsPerCycle);
+  }
+  return floorDiv(work, kFraction);
+}
+
+Geometry LoopEmitter::emitTasks() {
+  Geometry geometry{.tasks = 1, .work = estimateWork(false), .scratch = placeStages()};
+  SmallVector<int> order = inLoopOrder(body.grid());
+  if (order.empty()) {
+    emitStores();
+    return geometry;
+  }
+  // Indices whose extents vary with others cannot be counted into tasks.
+  auto *inner = llvm::find_if(order, [&](int index) { return !IndexSet::in(body.extents()[index]).empty(); });
+  if (inner == order.end() && widths.contains(order.back()) && shape.keepsWhole(order.back())) {
+    bool isStaged =
+        llvm::any_of(body.block(), [&](Operation &op) { return KernelBody::boundBy(&op).contains(order.back()); });
+    inner -= isStaged || body.extents()[order.back()].isConstant();
+  }
+  ArrayRef<int> shared(order.begin(), inner);
+  std::int64_t unit = widthOf(shared.back()).total();
+  for (int index : shared)
+    geometry.tasks = geometry.tasks * ceilDiv(body.extents()[index], index == shared.back() ? unit : 1);
+  if (geometry.tasks == 1)
+    emitGrid(order);
+  else
+    emitRuns(shared.drop_back(), shared.back(), unit, ArrayRef(inner, order.end()));
+
+  // What a call stages before its first task should be a small part of its time.
+  constexpr double kSetUpShare = 1.0 / 32;
+  double perTask = shape.estimate(geometry.work) / std::max(1.0, shape.estimate(geometry.tasks));
+  geometry.grain =
+      static_cast<std::int64_t>(1 + shape.estimate(estimateWork(true)) / kSetUpShare / std::max(1.0, perTask));
+  return geometry;
+}
+
+} // namespace tj::cpu

@@ -1,0 +1,191 @@
+// Chooses which indices of a kernel become vector lanes, and which values are kept in scratch memory: a row that a
+// later pass needs again, and a small operand that every row needs but that is strided or dear.
+#include "passes/Passes.h"
+#include "passes/cpu/KernelShape.h"
+
+using namespace mlir;
+
+namespace tj::cpu {
+namespace {
+
+/// Keeping a value costs a store and a load, so recomputing less than this is no worse.
+constexpr double kWorthStaging = 3;
+
+class Scheduler {
+public:
+  Scheduler(plan::KernelOp kernel, const Target &target) : kernel(kernel), target(target), shape(kernel, target) {}
+  void run();
+
+private:
+  const KernelBody &body() const { return shape.body(); }
+  IndexSet loopsOf(Operation *op) const { return body().freeIn(op) | KernelBody::boundBy(op); }
+  double stepCost(Operation *op, const IndexSet &vectors) const;
+  double totalCost(const IndexSet &vectors) const;
+  IndexSet chooseVectors() const;
+  bool isSameForAllRows(Operation *op, const IndexSet &vectors) const;
+  void stageSharedOperands(const IndexSet &vectors);
+  void stageRows(const IndexSet &vectors);
+  Value stage(Operation *op, const IndexSet &indices);
+
+  plan::KernelOp kernel;
+  const Target &target;
+  KernelShape shape;
+};
+
+/// Of one execution of the op, in vector instructions.
+double Scheduler::stepCost(Operation *op, const IndexSet &vectors) const {
+  IndexSet lanes = loopsOf(op) & vectors;
+  if (isa<plan::ReduceOp>(op) && lanes.empty())
+    return 4; // One chain of dependent instructions.
+  if (lanes.empty() || !isa<plan::LoadOp, plan::StoreOp>(op))
+    return costOf(op);
+  int index = *lanes.begin();
+  std::optional<Size> stride = body().strideOf(op, index);
+  double perLane = isa<plan::StoreOp>(op) ? 2 : 1.5;
+  if (!stride)
+    return 2 * perLane * shape.lanesOf(index);
+  return *stride == 1 || *stride == 0 ? 1 : *stride == -1 ? 2 : perLane * shape.lanesOf(index);
+}
+
+/// True if tasks differ only in indices that the op lacks, so that one call can compute it ahead for all its tasks.
+bool Scheduler::isSameForAllRows(Operation *op, const IndexSet &vectors) const {
+  constexpr double kManyRows = 16, kLargestStage = 1 << 14;
+  if (isa<plan::IndexOp>(op) || !op->getNumResults() || body().depthOf(op) != 0)
+    return false;
+  const IndexSet &indices = body().freeIn(op);
+  IndexSet shared = indices & body().grid();
+  return indices.intersects(vectors) && vectors.includes(shared) && shape.count(indices) <= kLargestStage &&
+         shape.count(body().grid() - indices) >= kManyRows &&
+         llvm::all_of(indices, [&](int index) { return IndexSet::in(body().extents()[index]).empty(); });
+}
+
+double Scheduler::totalCost(const IndexSet &vectors) const {
+  constexpr double kAcrossLanes = 10, kMaskedStore = 6;
+  auto steps = [&](const IndexSet &indices) {
+    double product = 1;
+    for (int index : indices)
+      product *= std::ceil(shape.extent(index) / (vectors.contains(index) ? shape.lanesOf(index) : 1));
+    return product;
+  };
+  double total = 0;
+  for (Operation &op : body().block()) {
+    if (isa<plan::IndexOp>(op))
+      continue;
+    IndexSet loops = loopsOf(&op);
+    // An op that lacks an outer index still runs inside its loop.
+    IndexSet around = (loops - body().grid()).empty() && !loops.intersects(vectors) ? loops : loops | body().grid();
+    total += steps(around) * (isSameForAllRows(&op, vectors) ? 1 : stepCost(&op, vectors));
+    if (KernelBody::boundBy(&op).intersects(vectors))
+      total += steps(body().freeIn(&op)) * kAcrossLanes;
+    for (int index : loops &vectors)
+      if (isa<plan::StoreOp>(op) && std::fmod(shape.extent(index), shape.lanesOf(index)) != 0)
+        total += steps(loops - IndexSet{index}) * kMaskedStore;
+  }
+  return total;
+}
+
+/// Greedily, as long as no loop nest gets two.
+IndexSet Scheduler::chooseVectors() const {
+  IndexSet chosen;
+  for (bool improved = true; improved;) {
+    IndexSet best = chosen;
+    double lowest = totalCost(chosen);
+    for (int index = static_cast<int>(body().extents().size()) - 1; index >= 0; --index) {
+      IndexSet candidate = chosen | IndexSet{index};
+      bool isNested = llvm::any_of(body().block(), [&](Operation &op) {
+        return !isa<plan::IndexOp>(op) && ((loopsOf(&op) | body().grid()) & candidate).size() > 1;
+      });
+      if (isNested || IndexSet::in(body().extents()).contains(index))
+        continue;
+      // A guess at a symbolic size is only a guess: a scalar loop is not worth the risk.
+      bool mustVectorize = best.empty() && !body().extents()[index].isConstant();
+      if (double cost = totalCost(candidate); cost < lowest || mustVectorize) {
+        lowest = cost;
+        best = candidate;
+      }
+    }
+    improved = best != chosen;
+    chosen = best;
+  }
+  return chosen;
+}
+
+Value Scheduler::stage(Operation *op, const IndexSet &indices) {
+  OpBuilder builder(op->getContext());
+  builder.setInsertionPointAfter(op);
+  Value value = op->getResult(0);
+  Value kept = plan::StageOp::create(builder, op->getLoc(), value.getType(), value, indices.symbols());
+  return plan::RecallOp::create(builder, op->getLoc(), value.getType(), kept);
+}
+
+void Scheduler::stageSharedOperands(const IndexSet &vectors) {
+  DenseMap<Operation *, double> costs;
+  for (Operation *op : llvm::to_vector(llvm::make_pointer_range(body().block())))
+    if (isSameForAllRows(op, vectors)) {
+      double cost = stepCost(op, vectors);
+      for (Value operand : op->getOperands())
+        cost += costs.lookup(operand.getDefiningOp());
+      costs[op] = cost;
+    }
+  for (Operation *op : llvm::to_vector(llvm::make_pointer_range(body().block()))) {
+    auto isOutside = [&](OpOperand &use) {
+      return !costs.contains(use.getOwner()) && !isa<plan::StageOp>(use.getOwner());
+    };
+    if (costs.lookup(op) >= kWorthStaging && !isa<plan::CheckIndexOp>(op) && llvm::any_of(op->getUses(), isOutside))
+      op->getResult(0).replaceUsesWithIf(stage(op, body().freeIn(op)), isOutside);
+  }
+}
+
+void Scheduler::stageRows(const IndexSet &vectors) {
+  // A pass is named by the depth of its reductions and stores.
+  auto ops = llvm::to_vector(llvm::make_pointer_range(body().block()));
+  auto rowOf = [&](Operation *op) { return body().freeIn(op) - body().grid(); };
+  DenseMap<Operation *, int> firstPass;
+  for (Operation *op : llvm::reverse(ops)) {
+    if (isa<plan::IndexOp>(op))
+      continue;
+    bool isPass = isa<plan::StoreOp>(op) || (isa<plan::ReduceOp>(op) && rowOf(op).empty());
+    int pass = isPass ? body().depthOf(op) : INT_MAX;
+    if (!isPass && !rowOf(op).empty())
+      for (Operation *user : op->getUsers())
+        pass = std::min(pass, firstPass.lookup_or(user, INT_MAX));
+    firstPass[op] = pass;
+  }
+
+  DenseMap<Value, double> costs;
+  for (Operation *op : ops) {
+    if (!op->getNumResults() || rowOf(op).empty() || isa<plan::CheckIndexOp>(op))
+      continue;
+    double cost = isa<plan::ReduceOp>(op) ? kWorthStaging : stepCost(op, vectors);
+    for (Value operand : op->getOperands())
+      cost += costs.lookup(operand);
+    costs[op->getResult(0)] = cost;
+    // A stage joins the first pass that can compute it.
+    int pass = body().depthOf(op) + 1;
+    auto isLater = [&](OpOperand &use) { return firstPass.lookup(use.getOwner()) > firstPass[op]; };
+    if (cost < kWorthStaging || pass > firstPass[op] || llvm::none_of(op->getUses(), isLater) ||
+        !body().freeIn(op).includes(body().grid()))
+      continue;
+    Value recalled = stage(op, rowOf(op));
+    op->getResult(0).replaceUsesWithIf(recalled, isLater);
+    costs[recalled] = 1;
+  }
+}
+
+void Scheduler::run() {
+  if (body().contraction() || !kernel.getOps<plan::CompactOp>().empty() || !body().vectorIndices().empty())
+    return;
+  IndexSet vectors = chooseVectors();
+  for (auto [number, index] : llvm::enumerate(kernel.getOps<plan::IndexOp>()))
+    plan::IndexOp(index).setVector(vectors.contains(static_cast<int>(number)));
+  Scheduler(kernel, target).stageRows(vectors);
+  Scheduler(kernel, target).stageSharedOperands(vectors);
+}
+
+} // namespace
+} // namespace tj::cpu
+
+void tj::scheduleForCpu(ModuleOp module, const PassOptions &options) {
+  for (auto kernel : module.getOps<plan::KernelOp>())
+    cpu::Scheduler(kernel, Target::lookUp(options.target)).run();
+}

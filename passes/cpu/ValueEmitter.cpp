@@ -1,0 +1,214 @@
+#include "passes/cpu/ValueEmitter.h"
+
+#include "ops/Error.h"
+#include "passes/emit/Elementwise.h"
+
+using namespace mlir;
+
+namespace tj::cpu {
+
+using emit::Ptr;
+using emit::Val;
+
+ValueEmitter::ValueEmitter(emit::Builder &b, const KernelBody &body) : b(b), body(body), frames(1) {
+  for (auto check : body.block().getOps<plan::CheckIndexOp>())
+    checks[check.getSymbol().asSymbol().value_or(Symbol{}).index] = check;
+}
+
+ValueEmitter::Scope::Scope(ValueEmitter &owner, ArrayRef<int> indices, ArrayRef<Val> values, std::optional<Lanes> lanes)
+    : owner(owner), outerLanes(owner.currentLanes) {
+  Frame &frame = owner.frames.emplace_back();
+  for (auto [index, value] : llvm::zip_equal(indices, values))
+    frame.indices[index] = value;
+  if (lanes || (outerLanes && llvm::is_contained(indices, outerLanes->index)))
+    owner.currentLanes = std::move(lanes);
+}
+
+ValueEmitter::Scope::~Scope() {
+  owner.frames.pop_back();
+  owner.currentLanes = std::move(outerLanes);
+}
+
+IndexSet ValueEmitter::boundIndices() const {
+  IndexSet bound;
+  for (const Frame &frame : frames)
+    for (const auto &entry : frame.indices)
+      bound.insert(entry.first);
+  return bound;
+}
+
+bool ValueEmitter::variesByLane(Operation *op) const {
+  return currentLanes && body.freeIn(op).contains(currentLanes->index);
+}
+
+emit::Width ValueEmitter::widthOf(Value value) const {
+  return currentLanes && variesByLane(value.getDefiningOp()) ? currentLanes->width : emit::Width{};
+}
+
+const Val *ValueEmitter::find(Value value) const {
+  const IndexSet &free = body.freeIn(value);
+  for (const Frame &frame : llvm::reverse(frames)) {
+    if (auto found = frame.values.find(value); found != frame.values.end())
+      return &found->second;
+    // Further out, one of the value's indices had another value or none.
+    if (llvm::any_of(frame.indices, [&](const auto &entry) { return free.contains(entry.first); }))
+      break;
+  }
+  return nullptr;
+}
+
+const Val &ValueEmitter::get(Value value) const {
+  if (const Val *found = find(value))
+    return *found;
+  throw Error(ErrorKind::Value, "a kernel uses a value outside the loops of its indices");
+}
+
+Val ValueEmitter::evaluate(const Factor &factor, bool perLane) {
+  if (factor.kind != Factor::Kind::Symbol) {
+    Val lhs = evaluate(factor.lhs, perLane), rhs = evaluate(factor.rhs, perLane);
+    if (factor.kind != Factor::Kind::FloorDiv)
+      return factor.kind == Factor::Kind::Min ? emit::min(lhs, rhs) : emit::max(lhs, rhs);
+    if (factor.lhs.isKnownNonNegative() && factor.rhs.isConstant() && lhs.lanes() == 1)
+      return bitcast(bitcast(lhs, DType::U64) / factor.rhs.constant(), DType::I64);
+    return emit::emitPointwise(b, Op::FloorDiv, {lhs, rhs}, DType::I64);
+  }
+  int number = factor.symbol.index;
+  if (factor.symbol.kind == Symbol::Kind::Gathered && checks.contains(number))
+    return get(checks[number]);
+  if (factor.symbol.kind == Symbol::Kind::Extent || factor.symbol.kind == Symbol::Kind::Integer)
+    return b.size(number);
+  for (const Frame &frame : llvm::reverse(frames))
+    if (auto found = frame.indices.find(number);
+        found != frame.indices.end() && factor.symbol.kind == Symbol::Kind::Loop) {
+      bool isVector = perLane && currentLanes && currentLanes->index == number;
+      return isVector ? found->second + b.iota(DType::I64, currentLanes->width) : found->second;
+    }
+  throw Error(ErrorKind::Value, "a kernel uses " + Size(factor.symbol).str() + " where it has no value");
+}
+
+Val ValueEmitter::evaluate(const Size &size, bool perLane) {
+  // Outer loops' terms are summed first, so that LLVM can move that part out of the inner loops.
+  auto levelOf = [&](const Term &term) {
+    std::size_t level = 0;
+    Size::fromTerms(0, {term}).forEachSymbol([&](Symbol symbol) {
+      IndexSet indices;
+      if (symbol.kind == Symbol::Kind::Loop)
+        indices.insert(symbol.index);
+      if (symbol.kind == Symbol::Kind::Gathered && checks.contains(symbol.index))
+        indices = body.freeIn(checks[symbol.index].getOperation());
+      for (auto [depth, frame] : llvm::enumerate(frames))
+        if (llvm::any_of(indices, [&](int index) { return frame.indices.contains(index); }))
+          level = std::max(level, depth);
+    });
+    return level;
+  };
+  std::multimap<std::size_t, const Term *> terms;
+  for (const Term &term : size.terms())
+    terms.emplace(levelOf(term), &term);
+  Val sum = b.index(0);
+  for (const Term *term : llvm::make_second_range(terms)) {
+    Val product = b.index(term->coefficient);
+    for (const Factor &factor : llvm::reverse(term->factors)) // Sizes before indices, for the same reason.
+      product = product * evaluate(factor, perLane);
+    sum = sum + product;
+  }
+  return sum + size.constant();
+}
+
+/// The constant is added last, where it becomes the instruction's displacement.
+Ptr ValueEmitter::addressOf(const Ptr &base, const Size &address) {
+  Size inner = currentLanes && address.coefficientOf(plan::loopSymbol(currentLanes->index))
+                   ? address - address.substitute([&](Symbol symbol) {
+                       return symbol == plan::loopSymbol(currentLanes->index) ? Size(0) : Size(symbol);
+                     })
+                   : Size(0);
+  return base + evaluate(address - inner - address.constant()) + evaluate(inner) + address.constant();
+}
+
+Val ValueEmitter::load(plan::LoadOp op) {
+  Ptr base = b.buffer(static_cast<int>(op.getBuffer()), ir::dtypeOf(op));
+  if (!currentLanes || !variesByLane(op))
+    return emit::load(addressOf(base, op.getAddress()));
+  auto [index, width, count] = *currentLanes;
+  std::optional<Size> stride = body.strideOf(op, index);
+  if (!stride)
+    return gather(base, broadcast(evaluate(op.getAddress(), /*perLane=*/true), width), count);
+  return loadStrided(addressOf(base, op.getAddress()), evaluate(*stride), width, count);
+}
+
+void ValueEmitter::store(plan::StoreOp op) {
+  Ptr base = b.buffer(static_cast<int>(op.getBuffer()), ir::dtypeOf(op.getValue()));
+  if (!currentLanes || !variesByLane(op))
+    return emit::store(get(op.getValue()), addressOf(base, op.getAddress()));
+  auto [index, width, count] = *currentLanes;
+  Val value = broadcast(get(op.getValue()), width);
+  if (std::optional<Size> stride = body.strideOf(op, index))
+    storeStrided(value, addressOf(base, op.getAddress()), evaluate(*stride), count);
+  else
+    scatter(value, base, broadcast(evaluate(op.getAddress(), /*perLane=*/true), width), count);
+}
+
+void ValueEmitter::placeStage(plan::StageOp stage, const Size &offset, const Size &address) {
+  stages[stage] = {offset, address};
+}
+
+Ptr ValueEmitter::addressInStage(plan::StageOp stage) {
+  const Stage &place = stages.at(stage);
+  return addressOf((b.scratch(DType::U8) + evaluate(place.offset)).as(ir::dtypeOf(stage)), place.address);
+}
+
+// A stage's rows are padded to whole registers, so neither side needs a mask.
+void ValueEmitter::keep(plan::StageOp stage) {
+  emit::store(broadcast(get(stage.getValue()), widthOf(stage.getValue())), addressInStage(stage));
+}
+
+Val ValueEmitter::checkIndex(plan::CheckIndexOp op) {
+  Val extent = evaluate(op.getExtent()), index = cast(get(op.getValue()), DType::I64);
+  index = select(index < 0, index + extent, index);
+  Val isOutside = bitcast(index, DType::U64) >= bitcast(extent, DType::U64), fails = isOutside;
+  if (currentLanes && currentLanes->count && variesByLane(op))
+    fails = fails & b.firstLanes(*currentLanes->count, currentLanes->width, DType::I64);
+  b.ifThen(b.unlikely(any(fails)), [&] { emit::store(b.constant(DType::I32, 1), status); });
+  // The kernel goes on, but reads only what is there.
+  return select(isOutside, 0, index);
+}
+
+void ValueEmitter::emit(Operation *op) {
+  if (auto stored = dyn_cast<plan::StoreOp>(op))
+    return store(stored);
+  Value result = op->getResult(0);
+  define(result,
+         llvm::TypeSwitch<Operation *, Val>(op)
+             .Case([&](plan::LoadOp loaded) { return load(loaded); })
+             .Case([&](plan::CheckIndexOp check) { return checkIndex(check); })
+             .Case([&](plan::IndexValueOp value) { return evaluate(value.getValue(), /*perLane=*/true); })
+             .Case([&](plan::RecallOp recall) {
+               return emit::load(addressInStage(recall.getStage().getDefiningOp<plan::StageOp>()), widthOf(result));
+             })
+             .Case([&](ir::ConstantOp) { return b.constant(Scalar{ir::dtypeOf(result), ir::attrsOf(op).bits}); })
+             .Default([&](Operation *) {
+               auto operands = llvm::map_to_vector(op->getOperands(), [&](Value operand) { return get(operand); });
+               return emit::emitPointwise(b, mlir::cast<ir::Primitive>(op).getPrimitive(), operands,
+                                          ir::dtypeOf(result));
+             }));
+}
+
+void ValueEmitter::finish(function_ref<void()> emitBody) {
+  if (checks.empty()) {
+    emitBody();
+    return b.finish();
+  }
+  Val hasNothingToRead = b.constant(DType::Bool, 0);
+  for (auto check : body.block().getOps<plan::CheckIndexOp>()) {
+    Val fails = evaluate(check.getExtent()) == 0;
+    for (int index : body.freeIn(check.getOperation()))
+      fails = fails & (evaluate(upperBoundOf(body.extents()[index])) > 0);
+    hasNothingToRead = hasNothingToRead | fails;
+  }
+  status = b.stackSlot(DType::I32);
+  emit::store(cast(hasNothingToRead, DType::I32), status);
+  b.ifThen(~hasNothingToRead, emitBody);
+  b.finish(emit::load(status));
+}
+
+} // namespace tj::cpu

@@ -1,0 +1,51 @@
+// Index arithmetic: which element of its operands an op reads for a given element of its result. The fusion planner
+// and the kernel builder both walk a kernel with it, and so agree on what the kernel is.
+#pragma once
+
+#include "dialects/tj/Tj.h"
+#include "passes/fusion/IndexSet.h"
+
+namespace tj {
+
+/// One expression of loop indices for each axis of a tensor.
+using Index = std::vector<Size>;
+
+/// The offset of an element.
+Size addressOf(llvm::ArrayRef<Size> index, llvm::ArrayRef<Size> strides);
+/// Those of a `tj.input` that has some; dense for any other value.
+std::vector<Size> stridesOf(mlir::Value value);
+/// The element of the whole that `index` is in the window of a slice or a slice update.
+Index indexInWindow(mlir::Operation *op, const Index &index);
+/// Drops the divisions that the indices' extents show to be zero.
+Size simplifyWithin(const Size &size, llvm::ArrayRef<Size> extents);
+/// True for a matmul that the contraction emitter takes. Any other is a sum of products like those that users write.
+bool isContraction(mlir::Operation *op);
+
+/// Numbers loop indices. An index is "the nth with this extent", so that two walks over equal axes give equal
+/// expressions: a row that is summed and then scaled is seen to be read at one index.
+class IndexSpace {
+public:
+  llvm::ArrayRef<Size> extents() const { return extentOf; }
+  int addIndex(const Size &extent);
+  /// Distinct indices, none of them in `taken`, that run over `shape`. An axis of size 1 gets the constant 0.
+  Index spanning(llvm::ArrayRef<Size> shape, IndexSet taken = {});
+
+  Index operandOfView(mlir::Operation *view, const Index &index) const;
+  /// With further indices for the reduced axes.
+  Index operandOfReduce(mlir::Operation *reduce, const Index &index);
+  /// The element of the first value below `value` that is not a view, and that value.
+  std::pair<mlir::Value, Index> belowViews(mlir::Value value, Index index) const;
+
+  /// If `index` meets each element of `shape` exactly once as its loop indices run: the stride of each of those in the
+  /// dense layout, from the innermost.
+  std::optional<std::vector<std::pair<int, Size>>> digitsOf(const Index &index, const Shape &shape) const;
+  bool covers(const Index &index, const Shape &shape) const { return digitsOf(index, shape).has_value(); }
+
+private:
+  Index operandOfReshape(const Shape &from, const Shape &to, const Index &index) const;
+
+  std::vector<Size> extentOf;
+  llvm::DenseMap<std::uint64_t, llvm::SmallVector<int, 2>> indicesByExtentHash;
+};
+
+} // namespace tj

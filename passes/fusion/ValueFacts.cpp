@@ -1,0 +1,60 @@
+#include "passes/fusion/ValueFacts.h"
+
+using namespace mlir;
+
+namespace tj {
+
+/// Also keeps the sum over a diamond-shaped graph from growing without bound.
+constexpr int kDear = 1000;
+
+GraphFacts::GraphFacts(ir::GraphOp graph) : estimates(graph->getParentOfType<ModuleOp>()) {
+  DenseMap<Value, int> updatedAt;
+  graph.getBody()->walk<WalkOrder::PreOrder>([&](Operation *op) {
+    auto position = static_cast<int>(ordered.size());
+    positions[op] = position;
+    ordered.push_back(op);
+    if (isa<ir::UpdateSliceOp>(op))
+      updatedAt.try_emplace(op->getOperand(0), position);
+    return isa<ir::FusionOp>(op) ? WalkResult::skip() : WalkResult::advance();
+  });
+  for (Operation *op : ordered) {
+    if (ir::kindOf(op) >= OpKind::Effect || isa<ir::UpdateSliceOp, ir::CompactOp>(op))
+      continue;
+    ValueFacts derived = derive(op);
+    for (Value operand : op->getOperands())
+      for (int update : {of(operand).expires, updatedAt.lookup_or(operand, INT_MAX)})
+        if (update > positionOf(op))
+          derived.expires = std::min(derived.expires, update);
+    facts[op->getResult(0)] = derived;
+  }
+}
+
+ValueFacts GraphFacts::derive(Operation *op) const {
+  if (ir::kindOf(op) == OpKind::Reduce)
+    return {.cost = kDear, .reduction = op};
+  if (ir::kindOf(op) == OpKind::Other)
+    return {.cost = kDear};
+  // What is broadcast is either cheap or stored, and is computed seldom.
+  if (isa<ir::BroadcastOp>(op))
+    return {.cost = 1};
+  ValueFacts derived{.cost = infoOf(cast<ir::Primitive>(op).getPrimitive()).cost};
+  for (Value operand : op->getOperands()) {
+    derived.cost = std::min(kDear, derived.cost + of(operand).cost);
+    if (of(operand).reduction)
+      derived.reduction = of(operand).reduction;
+  }
+  return derived;
+}
+
+ReductionShape GraphFacts::shapeOfReduction(Operation *reduce) const {
+  ArrayRef<std::int64_t> axes = ir::attrsOf(reduce).axes;
+  ReductionShape shape;
+  for (auto [axis, size] : llvm::enumerate(ir::shapeOf(reduce->getOperand(0)))) {
+    auto place = static_cast<std::int64_t>(axis);
+    bool isInner = !axes.empty() && place > axes.back();
+    (llvm::is_contained(axes, place) ? shape.reduced : isInner ? shape.inner : shape.outer) *= estimate(size);
+  }
+  return shape;
+}
+
+} // namespace tj

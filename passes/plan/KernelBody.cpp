@@ -1,0 +1,146 @@
+#include "passes/plan/KernelBody.h"
+
+#include "passes/fusion/Indexing.h"
+
+using namespace mlir;
+
+namespace tj {
+
+IndexSet KernelBody::boundBy(Operation *op) {
+  return llvm::TypeSwitch<Operation *, IndexSet>(op)
+      .Case<plan::ReduceOp, plan::StageOp>([](auto loop) { return IndexSet::in(loop.getIndices()); })
+      .Default([](Operation *) { return IndexSet(); });
+}
+
+std::optional<Size> KernelBody::addressIn(Operation *op) {
+  return llvm::TypeSwitch<Operation *, std::optional<Size>>(op)
+      .Case<plan::LoadOp, plan::StoreOp>([](auto access) { return access.getAddress(); })
+      .Case([](plan::IndexValueOp value) { return value.getValue(); })
+      .Default([](Operation *) { return std::nullopt; });
+}
+
+void KernelBody::analyze(Operation *op) {
+  IndexSet indices;
+  int depth = 0;
+  for (Value operand : op->getOperands()) {
+    indices |= freeIn(operand);
+    depth = std::max(depth, depthOf(operand.getDefiningOp()));
+  }
+  if (std::optional<Size> address = addressIn(op))
+    indices |= IndexSet::in(*address);
+  if (auto store = dyn_cast<plan::StoreOp>(op))
+    indices |= IndexSet::in(store.getIndices());
+  if (isa<plan::CompactOp>(op))
+    indices.insert(0);
+  if (auto recall = dyn_cast<plan::RecallOp>(op))
+    indices |= boundBy(recall.getStage().getDefiningOp());
+
+  IndexSet bound = boundBy(op);
+  if (isa<plan::ContractOp>(op)) {
+    for (int index = 0; index < static_cast<int>(extentOf.size()); ++index)
+      indices.insert(index);
+    bound.insert(static_cast<int>(extentOf.size()) - 1);
+  }
+  for (int index : indices | bound)
+    indices |= IndexSet::in(extentOf[index]);
+  free[op] = indices - bound;
+  depths[op] = depth + isa<plan::ReduceOp, plan::StageOp, plan::StoreOp>(op);
+}
+
+KernelBody::KernelBody(Block &block) : ops(&block) {
+  for (Operation &op : block) {
+    if (auto index = dyn_cast<plan::IndexOp>(op)) {
+      if (index.getVector())
+        vectorized.insert(static_cast<int>(extentOf.size()));
+      gridIndices.insert(static_cast<int>(extentOf.size()));
+      extentOf.push_back(index.getExtent());
+      continue;
+    }
+    analyze(&op);
+    if (isa<plan::StoreOp, plan::CompactOp>(op))
+      effectOps.push_back(&op);
+    if (auto product = dyn_cast<plan::ContractOp>(op))
+      contract = product;
+  }
+  for (Operation &op : block) {
+    if (isa<plan::StoreOp, plan::ReduceOp>(op))
+      gridIndices = gridIndices & freeIn(&op);
+    if (isa<plan::CompactOp>(op))
+      gridIndices = {};
+  }
+  // Stores over the same indices share a loop. A store in place then cannot overtake a load for another.
+  for (Operation *store : effectOps)
+    for (Operation *other : effectOps)
+      if (freeIn(store) == freeIn(other))
+        depths[store] = std::max(depthOf(store), depthOf(other));
+}
+
+std::optional<Size> KernelBody::strideOf(Operation *op, int index) const {
+  if (auto load = dyn_cast<plan::LoadOp>(op))
+    for (Value gathered : load.getGathered())
+      if (freeIn(gathered).contains(index))
+        return std::nullopt;
+  return addressIn(op).value_or(0).coefficientOf(plan::loopSymbol(index));
+}
+
+int costOf(Operation *op) {
+  if (std::optional<Op> primitive = ir::primitiveOf(op))
+    return infoOf(*primitive).cost;
+  return isa<plan::CheckIndexOp>(op) ? 6 : !isa<plan::IndexOp>(op);
+}
+
+Size upperBoundOf(const Size &extent) {
+  if (IndexSet::in(extent).empty())
+    return extent;
+  // The extent of a chunk is the minimum of the chunk's length and of what is left.
+  const Factor &factor = extent.terms().front().factors.front();
+  if (factor.kind == Factor::Kind::Min && factor.rhs.isConstant() && extent == min(factor.lhs, factor.rhs))
+    return factor.rhs;
+  return extent.substitute([](Symbol symbol) { return symbol.kind == Symbol::Kind::Loop ? Size(0) : Size(symbol); });
+}
+
+void mapSizes(Block &block, function_ref<Size(Operation *, const Size &)> map) {
+  for (Operation &op : block)
+    for (NamedAttribute attribute : op.getAttrs())
+      if (auto size = dyn_cast<ir::SizeAttr>(attribute.getValue()); size && attribute.getName() != "symbol")
+        if (Size mapped = map(&op, size.getValue()); mapped != size.getValue())
+          op.setAttr(attribute.getName(), ir::SizeAttr::get(op.getContext(), mapped));
+}
+
+void reindex(Block &block, ArrayRef<Size> extents, ArrayRef<Size> replacements) {
+  for (auto index : llvm::make_early_inc_range(block.getOps<plan::IndexOp>()))
+    index.erase();
+  mapSizes(block, [&](Operation *, const Size &size) {
+    return simplifyWithin(size.substitute([&](Symbol symbol) {
+      return symbol.kind == Symbol::Kind::Loop ? replacements[symbol.index] : Size(symbol);
+    }),
+                          extents);
+  });
+  for (Operation &op : block)
+    if (auto indices = op.getAttrOfType<ir::SizesAttr>("indices")) {
+      IndexSet replaced;
+      for (int index : IndexSet::in(indices.getValue()))
+        replaced |= IndexSet::in(replacements[index]);
+      op.setAttr("indices", ir::SizesAttr::get(op.getContext(), replaced.symbols()));
+    }
+  OpBuilder builder(&block.front());
+  for (auto [index, extent] : llvm::enumerate(extents))
+    plan::IndexOp::create(builder, UnknownLoc::get(builder.getContext()), plan::loopIndex(static_cast<int>(index)),
+                          extent, /*vector=*/false);
+}
+
+void removeUnused(plan::ComputeOp compute) {
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(*compute.getBody())))
+    if (op.getNumResults() && op.use_empty())
+      op.erase();
+  llvm::SetVector<Value> buffers;
+  for (Operation &op : *compute.getBody())
+    if (auto number = op.getAttrOfType<IntegerAttr>("buffer")) {
+      Value buffer = compute.getBuffers()[number.getInt()];
+      buffers.insert(buffer);
+      op.setAttr("buffer", IntegerAttr::get(number.getType(), llvm::find(buffers, buffer) - buffers.begin()));
+    }
+  compute.getBuffersMutable().assign(buffers.getArrayRef());
+}
+
+} // namespace tj

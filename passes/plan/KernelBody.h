@@ -1,0 +1,60 @@
+// Analyses and rewrites of a kernel in index notation: the block of a `plan.compute` or a `plan.kernel`.
+#pragma once
+
+#include "dialects/plan/Plan.h"
+#include "passes/fusion/IndexSet.h"
+
+namespace tj {
+
+/// A snapshot: make a new one after changing the block.
+class KernelBody {
+public:
+  explicit KernelBody(mlir::Block &block);
+
+  mlir::Block &block() const { return *ops; }
+  llvm::ArrayRef<Size> extents() const { return extentOf; }
+  const IndexSet &vectorIndices() const { return vectorized; }
+  /// The indices that tasks can share out: every store and every reduction runs once for each of their values.
+  const IndexSet &grid() const { return gridIndices; }
+  /// Stores and compactions.
+  llvm::ArrayRef<mlir::Operation *> effects() const { return effectOps; }
+  plan::ContractOp contraction() const { return contract; }
+
+  /// The indices that the op's value is a function of; for a store, all that it runs over.
+  const IndexSet &freeIn(mlir::Operation *op) const { return free.at(op); }
+  const IndexSet &freeIn(mlir::Value value) const { return freeIn(value.getDefiningOp()); }
+  /// The number of loops that must end, one after another, before the op's value is known or its store is done.
+  int depthOf(mlir::Operation *op) const { return depths.at(op); }
+
+  /// The indices that a reduction or a stage loops over; empty for other ops.
+  static IndexSet boundBy(mlir::Operation *op);
+  /// Of a load, a store or an `index_value`.
+  static std::optional<Size> addressIn(mlir::Operation *op);
+  /// How far the op's address moves for a step of `index`; nothing if that varies or is gathered.
+  std::optional<Size> strideOf(mlir::Operation *op, int index) const;
+
+private:
+  void analyze(mlir::Operation *op);
+
+  mlir::Block *ops;
+  std::vector<Size> extentOf;
+  IndexSet vectorized, gridIndices;
+  llvm::SmallVector<mlir::Operation *> effectOps;
+  plan::ContractOp contract;
+  llvm::DenseMap<mlir::Operation *, IndexSet> free;
+  llvm::DenseMap<mlir::Operation *, int> depths;
+};
+
+/// Rough vector instructions for one step of the op.
+int costOf(mlir::Operation *op);
+/// A size that an extent never exceeds, and that depends on no index.
+Size upperBoundOf(const Size &extent);
+
+/// Replaces every address, extent and other single size in the block. Lists of indices stay.
+void mapSizes(mlir::Block &block, llvm::function_ref<Size(mlir::Operation *, const Size &)> map);
+/// Gives the kernel new indices with `extents`, and writes `replacements[i]` for each old index i.
+void reindex(mlir::Block &block, llvm::ArrayRef<Size> extents, llvm::ArrayRef<Size> replacements);
+/// Drops unused ops, then the buffers that no op names.
+void removeUnused(plan::ComputeOp compute);
+
+} // namespace tj

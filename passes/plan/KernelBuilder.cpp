@@ -1,0 +1,268 @@
+#include "passes/plan/KernelBuilder.h"
+
+#include "ops/Error.h"
+#include "passes/plan/KernelBody.h"
+
+using namespace mlir;
+
+namespace tj {
+
+bool KernelBuilder::IndexOrder::operator()(const Index &a, const Index &b) const {
+  return std::lexicographical_compare_three_way(a.begin(), a.end(), b.begin(), b.end(), Size::order) < 0;
+}
+
+KernelBuilder::KernelBuilder(ValueRange values, Block *fused, PlacementOf placementOf)
+    : fused(fused), placementOf(placementOf), location(values.front().getLoc()), builder(location.getContext()) {
+  builder.setInsertionPointToEnd(body.get());
+  Operation *first = values.front().getParentBlock() == fused ? values.front().getDefiningOp() : nullptr;
+  bool writesPiece = isa_and_nonnull<ir::UpdateSliceOp, ir::CompactOp>(first);
+  Value anchor = writesPiece ? first->getOperands().back() : values.front();
+  Index domain = space.spanning(ir::shapeOf(anchor));
+  if (isa_and_nonnull<ir::CompactOp>(first))
+    domain = {plan::loopIndex(space.extents().empty() ? space.addIndex(1) : 0)};
+  domainIndices = IndexSet::in(domain);
+
+  Result &result = results.emplace_back(Result{element(anchor, domain), domain, domainIndices});
+  if (isa_and_nonnull<ir::UpdateSliceOp>(first))
+    result.index = indexInWindow(first, domain);
+  if (isa_and_nonnull<ir::CompactOp>(first))
+    result.compactionLimit = ir::shapeOf(values.front())[0];
+  for (Value other : values.drop_front())
+    addResult(other, ir::shapeOf(anchor), domain);
+}
+
+void KernelBuilder::addResult(Value result, const Shape &shape, const Index &domain) {
+  for (const auto &[index, value] : elements[result])
+    if (space.covers(index, ir::shapeOf(result))) {
+      results.push_back({value, index, IndexSet::in(index)});
+      return;
+    }
+  if (ir::shapeOf(result) != shape)
+    throw Error(ErrorKind::Value, "a fusion's result " + ir::typeOf(result).str() + " does not fit its loops");
+  Value value = element(result, domain);
+  results.push_back({value, domain, domainIndices});
+}
+
+Type KernelBuilder::elementType(DType dtype) { return ir::ValueType::get(builder.getContext(), TensorType{dtype, {}}); }
+
+Value KernelBuilder::cast(mlir::Location where, Value value, DType dtype) {
+  return ir::dtypeOf(value) == dtype ? value
+                                     : ir::createPrimitive(builder, where, Op::Cast, value, {.type = {dtype, {}}});
+}
+
+std::int64_t KernelBuilder::numberOf(Value buffer) {
+  if (!llvm::is_contained(buffers, buffer))
+    buffers.push_back(buffer);
+  return llvm::find(buffers, buffer) - buffers.begin();
+}
+
+Value KernelBuilder::element(Value value, const Index &index) {
+  bool isFused = value.getParentBlock() == fused;
+  // A constant is the same everywhere.
+  const Index key = isFused && ir::constantOf(value) ? Index() : index;
+  if (auto known = elements[value].find(key); known != elements[value].end())
+    return known->second;
+  Value result = isFused ? compute(value.getDefiningOp(), index) : load(value, index);
+  elements[value].emplace(key, result);
+  return result;
+}
+
+Value KernelBuilder::load(Value value, const Index &index) {
+  Placement placement = placementOf(value);
+  Size address = addressOf(index, placement.strides);
+  return plan::LoadOp::create(builder, location, elementType(ir::dtypeOf(value)), numberOf(placement.buffer), address,
+                              ValueRange());
+}
+
+Value KernelBuilder::reduce(Operation *op, Op combiner, Value value, const IndexSet &indices, bool fusesProduct) {
+  DType dtype = ir::dtypeOf(op->getResult(0));
+  if (!indices.empty())
+    value = plan::ReduceOp::create(builder, op->getLoc(), value.getType(), infoOf(combiner).mnemonic, value,
+                                   indices.symbols(), fusesProduct);
+  return cast(op->getLoc(), value, dtype);
+}
+
+static DType accumulatorOf(DType dtype) { return dtype == DType::F16 ? DType::F32 : dtype; }
+
+Value KernelBuilder::contraction(Operation *op, const Index &index) {
+  Shape extents = ir::shapeOf(op->getResult(0));
+  auto digits = space.digitsOf(index, extents);
+  if (!isContraction(op) || !digits || IndexSet::in(index) != domainIndices || !contractionIndices.empty())
+    return {};
+  extents.push_back(ir::shapeOf(op->getOperand(0)).back());
+  std::vector<int> indices;
+  Index left, right;
+  for (const Size &extent : extents)
+    left.push_back(plan::loopIndex(indices.emplace_back(space.addIndex(extent))));
+  right = left;
+  left.erase(left.end() - 2);
+  right.erase(right.end() - 3);
+  std::swap(right.back(), right[right.size() - 2]);
+
+  bool isPacked = ir::attrsOf(op).bits == ir::kPackedMatrix;
+  auto isMatrix = [&](Value value, bool packed) {
+    auto matrix = value.getDefiningOp<plan::LoadOp>();
+    return matrix && matrix.getGathered().empty() && (packed || llvm::all_of(indices, [&](int i) {
+                                                        return matrix.getAddress().coefficientOf(plan::loopSymbol(i));
+                                                      }));
+  };
+  Value lhs = element(op->getOperand(0), left), rhs = element(op->getOperand(1), right);
+  if (!isMatrix(lhs, false) || !isMatrix(rhs, isPacked))
+    return {};
+  contractionIndices = std::move(indices);
+  productDigits = std::move(*digits);
+  DType dtype = ir::dtypeOf(lhs);
+  return cast(op->getLoc(),
+              plan::ContractOp::create(builder, op->getLoc(), elementType(accumulatorOf(dtype)), lhs, rhs, isPacked),
+              dtype);
+}
+
+Value KernelBuilder::matmul(Operation *op, const Index &index) {
+  if (Value product = contraction(op, index))
+    return product;
+  Size k = space.spanning(ir::shapeOf(op->getOperand(0)).back(), IndexSet::in(index))[0];
+  Index left = index, right = index;
+  left.back() = right[right.size() - 2] = k;
+  DType dtype = accumulatorOf(ir::dtypeOf(op->getResult(0)));
+  Value lhs = cast(op->getLoc(), element(op->getOperand(0), left), dtype);
+  Value rhs = cast(op->getLoc(), element(op->getOperand(1), right), dtype);
+  return reduce(op, Op::Add, ir::createPrimitive(builder, op->getLoc(), Op::Mul, {lhs, rhs}), IndexSet::in(k),
+                isFloat(dtype));
+}
+
+Value KernelBuilder::gather(Operation *op, const Index &index) {
+  location = op->getLoc();
+  Value source = op->getOperand(0);
+  auto split = index.begin() + ir::typeOf(op->getOperand(1)).rank();
+  Index place;
+  SmallVector<Value> checks;
+  for (auto [axis, indices] : llvm::enumerate(op->getOperands().drop_front())) {
+    Value number = element(indices, Index(index.begin(), split));
+    place.emplace_back(Symbol{Symbol::Kind::Gathered, numGathered++});
+    checks.push_back(plan::CheckIndexOp::create(builder, op->getLoc(), elementType(DType::I64), number, place.back(),
+                                                ir::shapeOf(source)[axis]));
+  }
+  place.insert(place.end(), split, index.end());
+  auto result = element(source, place).getDefiningOp<plan::LoadOp>();
+  if (!result || !result.getGathered().empty())
+    throw Error(ErrorKind::Value, "a fused gather must read a view of a stored tensor");
+  // A copy, since the same load may serve elsewhere if a broadcast dropped the indices from its address.
+  result = mlir::cast<plan::LoadOp>(builder.clone(*result));
+  result.getGatheredMutable().assign(checks);
+  return result;
+}
+
+Value KernelBuilder::compute(Operation *op, const Index &index) {
+  Op primitive = mlir::cast<ir::Primitive>(op).getPrimitive();
+  const Attrs &attrs = ir::attrsOf(op);
+  DType dtype = ir::dtypeOf(op->getResult(0));
+  if (ir::kindOf(op) == OpKind::View)
+    return element(op->getOperand(0), space.operandOfView(op, index));
+  if (isPointwise(primitive) || primitive == Op::Constant) {
+    auto operands = llvm::map_to_vector(op->getOperands(), [&](Value operand) { return element(operand, index); });
+    return ir::createPrimitive(builder, op->getLoc(), primitive, operands,
+                               {.type = {dtype, {}}, .bits = primitive == Op::Constant ? attrs.bits : 0});
+  }
+  if (ir::kindOf(op) == OpKind::Reduce) {
+    Op combiner = primitive == Op::ReduceSum    ? Op::Add
+                  : primitive == Op::ReduceProd ? Op::Mul
+                  : primitive == Op::ReduceMax  ? Op::Max
+                                                : Op::Min;
+    Index inner = space.operandOfReduce(op, index);
+    Value operand = cast(op->getLoc(), element(op->getOperand(0), inner), accumulatorOf(dtype));
+    return reduce(op, combiner, operand, IndexSet::in(inner)-IndexSet::in(index), attrs.bits == ir::kSumOfProducts);
+  }
+  if (primitive == Op::Iota || primitive == Op::SizeValue) {
+    const Size &value = primitive == Op::Iota ? index[attrs.axes[0]] : attrs.sizes[0];
+    return cast(op->getLoc(), plan::IndexValueOp::create(builder, op->getLoc(), elementType(DType::I64), value), dtype);
+  }
+  if (primitive == Op::Matmul)
+    return matmul(op, index);
+  if (primitive == Op::Gather)
+    return gather(op, index);
+  throw Error(ErrorKind::Value,
+              "a kernel cannot compute single elements of " + std::string(infoOf(primitive).mnemonic));
+}
+
+bool KernelBuilder::canOverwrite(int result, const Placement &target) const {
+  const auto *buffer = llvm::find(buffers, target.buffer);
+  if (buffer == buffers.end())
+    return true;
+  const Result &stored = results[result];
+  if (stored.compactionLimit || llvm::any_of(results, [&](const Result &other) { return other.loops != stored.loops; }))
+    return false;
+  Size address = addressOf(stored.index, target.strides);
+  DenseSet<Value> fromTarget;
+  for (Operation &op : *body) {
+    auto load = dyn_cast<plan::LoadOp>(op);
+    bool readsTarget = load && buffers.begin() + load.getBuffer() == buffer;
+    if (readsTarget && load.getAddress() != address)
+      return false;
+    if (!readsTarget && llvm::none_of(op.getOperands(), [&](Value operand) { return fromTarget.contains(operand); }))
+      continue;
+    if (isa<plan::ReduceOp, plan::ContractOp>(op))
+      return false;
+    fromTarget.insert(op.getResult(0));
+  }
+  return true;
+}
+
+/// The epilogue was written over the consumer's axes, which may be a reshape of the product's.
+void KernelBuilder::reindexAroundContraction() {
+  Shape extents;
+  Index replacements(space.extents().size(), 0), product;
+  for (int index : contractionIndices) {
+    product.push_back(replacements[index] = plan::loopIndex(static_cast<int>(extents.size())));
+    extents.push_back(space.extents()[index]);
+  }
+  product.pop_back();
+  Size offset = addressOf(product, denseStrides(ArrayRef(extents).drop_back())), outer;
+  for (const auto &[index, stride] : llvm::reverse(productDigits)) {
+    Size upToIndex = simplifyWithin(floorDiv(offset, stride), extents);
+    replacements[index] = upToIndex - outer * space.extents()[index];
+    outer = upToIndex;
+  }
+  reindex(*body, extents, replacements);
+  for (auto store : body->getOps<plan::StoreOp>())
+    store.setIndices(product);
+}
+
+std::string KernelBuilder::label() const {
+  constexpr std::size_t kMaxNames = 12;
+  llvm::SetVector<StringRef> names;
+  for (Operation &op : fused ? fused->without_terminator() : llvm::make_range(body->end(), body->end())) {
+    if (ir::kindOf(&op) == OpKind::View || ir::kindOf(&op) == OpKind::Source)
+      continue;
+    auto composite = dyn_cast<NameLoc>(op.getLoc());
+    names.insert(composite ? composite.getName().getValue() : op.getName().stripDialect());
+  }
+  std::string text = llvm::join(names.getArrayRef().take_front(kMaxNames), ", ");
+  return names.empty() ? (buffers.size() > 1 ? "copy" : "fill") : names.size() > kMaxNames ? text + ", ..." : text;
+}
+
+plan::ComputeOp KernelBuilder::finish(OpBuilder &at, ArrayRef<Placement> targets) {
+  for (auto [result, target] : llvm::zip_equal(results, targets)) {
+    if (result.compactionLimit)
+      plan::CompactOp::create(builder, location, result.element, numberOf(target.buffer), *result.compactionLimit);
+    else
+      plan::StoreOp::create(builder, location, result.element, numberOf(target.buffer),
+                            addressOf(result.index, target.strides), result.loops.symbols());
+  }
+  auto kernel = plan::ComputeOp::create(at, location, buffers, label());
+  if (contractionIndices.empty()) {
+    Index unchanged;
+    for (std::size_t index = 0; index < space.extents().size(); ++index)
+      unchanged.push_back(plan::loopIndex(static_cast<int>(index)));
+    reindex(*body, space.extents(), unchanged);
+  } else if (!body->getOps<plan::ReduceOp>().empty()) {
+    kernel.erase();
+    throw Error(ErrorKind::Value, "a fusion cannot hold both a matmul and a reduction");
+  } else {
+    reindexAroundContraction();
+  }
+  kernel.getBodyRegion().push_back(body.release());
+  removeUnused(kernel);
+  return kernel;
+}
+
+} // namespace tj

@@ -1,0 +1,71 @@
+// Writes a fusion as a kernel in index notation.
+#pragma once
+
+#include "dialects/plan/Plan.h"
+#include "passes/fusion/Indexing.h"
+
+#include <map>
+
+namespace tj {
+
+/// Where a tensor lies.
+struct Placement {
+  mlir::Value buffer;
+  std::vector<Size> strides;
+};
+
+/// First reads the fusion, so that the caller can ask where each result may go; `finish` then adds the stores.
+class KernelBuilder {
+public:
+  using PlacementOf = llvm::function_ref<Placement(mlir::Value)>;
+
+  /// For the results of a fusion or, given a value from outside any, for a copy of that value.
+  KernelBuilder(mlir::ValueRange results, mlir::Block *fused, PlacementOf placementOf);
+
+  /// True if the kernel, storing a result there, would read nothing that it had already written.
+  bool canOverwrite(int result, const Placement &target) const;
+  plan::ComputeOp finish(mlir::OpBuilder &at, llvm::ArrayRef<Placement> targets);
+
+private:
+  struct IndexOrder {
+    bool operator()(const Index &a, const Index &b) const;
+  };
+  struct Result {
+    mlir::Value element;
+    Index index;
+    IndexSet loops;
+    std::optional<Size> compactionLimit = {};
+  };
+
+  void addResult(mlir::Value result, const Shape &shape, const Index &domain);
+  mlir::Value element(mlir::Value value, const Index &index);
+  mlir::Value compute(mlir::Operation *op, const Index &index);
+  mlir::Value load(mlir::Value value, const Index &index);
+  mlir::Value reduce(mlir::Operation *op, Op combiner, mlir::Value value, const IndexSet &indices, bool fused);
+  mlir::Value matmul(mlir::Operation *op, const Index &index);
+  mlir::Value contraction(mlir::Operation *op, const Index &index);
+  mlir::Value gather(mlir::Operation *op, const Index &index);
+  mlir::Value cast(mlir::Location location, mlir::Value value, DType dtype);
+  mlir::Type elementType(DType dtype);
+  std::int64_t numberOf(mlir::Value buffer);
+  void reindexAroundContraction();
+  std::string label() const;
+
+  mlir::Block *fused;
+  PlacementOf placementOf;
+  mlir::Location location;
+  std::unique_ptr<mlir::Block> body = std::make_unique<mlir::Block>();
+  mlir::OpBuilder builder;
+  IndexSpace space;
+  IndexSet domainIndices;
+  llvm::SmallVector<mlir::Value> buffers;
+  std::int32_t numGathered = 0;
+  llvm::DenseMap<mlir::Value, std::map<Index, mlir::Value, IndexOrder>> elements;
+  std::vector<Result> results;
+
+  /// Of a contraction: its own indices (batch..., m, n, k), and the kernel's as digits of the product's offset.
+  std::vector<int> contractionIndices;
+  std::vector<std::pair<int, Size>> productDigits;
+};
+
+} // namespace tj
