@@ -11,10 +11,12 @@ target_link_libraries(tj_codegen PUBLIC
 # The cache tells builds apart by their id.
 target_link_options(tj_codegen INTERFACE LINKER:--build-id=fast LINKER:--exclude-libs,ALL)
 
-tj_add_mlir_library(tj_driver Compiler.cpp Explain.cpp Import.cpp OptMain.cpp Output.cpp)
+tj_add_mlir_library(tj_driver Compiler.cpp ContextLease.cpp Explain.cpp Import.cpp OptMain.cpp Output.cpp)
 add_dependencies(tj_driver tj_dialect_headers)
 
 add_library(tracejit_compiler SHARED)
 target_link_libraries(tracejit_compiler PRIVATE tj_codegen tj_dialects tj_driver tj_emit tj_passes MLIROptLib MLIRTransforms)
-target_link_options(tracejit_compiler PRIVATE LINKER:-z,defs)
+# LLVM's archives name libraries that we never call, such as Z3, which users must not need.
+target_link_options(tracejit_compiler PRIVATE LINKER:-z,defs LINKER:--as-needed LINKER:-z,pack-relative-relocs
+                    $<$<CONFIG:Release>:LINKER:--strip-debug>)
 tj_package_target(tracejit_compiler lib)

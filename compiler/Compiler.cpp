@@ -1,6 +1,7 @@
 #include "compiler/Compiler.h"
 
 #include "compiler/Cache.h"
+#include "compiler/ContextLease.h"
 #include "compiler/Explain.h"
 #include "compiler/Import.h"
 #include "compiler/Output.h"
@@ -34,7 +35,7 @@ Hash hashOf(const Graph &graph, const Options &options) {
   return key;
 }
 
-/// One graph on its way through the phases, in a context of its own: a context never frees its types and locations.
+/// One graph on its way through the phases.
 class Compilation {
 public:
   Compilation(const Graph &graph, const Options &options, bool wantsRemarks = false);
@@ -48,7 +49,11 @@ public:
   void dump(StringRef stage);
 
 private:
-  MLIRContext context{MLIRContext::Threading::DISABLED};
+  void record(const Diagnostic &diagnostic);
+
+  ContextLease lease;
+  MLIRContext &context = *lease;
+  ScopedDiagnosticHandler diagnostics;
   OwningOpRef<ModuleOp> ir;
   PassOptions passOptions;
   int nextPhase = 0;
@@ -57,21 +62,23 @@ private:
 };
 
 Compilation::Compilation(const Graph &graph, const Options &options, bool wantsRemarks)
-    : passOptions{options.optLevel, options.strictMath, targetOf(options).name, wantsRemarks} {
+    : lease(graph.nodes().size()), diagnostics(&context, [this](Diagnostic &diagnostic) { record(diagnostic); }),
+      passOptions{options.optLevel, options.strictMath, targetOf(options).name, wantsRemarks} {
   if (options.optLevel < 0 || options.optLevel > 2)
     throw Error(ErrorKind::Value, "the optimization level must be 0, 1 or 2, not " + std::to_string(options.optLevel));
   if (std::string folder = environment("TRACEJIT_DUMP_DIR"); !folder.empty())
     dumpFolder = std::filesystem::path(folder) / hashOf(graph, options).hex();
   context.printOpOnDiagnostic(false);
-  context.getDiagEngine().registerHandler([this](Diagnostic &diagnostic) {
-    std::string line = describe(diagnostic.getLocation());
-    (diagnostic.getSeverity() == DiagnosticSeverity::Remark ? remarkText : errorText) +=
-        (line.empty() ? "" : line + ": ") + diagnostic.str() + "\n";
-  });
   ir = importGraph(graph, context);
   if (failed(verify(*ir)))
     throw Error(ErrorKind::Value, StringRef(errorText).rtrim().str());
   dump("0-traced");
+}
+
+void Compilation::record(const Diagnostic &diagnostic) {
+  std::string line = describe(diagnostic.getLocation());
+  (diagnostic.getSeverity() == DiagnosticSeverity::Remark ? remarkText : errorText) +=
+      (line.empty() ? "" : line + ": ") + diagnostic.str() + "\n";
 }
 
 void Compilation::runThrough(Phase last) {

@@ -23,6 +23,10 @@ def test_needs_only_system_libraries():
     assert needed(PACKAGE / "bin/tj-run") - SYSTEM == {"libtracejit_runtime"}
 
 
+def test_the_compiler_needs_no_llvm_installed():
+    assert needed(PACKAGE / "lib/libtracejit_compiler.so") - SYSTEM <= {"libtracejit_runtime", "libz", "libzstd"}
+
+
 def test_exports_exactly_the_header():
     header = (PACKAGE / "include/tracejit/runtime.h").read_text()
     listing = subprocess.check_output(["nm", "--dynamic", "--defined-only", "-j", LIBRARY], text=True)
