@@ -4,6 +4,7 @@
 #include "passes/cpu/ContractionKernels.h"
 
 #include <bit>
+#include <cmath>
 
 namespace tj::cpu {
 namespace {
@@ -14,6 +15,17 @@ constexpr int kTileRows = 6;
 constexpr int kNarrowTileRows = 8;
 /// With 2 vectors, 4 rows still keep two multiply-add units busy, so fewer would be no faster.
 constexpr int kShortTileRows = 4;
+/// Multiply-adds in one trip of the tile's loop. On Zen 3, 48 run a tenth faster than 12.
+constexpr int kUnrolledProducts = 48;
+/// Speed is flat from 256 to 512. The depth decides the order of the sums, so it does not depend on the caches.
+constexpr std::int64_t kDepth = 384;
+/// A live `b` is packed once for each band, and `a` once for each run: about 3% of the time each, at these sizes.
+constexpr std::int64_t kBandRows = 528, kRunColumns = 512;
+/// The smallest L1 in use. It too bears on the order of the sums.
+constexpr std::int64_t kCompactBytes = 32768;
+/// Up to here, packing `b` costs more than it saves.
+constexpr int kStreamingRows = 3 * kTileRows;
+constexpr std::int64_t kStreamingRunColumns = 2048;
 /// Bands are made lower until there are about this many tasks, or they fall to `kLeastBandRows`.
 constexpr double kEnoughTasks = 32;
 constexpr std::int64_t kLeastBandRows = 48;
@@ -49,44 +61,52 @@ void chooseTile(const Contraction &product, const Target &target, Blocking &bloc
 }
 
 /// True if a matrix with contiguous rows or columns is known to span little enough to stay in L1.
-bool isCompact(const Size &lines, const Size &stride, DType dtype, const Target &target) {
+bool isCompact(const Size &lines, const Size &stride, DType dtype) {
   Size span = lines * stride;
-  return span.isConstant() && std::abs(span.constant()) <= target.l1Bytes / 2 / byteWidth(dtype);
+  return span.isConstant() && std::abs(span.constant()) <= kCompactBytes / byteWidth(dtype);
+}
+
+std::int64_t chooseBandRows(const Contraction &product, const Blocking &blocking) {
+  auto tasksPerBand = static_cast<double>(llvm::divideCeilSigned(product.n.estimate(), blocking.tileColumns()));
+  for (const Extent &axis : product.batch)
+    tasksPerBand *= static_cast<double>(axis.estimate());
+  auto bands = static_cast<std::int64_t>(std::ceil(kEnoughTasks / std::max(tasksPerBand, 1.0)));
+  std::int64_t share = bands == 1 ? kBandRows : product.m.estimate() / bands + blocking.tileRows;
+  return atMost(std::clamp(share, kLeastBandRows, kBandRows), product.m, blocking.tileRows);
+}
+
+/// Rows a page apart or more share a set of L1, which has 8 ways. Nearer rows can be more.
+std::int64_t chooseStreamingDepth(const Size &rowStride, std::int64_t elementBytes) {
+  constexpr std::int64_t kWays = 8, kPageBytes = 4096;
+  std::int64_t pitch = rowStride.isConstant() ? std::abs(rowStride.constant()) * elementBytes : kPageBytes;
+  return kWays * (kPageBytes / std::clamp<std::int64_t>(pitch, 1, kPageBytes));
 }
 
 } // namespace
 
 Blocking chooseBlocking(const Contraction &product, const Target &target) {
   DType stored = product.a.first.dtype, dtype = accumulatorOf(stored);
-  std::int64_t bytes = byteWidth(dtype);
   Blocking blocking{};
   blocking.lanes = target.lanes(dtype);
   chooseTile(product, target, blocking);
-  std::int64_t tileColumns = blocking.tileColumns();
+  unsigned steps = kUnrolledProducts / (blocking.tileRows * blocking.tileVectors);
+  blocking.unroll = std::min(static_cast<int>(std::bit_floor(steps)), kMaxUnroll);
 
   blocking.packsA = stored != dtype || (product.a.columnStride != 1 && product.m.size != 1 &&
-                                        !isCompact(product.k.size, product.a.columnStride, dtype, target));
-  // The depth decides the order of the sums, so it must not depend on the machine's caches.
-  blocking.depth = atMost(384, product.k, 1);
-  std::int64_t blockBytes = target.l2Bytes * 6 / 16;
+                                        !isCompact(product.k.size, product.a.columnStride, dtype));
+  blocking.depth = atMost(kDepth, product.k, 1);
+  // A block of packed weights shares L2 with the next one.
+  std::int64_t blockElements = target.l2Bytes * (product.isBPacked ? 2 : 3) / 8 / byteWidth(dtype);
   blocking.blockColumns =
-      atMost(std::min(blockBytes / (blocking.depth * bytes), std::int64_t{512}), product.n, tileColumns);
-  blocking.runColumns = atMost(blocking.packsA ? 512 : 0, product.n, blocking.blockColumns);
-
-  double tasksPerBand = std::ceil(static_cast<double>(product.n.estimate()) / static_cast<double>(tileColumns));
-  for (const Extent &axis : product.batch)
-    tasksPerBand *= static_cast<double>(axis.estimate());
-  double bandsWanted = std::ceil(kEnoughTasks / std::max(tasksPerBand, 1.0));
-  auto evenShare =
-      static_cast<std::int64_t>(static_cast<double>(product.m.estimate()) / bandsWanted) + blocking.tileRows;
-  std::int64_t bandRows = std::min(std::max(evenShare, kLeastBandRows), std::int64_t{528});
-  blocking.bandRows = atMost(bandsWanted > 1 ? bandRows : 528, product.m, blocking.tileRows);
+      atMost(std::min(blockElements / blocking.depth, kRunColumns), product.n, blocking.tileColumns());
+  blocking.runColumns = atMost(blocking.packsA ? kRunColumns : 0, product.n, blocking.blockColumns);
+  blocking.bandRows = chooseBandRows(product, blocking);
 
   if (!product.isBPacked && stored == dtype && product.b.columnStride == 1) {
-    blocking.isBCompact = isCompact(product.k.size, product.b.rowStride, dtype, target);
-    blocking.streamingRows = blocking.isBCompact ? 0 : 2 * kTileRows;
-    blocking.streamingDepth = std::min(blocking.depth, std::int64_t{16});
-    blocking.streamingRunColumns = atMost(2048, product.n, blocking.blockColumns);
+    blocking.isBCompact = isCompact(product.k.size, product.b.rowStride, dtype);
+    blocking.streamingRows = blocking.isBCompact ? 0 : kStreamingRows;
+    blocking.streamingDepth = std::min(blocking.depth, chooseStreamingDepth(product.b.rowStride, byteWidth(dtype)));
+    blocking.streamingRunColumns = atMost(kStreamingRunColumns, product.n, blocking.blockColumns);
   }
   return blocking;
 }

@@ -5,11 +5,14 @@
 
 namespace tj::cpu {
 
+/// Depths are multiples of this, unless they are all of k.
+constexpr int kMaxUnroll = 4;
+
 /// From the inside out: a register tile; a strip, which is one tile high and one block wide; a block of `b`, which
 /// stays in L2 while the strips of a band of rows pass it; and a run of blocks, which shares the packed band of `a`.
 struct Blocking {
   int lanes;
-  int tileRows, tileVectors;
+  int tileRows, tileVectors, unroll;
   /// The height of a second tile for the last rows; 0 if there is none.
   int shortTileRows;
   /// Upper bounds. `blockColumns` and `bandRows` are whole tiles, and `runColumns` is whole blocks.
@@ -17,7 +20,7 @@ struct Blocking {
   bool packsA;
 
   /// A live `b` with contiguous rows is read in place if it is compact, or if `a` has at most `streamingRows`.
-  /// In the second case it passes only once or twice, so it is walked along its rows, in shallow and wide runs.
+  /// In the second case it passes only a few times, so it is walked along its rows, in shallow and wide runs.
   bool isBCompact;
   std::int64_t streamingRows, streamingDepth, streamingRunColumns;
 

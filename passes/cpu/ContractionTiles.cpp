@@ -49,7 +49,8 @@ private:
   void emitStrip(const Place &place, const Val &tileRow);
   void emitTile(const Place &place, const Val &tileRow, int rows, const Val &tileColumn, const Ptr &sums);
   void aimAtA(RegisterTile &tile, const Place &place, const Val &tileRow, int rows) const;
-  void aimAtB(RegisterTile &tile, const Place &place, const Val &tileRow, const Val &tileColumn) const;
+  void aimAtB(RegisterTile &tile, const Place &place, const Val &tileColumn) const;
+  void prefetchNextBlock(RegisterTile &tile, const Place &place, const Val &tileRow) const;
   void emitEpilogue(const Place &place, const Span &rows, const Ptr &sums);
   bool columnsAreMultipleOf(int unit) const { return exactDiv(product.n.size, unit).has_value(); }
 
@@ -74,7 +75,7 @@ TiledEmitter::TiledEmitter(Builder &b, const Contraction &product, const Contrac
   readsBInPlace = isStreaming | blocking.isBCompact;
   // With k = 0 one empty block still gives the zeros.
   depthBlocks = max(ceilDiv(in.k, select(isStreaming, b.index(blocking.streamingDepth), blocking.depth)), 1);
-  blockDepth = ceilDiv(in.k, depthBlocks);
+  blockDepth = min((ceilDiv(in.k, depthBlocks) + (kMaxUnroll - 1)) & -kMaxUnroll, in.k);
 
   if (blocking.packsA)
     packedA = allocatePanels(blocking.bandRows, tileRows);
@@ -133,7 +134,7 @@ void TiledEmitter::emitRun(Place place, const Span &run) {
   Val tilesDown = ceilDiv(place.band.size, tileRows);
   b.forLoop(0, depthBlocks, 1, [&](const Val &depthBlock) {
     Val firstK = depthBlock * blockDepth;
-    bool isEven = in.k.constant() && (in.k % depthBlocks).constantInt() == 0;
+    bool isEven = (depthBlocks * blockDepth == in.k).constantInt() == 1;
     place.depths = {firstK, isEven ? blockDepth : min(blockDepth, in.k - firstK)};
     place.isLastDepth = depthBlock == depthBlocks - 1;
     if (blocking.packsA)
@@ -185,10 +186,16 @@ void TiledEmitter::emitStrip(const Place &place, const Val &tileRow) {
 void TiledEmitter::emitTile(const Place &place, const Val &tileRow, int rows, const Val &tileColumn, const Ptr &sums) {
   RegisterTile tile;
   aimAtA(tile, place, tileRow, rows);
-  aimAtB(tile, place, tileRow, tileColumn);
+  aimAtB(tile, place, tileColumn);
+  // The short tile of a tall product runs too seldom to repay the compile time.
+  if (rows == tileRows || in.m.constantInt().value_or(INT64_MAX) < 4 * std::int64_t{tileRows})
+    tile.unroll = blocking.unroll;
+  if (product.isBPacked && tile.unroll > 1 && in.m.constantInt() != tileRows)
+    prefetchNextBlock(tile, place, tileRow);
   Width width{blocking.lanes, blocking.tileVectors};
   // Each block starts from zero, which keeps the rounding error near that of pairwise summation.
-  Vals results = accumulateTile(tile, place.depths.size, Vals(rows, b.constant(dtype, 0, width)));
+  Vals results = accumulateTile(tile, place.depths.size, exactDiv(product.k.size, tile.unroll).has_value(),
+                                Vals(rows, b.constant(dtype, 0, width)));
   results = b.ifElse(
       place.depths.first == 0, [&] { return results; },
       [&] {
@@ -216,7 +223,7 @@ void TiledEmitter::aimAtA(RegisterTile &tile, const Place &place, const Val &til
     tile.rows.push_back(first + (in.m.constant() ? b.index(row) : min(in.m - 1 - firstRow, row)) * in.a.rowStride);
 }
 
-void TiledEmitter::aimAtB(RegisterTile &tile, const Place &place, const Val &tileRow, const Val &tileColumn) const {
+void TiledEmitter::aimAtB(RegisterTile &tile, const Place &place, const Val &tileColumn) const {
   Val column = place.block.first + tileColumn * tileColumns;
   if (product.isBPacked) {
     tile.columnStep = b.index(kPanelColumns);
@@ -238,6 +245,18 @@ void TiledEmitter::aimAtB(RegisterTile &tile, const Place &place, const Val &til
     for (int lane = 0; lane < tileColumns; lane += blocking.lanes)
       tile.columns.push_back(first + lane);
   }
+}
+
+/// Weights come from far away, and only a block's first strip would wait for them. So each strip brings a share of the
+/// next block into L2, which gains a third for 16 rows and a tenth for 128.
+void TiledEmitter::prefetchNextBlock(RegisterTile &tile, const Place &place, const Val &tileRow) const {
+  Val toNext = select(place.isLastDepth, blocking.blockColumns * in.k - place.depths.first * kPanelColumns,
+                      blockDepth * kPanelColumns);
+  int linePerGroup = kLineBytes / byteWidth(place.b.dtype) / tile.unroll;
+  Val step = min(ceilDiv(kPanelColumns, ceilDiv(min(in.m, blocking.bandRows), tileRows)), linePerGroup);
+  Val toShare = toNext + min(tileRow, kPanelColumns - 1) * step * blockDepth;
+  for (int vector = 0; vector < blocking.tileVectors; vector += kPanelColumns / blocking.lanes)
+    tile.upcoming.push_back({tile.columns[vector] + toShare, step});
 }
 
 void TiledEmitter::emitEpilogue(const Place &place, const Span &rows, const Ptr &sums) {

@@ -13,12 +13,12 @@ namespace {
 constexpr int kShuffleBytes = 16;
 /// Transposing 64 bytes would take more addresses than there are registers.
 constexpr int kMaxTransposedBytes = 32;
+/// This many rows of the source are copied side by side, so that both it and the panels are walked in runs.
+constexpr int kRowsPerSweep = 8;
 
 void packByCopying(const MatrixBlock &from, const Panels &to) {
   Builder &b = *to.first.builder;
-  int kRowsPerSweep = 8;
   int lanes = std::min(to.pitch, b.target().lanes(to.first.dtype));
-  bool isContiguous = from.stride.constantInt() == 1;
   b.forLoop(0, from.depth, kRowsPerSweep, [&](const Val &firstK) {
     b.forLoop(0, ceilDiv(from.count, to.width), 1, [&](const Val &panel) {
       Val remaining = from.count - panel * to.width;
@@ -27,9 +27,6 @@ void packByCopying(const MatrixBlock &from, const Panels &to) {
         Ptr destination = to.first + (panel * to.panelStride + offset);
         b.forLoop(firstK, min(firstK + kRowsPerSweep, from.depth), 1, [&](const Val &k) {
           Ptr row = source + k * from.depthStride;
-          if (isContiguous && !count)
-            for (int i = 0; i < to.pitch; i += 64 / byteWidth(row.dtype))
-              prefetch(row + (kRowsPerSweep * from.depthStride + i), 2);
           store(cast(loadStrided(row, from.stride, width, count), to.first.dtype), destination + k * to.pitch);
         });
       };

@@ -10,11 +10,19 @@ namespace tj::cpu {
 struct RegisterTile {
   llvm::SmallVector<emit::Ptr> rows, columns;
   emit::Val rowStep, columnStep;
-  /// Runs in each step, to prefetch.
-  std::function<void(const emit::Val &k)> lookAhead = {};
+  /// A power of two.
+  int unroll = 1;
+  /// Memory that later tiles will need. Each unrolled group of steps prefetches `first + k * step` of each.
+  struct Stream {
+    emit::Ptr first;
+    emit::Val step;
+  };
+  llvm::SmallVector<Stream> upcoming;
 };
 
 /// Adds `depth` steps to `sums`, which has one value for each row, with one part for each column pointer.
-emit::Vals accumulateTile(const RegisterTile &tile, const emit::Val &depth, llvm::ArrayRef<emit::Val> sums);
+/// `isDepthAligned` promises a multiple of `tile.unroll`.
+emit::Vals accumulateTile(const RegisterTile &tile, const emit::Val &depth, bool isDepthAligned,
+                          llvm::ArrayRef<emit::Val> sums);
 
 } // namespace tj::cpu
