@@ -1,0 +1,53 @@
+// RUN: tj-opt %s --cpu-schedule=target=avx2 | FileCheck %s --implicit-check-not=plan.stage --implicit-check-not=vector{{$}}
+// RUN: tj-opt %s --emit=loops --target=avx2 | FileCheck %s --check-prefix=AVX2
+// RUN: tj-opt %s --emit=asm --target=avx512 | FileCheck %s --check-prefix=AVX512
+
+// AVX2: vector<8xf32>
+// AVX512: zmm
+
+// CHECK-LABEL: @keeps_a_dear_row
+// CHECK: plan.index i1 < 256 vector
+// CHECK: %[[EXP:.*]] = tj.exp
+// CHECK: plan.stage %[[EXP]] over [i1]
+plan.kernel @keeps_a_dear_row typical [] {
+  plan.index i0 < 100
+  plan.index i1 < 256
+  %0 = plan.load b0[256*i0 + i1] : f32[]
+  %1 = tj.exp %0 : f32[]
+  %2 = plan.reduce "add" %1 over [i1] : f32[]
+  %3 = tj.div %1, %2 : f32[]
+  plan.store %3 to b1[256*i0 + i1] over [i0, i1] : f32[]
+}
+
+// CHECK-LABEL: @runs_across_columns
+// CHECK: plan.index i0 < 256 vector
+plan.kernel @runs_across_columns typical [] {
+  plan.index i0 < 256
+  plan.index i1 < 100
+  %0 = plan.load b0[i0 + 256*i1] : f32[]
+  %1 = plan.reduce "add" %0 over [i1] : f32[]
+  plan.store %1 to b1[i0] over [i0] : f32[]
+}
+
+// CHECK-LABEL: @runs_across_narrow_rows
+// CHECK: plan.index i0 < 1000 vector
+plan.kernel @runs_across_narrow_rows typical [] {
+  plan.index i0 < 1000
+  plan.index i1 < 3
+  %0 = plan.load b0[3*i0 + i1] : f32[]
+  %1 = plan.reduce "add" %0 over [i1] : f32[]
+  plan.store %1 to b1[i0] over [i0] : f32[]
+}
+
+// CHECK-LABEL: @gathers_a_strided_operand_once
+// CHECK: plan.index i1 < 500 vector
+// CHECK: %[[COLUMN:.*]] = plan.load b1
+// CHECK: plan.stage %[[COLUMN]] over [i1]
+plan.kernel @gathers_a_strided_operand_once typical [] {
+  plan.index i0 < 1000
+  plan.index i1 < 500
+  %0 = plan.load b0[i0] : f32[]
+  %1 = plan.load b1[4*i1] : f32[]
+  %2 = tj.add %0, %1 : f32[]
+  plan.store %2 to b2[500*i0 + i1] over [i0, i1] : f32[]
+}
