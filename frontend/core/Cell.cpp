@@ -1,0 +1,30 @@
+#include "frontend/core/Cell.h"
+
+#include "frontend/core/Recorder.h"
+
+namespace tj::frontend {
+
+Cell::~Cell() {
+  if (writer)
+    writer->forget(*this);
+}
+
+DType Cell::dtype() const { return writer ? writer->trace().dtypeOf(pendingValue) : buffer.dtype; }
+
+int Cell::rank() const { return writer ? writer->trace().typeOf(pendingValue).rank() : buffer.rank(); }
+
+void Cell::assign(Buffer value) {
+  if (isShared() && !isReadOnly && buffer.dtype == value.dtype && buffer.shape == value.shape) {
+    buffer.fillFrom(value);
+    return;
+  }
+  buffer = std::move(value);
+  isPinned = isReadOnly = false;
+}
+
+void Cell::makeWritable() {
+  if (!isShared() && (buffer.storage->useCount() > 1 || buffer.repeatsElements()))
+    buffer = buffer.denseCopy();
+}
+
+} // namespace tj::frontend

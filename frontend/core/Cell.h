@@ -1,0 +1,43 @@
+// An array variable: what a Tensor holds, and what a NumPy stand-in and its views share.
+#pragma once
+
+#include "frontend/core/Buffer.h"
+#include "ops/Graph.h"
+
+namespace tj::frontend {
+
+class Recorder;
+
+/// Its value is in `buffer`, unless a recorder has a newer one pending.
+struct Cell : RefCounted {
+  Cell() = default;
+  explicit Cell(Buffer buffer) : buffer(std::move(buffer)) {}
+  ~Cell() override;
+
+  bool hasMemory() const { return static_cast<bool>(buffer.storage); }
+  DType dtype() const;
+  int rank() const;
+  /// True if others can see the memory, so that a new value must be written there.
+  bool isShared() const { return isPinned || (hasMemory() && buffer.storage->loans > 0); }
+  /// Gives the cell a computed value.
+  void assign(Buffer value);
+  /// Makes the memory safe to write, by a copy if another value uses it too.
+  void makeWritable();
+
+  Buffer buffer;
+  /// The memory is another library's, or was exported to one.
+  bool isPinned = false;
+  bool isReadOnly = false;
+
+  Recorder *writer = nullptr;
+  ValueId pendingValue = 0;
+  int pendingSlot = 0;
+
+  /// The recording that made the cell, or took it as an argument.
+  std::uint64_t recording = 0;
+  /// In that recording: how many loops had begun when it was made, and a bit for each axis whose size is a symbol.
+  std::uint32_t loopsBefore = 0;
+  std::uint32_t dynamicAxes = 0;
+};
+
+} // namespace tj::frontend

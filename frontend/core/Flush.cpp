@@ -1,0 +1,216 @@
+// The computing half of the recorder: host reads, splits, and running a trace.
+#include "frontend/core/Recorder.h"
+
+#include "frontend/core/Scratch.h"
+
+#include <thread>
+
+namespace tj::frontend {
+
+// Recording costs about as much as NumPy spends on a thousand elements, and a split as much as on ten thousand.
+static constexpr std::int64_t kMaxElementAccesses = 256;
+static constexpr std::int64_t kMaxCheapSplits = 32;
+static constexpr std::int64_t kElementsThatRepayASplit = 10000;
+
+void Recorder::waitUntilIdle() const {
+  while (isFlushing) {
+    InterpreterLock lock;
+    lock.release();
+    std::this_thread::yield();
+  }
+}
+
+void Recorder::compute(Cell &cell, const char *reason) {
+  while (Ref<Recorder> writer = cell.writer) {
+    writer->waitUntilIdle();
+    if (cell.writer == writer.get())
+      writer->split(reason);
+  }
+  if (!cell.hasMemory())
+    throw TraceError("this array has no value: it was local to a while_loop, or computing it failed");
+}
+
+void Recorder::noteDependence(std::string what) {
+  if (dependence)
+    return;
+  dependence = {currentSite(), std::move(what)};
+}
+
+void Recorder::hostRead(Cell &cell, const char *reason) {
+  if (cell.writer == this)
+    splitToRead(reason);
+  compute(cell, reason);
+  if (cell.recording == number || !settings().capturesConstants)
+    noteDependence(reason);
+  else
+    readsConstant = true;
+}
+
+void Recorder::beforeLending(Cell &cell, const char *reason) {
+  hostRead(cell, reason);
+  if (inputOf.contains(&cell) || (cell.isPinned && overlapsAnotherInput(cell)))
+    split(reason);
+}
+
+void Recorder::splitToRead(const char *reason) {
+  if (settings().forbidsReads)
+    throw TraceError(std::string(reason) + ", but symbolic=True forbids reading a computed value; use F.where or " +
+                     "F.while_loop, or move this into `with exclude_from_trace():`");
+  split(reason);
+}
+
+void Recorder::split(const char *reason) {
+  waitUntilIdle();
+  if (!open->openLoops.empty())
+    throw TraceError(std::string(reason) + ", but a while_loop cannot be split: its values exist only while it runs");
+  noteDependence(reason);
+  if (flush()->program) {
+    ++splits;
+    history->note(currentSite()->str() + ": the graph is split: " + reason);
+  }
+}
+
+Ref<Segment> Recorder::finish() {
+  waitUntilIdle();
+  return flush();
+}
+
+void Recorder::giveUpIfWasteful() {
+  bool isElementwise = elementAccesses > kMaxElementAccesses;
+  bool isFragmented = splits > kMaxCheapSplits && elementsComputed < splits * kElementsThatRepayASplit;
+  if ((!isElementwise && !isFragmented) || open->mustStayWhole || !open->openLoops.empty() || !composite.empty() ||
+      settings().isEager)
+    return;
+  const char *reason = isElementwise ? "it works on single elements" : "it keeps reading values after little work";
+  split(reason);
+  surrender = {currentSite(), reason};
+  makeCurrent(nullptr);
+}
+
+std::vector<Output> Recorder::collectEffects(Segment &segment) {
+  std::vector<Output> outputs;
+  int numResults = 0;
+  for (Cell *cell : pending) {
+    if (!cell)
+      continue;
+    Effect effect{cell};
+    const TensorType &type = open->typeOf(cell->pendingValue);
+    bool isInPlace = false;
+    if (auto input = inputOf.find(cell); input != inputOf.end()) {
+      effect.input = input->second;
+      effect.site = writtenAt[cell];
+      inputs[effect.input].isWeight = false;
+      const TensorType &old = open->typeOf(open->graph.inputs()[effect.input].value);
+      auto resolve = [&](const Size &size) { return open->resolve(size); };
+      isInPlace = old.dtype == type.dtype && std::ranges::equal(old.shape, type.shape, {}, resolve, resolve) &&
+                  (cell->isPinned ? !cell->isReadOnly && !cell->buffer.repeatsElements() && !overlapsAnotherInput(*cell)
+                                  : cell->buffer.isDense());
+    }
+    if (!isInPlace)
+      effect.result = numResults++;
+    outputs.push_back({cell->pendingValue, {}, isInPlace ? std::optional(effect.input) : std::nullopt});
+
+    if (cell->recording == number) {
+      cell->dynamicAxes = 0;
+      for (int axis = 0; axis < type.rank(); ++axis)
+        cell->dynamicAxes |= static_cast<std::uint32_t>(!type.shape[axis].isConstant()) << axis;
+    }
+    segment.effects.push_back(std::move(effect));
+  }
+  return outputs;
+}
+
+Ref<Program> Recorder::programFor(Segment &segment, std::span<const Output> outputs) {
+  const Hash traced = segment.trace->hash();
+  auto idOf = [&](std::size_t input) {
+    Hash id = traced;
+    id.add(input);
+    return id;
+  };
+  std::vector<std::uint64_t> words;
+  for (std::size_t i = 0; i < segment.inputs.size(); ++i) {
+    bool &isWeight = segment.inputs[i].isWeight;
+    isWeight = isWeight && (history->restlessInputs.empty() || !history->restlessInputs.contains(idOf(i)));
+    words.push_back(isWeight);
+  }
+  for (const Output &output : outputs)
+    words.insert(words.end(), {static_cast<std::uint64_t>(output.value), output.writesInput.value_or(-1) + 1ULL});
+  Hash key = traced;
+  key.add(words);
+
+  Ref<Program> program = history->find(key);
+  if (!program) {
+    program = new Program(specialize(*segment.trace, segment.inputs, outputs), settings().compiler);
+    history->insert(key, program);
+    return program;
+  }
+  bool isSettled = true;
+  for (std::size_t i = 0; i < segment.inputs.size(); ++i) {
+    if (segment.inputs[i].isWeight && program->isRestless(static_cast<int>(i), segment.inputs[i].cell->buffer)) {
+      history->restlessInputs.insert(idOf(i));
+      history->note("compiled again: a captured Tensor keeps changing, so it is now an input and not a weight");
+      isSettled = false;
+    }
+  }
+  return isSettled ? program : programFor(segment, outputs);
+}
+
+void Recorder::run(Segment &segment, std::span<const Output> outputs, std::span<SymbolState *const> measured) {
+  segment.program = programFor(segment, outputs);
+  if (std::ranges::find(programs, segment.program) == programs.end())
+    programs.push_back(segment.program);
+
+  for (const Effect &effect : segment.effects)
+    if (effect.result < 0)
+      effect.cell->makeWritable();
+  Scratch<std::vector<const Buffer *>> buffers;
+  for (const TraceInput &input : segment.inputs) {
+    buffers->push_back(&input.cell->buffer);
+    elementsComputed += input.cell->buffer.count();
+  }
+  Scratch<std::vector<Buffer>> results;
+  segment.program->run(*buffers, *results);
+
+  for (std::size_t i = 0; i < measured.size(); ++i)
+    measured[i]->value = (*results)[results->size() - measured.size() + i].firstElement().toInt();
+  for (const Effect &effect : segment.effects) {
+    if (effect.result >= 0)
+      effect.cell->assign(std::move((*results)[effect.result]));
+    elementsComputed += effect.cell->buffer.count();
+  }
+}
+
+Ref<Segment> Recorder::flush() {
+  Ref<Segment> segment = new Segment;
+  std::vector<Output> outputs = collectEffects(*segment);
+  // Whoever else holds the trace has a size in terms of its symbols, and will need their values.
+  std::vector<SymbolState *> measured;
+  for (SymbolState &symbol : open->symbols) {
+    if (symbol.origin == SymbolOrigin::Data && symbol.source && open->useCount() > 1) {
+      outputs.push_back({*symbol.source});
+      measured.push_back(&symbol);
+    }
+  }
+  segment->trace = open;
+  segment->inputs = std::exchange(inputs, {});
+
+  auto settle = [&] {
+    for (const Effect &effect : segment->effects)
+      effect.cell->writer = nullptr;
+    pending.clear();
+    beginTrace();
+    isFlushing = false;
+  };
+  isFlushing = true;
+  try {
+    if (!outputs.empty())
+      run(*segment, outputs, measured);
+  } catch (...) {
+    settle();
+    throw;
+  }
+  settle();
+  return segment;
+}
+
+} // namespace tj::frontend

@@ -1,0 +1,57 @@
+// What a traced function has learned from its calls so far, and the code compiled for them.
+#pragma once
+
+#include "frontend/core/Cell.h"
+#include "frontend/core/Program.h"
+
+#include <unordered_map>
+#include <unordered_set>
+
+namespace tj::frontend {
+
+/// Which sizes of the arguments are symbols.
+enum class ShapePolicy : std::uint8_t { Static, Changed, All };
+
+struct Settings {
+  compiler::Options compiler;
+  ShapePolicy shapes = ShapePolicy::Changed;
+  bool forbidsReads = false; ///< `symbolic=True`.
+  bool capturesConstants = false;
+  /// An eager op: it has no source lines, so that all its callers share one graph.
+  bool isEager = false;
+};
+
+class History {
+public:
+  /// Notes the number seen at a place in the code. True from the first time that it differs.
+  bool keepsChanging(std::uint64_t place, std::uint64_t bits);
+  /// A copy of the array. If it equals the copy last made for this place, that one serves, and may be a weight.
+  std::pair<Ref<Cell>, bool> snapshot(std::uint64_t place, const Buffer &array);
+
+  Ref<Program> find(const Hash &key);
+  void insert(const Hash &key, Ref<Program> program);
+
+  /// Adds a line to `explain()`, once.
+  void note(std::string line);
+  const std::vector<std::string> &notes() const { return lines; }
+
+  Settings settings;
+  /// Weights that changed too often, by their graph and place.
+  std::unordered_set<Hash> restlessInputs;
+  std::int64_t compiles = 0;
+
+private:
+  struct Sighting {
+    std::uint64_t bits = 0;
+    Ref<Cell> array = {};
+    bool hasChanged = false;
+  };
+  std::pair<Sighting &, bool> sightingAt(std::uint64_t place);
+
+  std::unordered_map<std::uint64_t, Sighting> sightings;
+  std::unordered_map<Hash, Ref<Program>> programs;
+  std::uint64_t clock = 0;
+  std::vector<std::string> lines;
+};
+
+} // namespace tj::frontend

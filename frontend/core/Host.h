@@ -1,0 +1,54 @@
+// What the core needs from the interpreter that drives it. python/Host.cpp defines these.
+#pragma once
+
+#include "frontend/core/Ref.h"
+
+#include <cstdint>
+#include <stdexcept>
+#include <string>
+
+namespace tj::frontend {
+
+/// A line of the user's code.
+struct Site : RefCounted {
+  std::string file;
+  int line = 0;
+  std::uint64_t id = 0; ///< A hash of the two.
+
+  std::string str() const { return file + ":" + std::to_string(line); }
+};
+
+/// The innermost running line outside tracejit and NumPy.
+Ref<Site> currentSite();
+
+/// Lets other threads run, from `release()` to the end of its scope.
+class InterpreterLock {
+public:
+  InterpreterLock() = default;
+  InterpreterLock(const InterpreterLock &) = delete;
+  InterpreterLock &operator=(const InterpreterLock &) = delete;
+  ~InterpreterLock() {
+    if (state)
+      acquire();
+  }
+
+  void release();
+  /// Runs the signal handlers. True if one raised.
+  bool isInterrupted();
+
+private:
+  void acquire();
+
+  void *state = nullptr;
+};
+
+/// Throws what a signal handler raised.
+[[noreturn]] void throwInterruption();
+
+/// A use that tracing cannot serve.
+class TraceError : public std::runtime_error {
+public:
+  using std::runtime_error::runtime_error;
+};
+
+} // namespace tj::frontend

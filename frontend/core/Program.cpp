@@ -1,0 +1,168 @@
+#include "frontend/core/Program.h"
+
+#include "frontend/core/Host.h"
+#include "frontend/core/Scratch.h"
+
+namespace tj::frontend {
+
+// A weight that changes this often, with fewer runs than this between changes, costs more to pack than packing saves.
+static constexpr int kMaxRecentChanges = 2;
+static constexpr std::uint64_t kRunsThatRepayBinding = 16;
+
+static void check(tj_status status) {
+  if (status == TJ_ERROR_INTERRUPTED)
+    throwInterruption();
+  if (status != TJ_OK)
+    throw RuntimeError(status);
+}
+
+template <typename Work> static auto unlocked(Work work) {
+  InterpreterLock lock;
+  lock.release();
+  return work();
+}
+
+Ref<Executable> Executable::compile(const Graph &graph, const compiler::Options &options) {
+  return load(unlocked([&] { return compiler::compile(graph, options); }));
+}
+
+Ref<Executable> Executable::load(const std::string &path) {
+  Ref<Executable> loaded = new Executable;
+  check(unlocked([&] { return tj_graph_load(path.c_str(), &loaded->graph); }));
+  return loaded;
+}
+
+Ref<Executable> Executable::load(std::span<const std::uint8_t> bytes) {
+  Ref<Executable> loaded = new Executable;
+  check(tj_graph_load_memory(bytes.data(), bytes.size(), &loaded->graph));
+  return loaded;
+}
+
+Ref<Executable> Executable::bind(std::vector<Buffer> newWeights) const {
+  Ref<Executable> bound = new Executable;
+  bound->boundWeights = std::move(newWeights);
+  std::vector<tj_tensor> tensors;
+  for (const Buffer &weight : bound->boundWeights)
+    tensors.push_back(weight.describe());
+  check(unlocked([&] { return tj_graph_bind(graph, tensors.data(), tensors.size(), &bound->graph); }));
+  return bound;
+}
+
+namespace {
+
+struct RunState {
+  std::vector<tj_tensor> inputs;
+  std::vector<tj_result> outputs;
+  /// Another thread may give a Tensor a new value while the kernels read its old one.
+  std::vector<Buffer> held;
+  std::span<const Buffer *const> buffers;
+  InterpreterLock *lock = nullptr;
+
+  void clear() {
+    inputs.clear();
+    held.clear();
+  }
+  void letOthersRun() {
+    held.reserve(buffers.size());
+    for (std::size_t i = 0; i < buffers.size(); ++i)
+      inputs[i] = held.emplace_back(*buffers[i]).describe();
+    lock->release();
+  }
+};
+
+} // namespace
+
+void Executable::run(std::span<const Buffer *const> inputs, std::vector<Buffer> &results) const {
+  Scratch<RunState> state;
+  for (const Buffer *input : inputs)
+    state->inputs.push_back(input->describe());
+  const std::size_t numOutputs = info().num_outputs;
+  if (state->outputs.size() < numOutputs)
+    state->outputs.resize(numOutputs);
+  state->buffers = inputs;
+
+  tj_status status = TJ_OK;
+  {
+    InterpreterLock lock;
+    state->lock = &lock;
+    const tj_run_options options{
+        .context = nullptr,
+        .on_long_call = [](void *user) { static_cast<RunState *>(user)->letOthersRun(); },
+        .should_stop = [](void *user) -> int { return static_cast<RunState *>(user)->lock->isInterrupted(); },
+        .user = &*state};
+    status = tj_run(graph, state->inputs.data(), inputs.size(), state->outputs.data(), numOutputs, &options);
+  }
+  check(status);
+  for (std::size_t i = 0; i < numOutputs; ++i)
+    results.emplace_back().adopt(state->outputs[i]);
+}
+
+void Executable::save(const std::string &path) const {
+  check(unlocked([&] { return tj_graph_save(graph, path.c_str()); }));
+}
+
+std::string Executable::serialize() const {
+  std::string bytes;
+  auto append = [](void *user, const void *data, std::size_t size) {
+    static_cast<std::string *>(user)->append(static_cast<const char *>(data), size);
+    return 0;
+  };
+  check(tj_graph_write(graph, append, &bytes));
+  return bytes;
+}
+
+Program::Program(Graph graph, compiler::Options options)
+    : source(std::move(graph)), compilerOptions(std::move(options)),
+      current(Executable::compile(source, compilerOptions)) {
+  for (int input = 0; input < static_cast<int>(source.inputs().size()); ++input) {
+    if (source.inputs()[input].info.isWeight)
+      weights.push_back({input});
+    else
+      arguments.push_back(input);
+  }
+}
+
+bool Program::isBoundTo(std::size_t weight, const Buffer &buffer) const {
+  if (current->weights().empty())
+    return false;
+  const Buffer &bound = current->weights()[weight];
+  return bound.storage == buffer.storage && bound.data == buffer.data;
+}
+
+bool Program::isRestless(int input, const Buffer &now) const {
+  auto weight = std::ranges::lower_bound(weights, input, {}, &Weight::input);
+  return weight != weights.end() && weight->input == input && weight->recentChanges >= kMaxRecentChanges &&
+         runs - weight->changedAtRun < kRunsThatRepayBinding && !isBoundTo(weight - weights.begin(), now);
+}
+
+void Program::bind(std::span<const Buffer *const> inputs) {
+  std::vector<Buffer> buffers;
+  for (Weight &weight : weights) {
+    if (!current->weights().empty() && !isBoundTo(buffers.size(), *inputs[weight.input])) {
+      weight.recentChanges = runs - weight.changedAtRun < kRunsThatRepayBinding ? weight.recentChanges + 1 : 1;
+      weight.changedAtRun = runs;
+    }
+    buffers.push_back(*inputs[weight.input]);
+  }
+  current = Ref<Executable>(current)->bind(std::move(buffers));
+}
+
+void Program::run(std::span<const Buffer *const> inputs, std::vector<Buffer> &results) {
+  if (weights.empty()) {
+    current->run(inputs, results);
+    return;
+  }
+  for (std::size_t i = 0; i < weights.size(); ++i) {
+    if (!isBoundTo(i, *inputs[weights[i].input])) {
+      bind(inputs);
+      break;
+    }
+  }
+  ++runs;
+  Scratch<std::vector<const Buffer *>> passed;
+  for (int input : arguments)
+    passed->push_back(inputs[input]);
+  Ref<Executable>(current)->run(*passed, results);
+}
+
+} // namespace tj::frontend

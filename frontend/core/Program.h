@@ -1,0 +1,79 @@
+// Compiled graphs: the frontend's only use of the compiler's and the runtime's calls.
+#pragma once
+
+#include "compiler/Compiler.h"
+#include "frontend/core/Buffer.h"
+
+#include <cerrno>
+
+namespace tj::frontend {
+
+/// A failure that the runtime reported.
+class RuntimeError : public std::runtime_error {
+public:
+  explicit RuntimeError(tj_status status) : std::runtime_error(tj_last_error()), status(status), errorNumber(errno) {}
+
+  tj_status status;
+  int errorNumber;
+};
+
+/// A graph in the runtime, with the weights that it borrows.
+class Executable : public RefCounted {
+public:
+  static Ref<Executable> compile(const Graph &graph, const compiler::Options &options);
+  static Ref<Executable> load(const std::string &path);
+  static Ref<Executable> load(std::span<const std::uint8_t> bytes);
+  ~Executable() override { tj_graph_destroy(graph); }
+
+  Ref<Executable> bind(std::vector<Buffer> newWeights) const;
+  /// The caller keeps the inputs alive. Other threads may run meanwhile.
+  void run(std::span<const Buffer *const> inputs, std::vector<Buffer> &results) const;
+  void save(const std::string &path) const;
+  std::string serialize() const;
+
+  const tj_graph_info &info() const { return *tj_graph_get_info(graph); }
+  std::size_t arenaBytes() const { return tj_graph_arena_bytes(graph); }
+  const std::vector<Buffer> &weights() const { return boundWeights; }
+
+private:
+  Executable() = default;
+
+  tj_graph *graph = nullptr;
+  std::vector<Buffer> boundWeights;
+};
+
+/// A compiled graph that binds its weights again whenever they change.
+class Program : public RefCounted {
+public:
+  Program(Graph graph, compiler::Options options);
+
+  /// Takes one buffer for each of the graph's inputs, weights included.
+  void run(std::span<const Buffer *const> inputs, std::vector<Buffer> &results);
+  /// True if this input is a weight that is about to be bound again, and has been so often that it should not be one.
+  bool isRestless(int input, const Buffer &now) const;
+
+  const Graph &graph() const { return source; }
+  const compiler::Options &options() const { return compilerOptions; }
+  const Executable &executable() const { return *current; }
+
+  /// When it was last wanted, for the cache.
+  std::uint64_t lastUse = 0;
+
+private:
+  struct Weight {
+    int input;
+    int recentChanges = 0;
+    std::uint64_t changedAtRun = 0;
+  };
+  bool isBoundTo(std::size_t weight, const Buffer &buffer) const;
+  void bind(std::span<const Buffer *const> inputs);
+
+  Graph source;
+  compiler::Options compilerOptions;
+  Ref<Executable> current;
+  std::vector<Weight> weights;
+  std::vector<int> arguments;
+  std::uint64_t runs = 0;
+};
+
+} // namespace tj::frontend

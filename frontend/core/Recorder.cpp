@@ -1,0 +1,304 @@
+// The recording half of the recorder. Flush.cpp computes what it has recorded.
+#include "frontend/core/Recorder.h"
+
+#include "frontend/core/Ops.h"
+#include "ops/Error.h"
+
+namespace tj::frontend {
+
+/// Bounds the memory and compile time of a long unrolled loop.
+static constexpr ValueId kMaxPendingNodes = 20000;
+static constexpr std::size_t kMaxRecentSnapshots = 256;
+
+thread_local Recorder *Recorder::active = nullptr;
+
+static std::uint64_t nextSerial() {
+  static std::uint64_t last = 0;
+  return ++last;
+}
+
+static SymbolInfo tunedFor(std::int64_t size) { return {.typical = typicalSize(size)}; }
+
+Recorder::Recorder(std::shared_ptr<History> history) : history(std::move(history)), number(nextSerial()) {
+  followsSites = !settings().isEager;
+  beginTrace();
+}
+
+Recorder::~Recorder() {
+  for (Cell *cell : pending)
+    if (cell)
+      cell->writer = nullptr;
+}
+
+void Recorder::beginTrace() {
+  open = new Trace;
+  open->mustStayWhole = settings().forbidsReads || settings().capturesConstants;
+  currentEpoch = nextSerial();
+  inputOf.clear();
+  writtenAt.clear();
+  adoptedSizes.clear();
+  sizesFromData.clear();
+  placeCounts.clear();
+}
+
+void Recorder::beginOp() {
+  waitUntilIdle();
+  isRetrying = false;
+  if (open->size() > kMaxPendingNodes && !open->mustStayWhole && open->openLoops.empty())
+    split("too many ops are pending");
+  if (followsSites)
+    open->moveTo(currentSite(), composite);
+}
+
+std::uint64_t Recorder::nextPlace(std::uint64_t context) {
+  auto location = static_cast<std::size_t>(open->location() + 1);
+  if (placeCounts.size() <= location)
+    placeCounts.resize(location + 1);
+  Hash place;
+  place.add(std::array<std::uint64_t, 3>{open->site() ? open->site()->id : 0, placeCounts[location]++, context});
+  return place.low;
+}
+
+ValueId Recorder::addInput(TraceInput input, TensorType type, InputInfo info) {
+  inputOf[input.cell.get()] = static_cast<int>(inputs.size());
+  inputs.push_back(std::move(input));
+  return open->graph.addInput(std::move(type), std::move(info));
+}
+
+bool Recorder::isExposed(const Cell &cell) const {
+  if (cell.hasMemory() && cell.buffer.storage->loans > 0)
+    return true;
+  return cell.isPinned &&
+         std::ranges::any_of(reachable, [&](const Buffer &other) { return other.mayOverlap(cell.buffer); });
+}
+
+bool Recorder::overlapsAnotherInput(const Cell &cell) const {
+  return std::ranges::any_of(inputs, [&](const TraceInput &input) {
+    return input.cell.get() != &cell && input.cell->isPinned && input.cell->buffer.mayOverlap(cell.buffer);
+  });
+}
+
+void Recorder::addArgument(Cell &cell, int index, TensorType type, InputInfo info) {
+  cell.recording = number;
+  cell.loopsBefore = 0;
+  cell.dynamicAxes = 0;
+  for (int axis = 0; axis < type.rank(); ++axis)
+    cell.dynamicAxes |= static_cast<std::uint32_t>(!type.shape[axis].isConstant()) << axis;
+  if (isExposed(cell))
+    noteDependence("the body can also reach an argument's memory by another name");
+  else
+    addInput({&cell, InputRole::Argument, index}, std::move(type), std::move(info));
+}
+
+ValueId Recorder::import(Cell &cell) {
+  const Buffer &buffer = cell.buffer;
+  if (cell.isPinned)
+    checkNoWriteIsPending(buffer);
+  bool isOurs = cell.recording == number;
+  std::uint32_t dynamicAxes = isOurs ? cell.dynamicAxes : 0;
+  TensorType type = buffer.type();
+  InputInfo info;
+  for (int axis = 0; axis < buffer.rank(); ++axis) {
+    if (std::int64_t size = buffer.shape[axis]; dynamicAxes >> axis & 1) {
+      type.shape[axis] = open->addSymbol(Symbol::Kind::Extent, SymbolOrigin::Layout, size, tunedFor(size));
+      adoptedSizes.try_emplace(size, type.shape[axis]);
+    }
+    if (buffer.isDense())
+      continue;
+    std::int64_t stride = buffer.strides[axis];
+    bool isSymbol = dynamicAxes && stride != 0 && stride != 1;
+    info.strides.push_back(isSymbol ? open->addSymbol(Symbol::Kind::Integer, SymbolOrigin::Layout, stride) : stride);
+  }
+  bool isWeight = !isOurs && !cell.isPinned && buffer.isDense();
+  return addInput({&cell, isOurs ? InputRole::Intermediate : InputRole::Captured, -1, isWeight}, std::move(type),
+                  std::move(info));
+}
+
+ValueId Recorder::read(Cell &cell) {
+  if (cell.writer == this)
+    return cell.pendingValue;
+  if (auto known = inputOf.find(&cell); known != inputOf.end())
+    return open->graph.inputs()[known->second].value;
+  compute(cell, "another thread uses a value");
+  return isExposed(cell) ? snapshot(cell.buffer) : import(cell);
+}
+
+TensorType Recorder::typeOf(Cell &cell) {
+  if (cell.writer != this)
+    compute(cell, "another thread uses a value");
+  bool hasSymbols = cell.recording == number && cell.dynamicAxes != 0 && !isExposed(cell);
+  return cell.writer || hasSymbols ? open->typeOf(read(cell)) : cell.buffer.type();
+}
+
+void Recorder::setPending(Cell &cell, ValueId value) {
+  cell.pendingValue = value;
+  if (cell.writer == this)
+    return;
+  cell.writer = this;
+  // Most temporaries are dead by the next op, so their slots are taken again.
+  while (!pending.empty() && !pending.back())
+    pending.pop_back();
+  cell.pendingSlot = static_cast<int>(pending.size());
+  pending.push_back(&cell);
+}
+
+void Recorder::dropPending(Cell &cell) {
+  forget(cell);
+  cell.writer = nullptr;
+}
+
+void Recorder::claim(Cell &cell) const {
+  cell.recording = number;
+  cell.loopsBefore = loopsBegun;
+}
+
+void Recorder::adoptArray(Cell &cell) {
+  claim(cell);
+  beginOp();
+  for (int axis = 0; axis < cell.buffer.rank() && settings().shapes != ShapePolicy::Static; ++axis)
+    cell.dynamicAxes |= static_cast<std::uint32_t>(history->keepsChanging(nextPlace(axis), cell.buffer.shape[axis]))
+                        << axis;
+}
+
+Ref<Cell> Recorder::define(ValueId value) {
+  Ref<Cell> cell = new Cell;
+  claim(*cell);
+  setPending(*cell, value);
+  return cell;
+}
+
+void Recorder::write(Cell &cell, ValueId value) {
+  if (!loopMarks.empty() && (cell.recording != number || cell.loopsBefore < loopMarks.back()))
+    throw TraceError("while_loop: the loop changes an array that was made outside it; carry the array instead");
+  bool isSeenByOthers = isExposed(cell) || (cell.isPinned && overlapsAnotherInput(cell));
+  if ((cell.writer || cell.hasMemory()) && !isExposed(cell) && read(cell) == value)
+    return;
+  setPending(cell, value);
+  if (cell.hasMemory())
+    writtenAt.try_emplace(&cell, open->site());
+  if (isSeenByOthers)
+    split("a write goes to memory that has another name");
+}
+
+void Recorder::checkNoWriteIsPending(const Buffer &memory) const {
+  for (const auto &[cell, site] : writtenAt)
+    if (inputOf.contains(cell) && cell->isPinned && cell->buffer.mayOverlap(memory))
+      throw NeedsValues{"an array is read that shares memory with one that was written"};
+}
+
+ValueId Recorder::snapshot(const Buffer &array) {
+  checkNoWriteIsPending(array);
+  auto latest = snapshotAt.find(array.data);
+  Ref<Cell> copy = latest == snapshotAt.end() ? nullptr : latest->second;
+  bool isSteady = false;
+  if (!copy || !copy->buffer.hasContentsOf(array)) {
+    Hash type;
+    type.add(std::span(reinterpret_cast<const std::uint64_t *>(array.shape.begin()), array.rank()));
+    std::tie(copy, isSteady) = history->snapshot(nextPlace(type.low + static_cast<int>(array.dtype)), array);
+    if (snapshotAt.size() > kMaxRecentSnapshots)
+      snapshotAt.clear();
+    snapshotAt[array.data] = copy;
+    if (!dependence)
+      snapshots.emplace_back(array, copy);
+  }
+  if (auto known = inputOf.find(copy.get()); known != inputOf.end())
+    return open->graph.inputs()[known->second].value;
+  return addInput({copy, InputRole::Snapshot, -1, isSteady && !settings().isEager}, array.type());
+}
+
+ValueId Recorder::numberValue(Scalar value, const Shape &shape) {
+  if (!history->keepsChanging(nextPlace(static_cast<std::uint64_t>(value.dtype)), value.bits))
+    return constant(*open, value, shape);
+  ValueId input = addInput({new Cell(Buffer::holding(value)), InputRole::Number}, {value.dtype, {}});
+  return broadcastTo(*open, "constant", input, shape);
+}
+
+Size Recorder::numberSize(std::int64_t value, Symbol::Kind kind, std::int64_t context) {
+  if (!history->keepsChanging(nextPlace(~static_cast<std::uint64_t>(context)), value))
+    return value;
+  Ref<Cell> cell = new Cell(Buffer::holding(Scalar::fromInt(DType::I64, value)));
+  return open->bind(addInput({cell, InputRole::Number}, {DType::I64, {}}), kind, value);
+}
+
+Size Recorder::sizeFrom(ValueId tensor) {
+  if (auto known = sizesFromData.find(tensor); known != sizesFromData.end())
+    return known->second;
+  // An op that had to split for a size is recorded again, and must then find the size known.
+  std::optional<std::int64_t> value;
+  for (std::size_t i = 0; isRetrying && i < inputs.size(); ++i)
+    if (open->graph.inputs()[i].value == tensor)
+      value = inputs[i].cell->buffer.firstElement().toInt();
+  Size size = open->bind(cast(*open, reshape(*open, tensor, {}), DType::I64), Symbol::Kind::Integer, value);
+  return sizesFromData[tensor] = size;
+}
+
+Size Recorder::adopt(const Size &size, Trace &origin) {
+  if (size.isConstant() || &origin == open.get())
+    return size;
+  std::optional<std::int64_t> value = origin.valueOf(size);
+  if (!value)
+    throw TraceError("a size is used that was never computed: it is local to a loop, or its call failed");
+  auto [entry, isNew] = adoptedSizes.try_emplace(*value);
+  if (isNew) {
+    Ref<Cell> cell = new Cell(Buffer::holding(Scalar::fromInt(DType::I64, *value)));
+    entry->second = *value;
+    if (open->openLoops.empty())
+      entry->second = open->bind(addInput({cell, InputRole::Number}, {DType::I64, {}}),
+                                 *value < 0 ? Symbol::Kind::Integer : Symbol::Kind::Extent, value, tunedFor(*value));
+  }
+  return entry->second;
+}
+
+std::vector<ValueId> Recorder::beginLoop(const std::vector<ValueId> &initial) {
+  open->openLoops.push_back(open->add(Op::WhileBegin, {}));
+  loopMarks.push_back(++loopsBegun);
+  std::vector<ValueId> carried;
+  carried.reserve(initial.size());
+  for (ValueId value : initial)
+    carried.push_back(open->add(Op::Carry, {value}));
+  return carried;
+}
+
+void Recorder::testLoop(ValueId condition) { open->add(Op::WhileTest, {condition}); }
+
+static std::vector<ValueId> carriedBy(const Trace &trace, ValueId begin) {
+  std::vector<ValueId> carried;
+  for (ValueId id = begin + 1; id < trace.size() && trace.graph.nodes()[id].op == Op::Carry; ++id)
+    carried.push_back(id);
+  return carried;
+}
+
+std::vector<ValueId> Recorder::endLoop(std::vector<ValueId> next) {
+  std::vector<ValueId> carried = carriedBy(*open, open->openLoops.back());
+  for (std::size_t i = 0; i < std::min(next.size(), carried.size()); ++i) {
+    const TensorType before = open->typeOf(carried[i]), after = open->typeOf(next[i]);
+    bool isSame = before.dtype == after.dtype && before.rank() == after.rank();
+    for (int axis = 0; isSame && axis < before.rank(); ++axis)
+      isSame = open->require(Relation::Equal, before.shape[axis], after.shape[axis]);
+    if (!isSame)
+      failOnShapes(*open, "while_loop", "the body changes the type of value " + std::to_string(i), before, after);
+    next[i] = retype(*open, next[i], before.shape);
+  }
+  open->add(Op::WhileEnd, std::move(next));
+  closeLoop();
+  return carried;
+}
+
+void Recorder::abandonLoop() {
+  ValueId begin = open->openLoops.back();
+  open->add(Op::WhileEnd, carriedBy(*open, begin));
+  open->abandoned.emplace_back(begin, open->size());
+  closeLoop();
+}
+
+void Recorder::closeLoop() {
+  for (Cell *cell : pending)
+    if (cell && cell->loopsBefore >= loopMarks.back() && cell->recording == number)
+      dropPending(*cell);
+  loopMarks.pop_back();
+  open->openLoops.pop_back();
+  sizesFromData.clear();
+  currentEpoch = nextSerial();
+}
+
+} // namespace tj::frontend

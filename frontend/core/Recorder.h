@@ -1,0 +1,178 @@
+// Records one call: ops go into a trace, and are computed when a value is needed or the call ends.
+#pragma once
+
+#include "frontend/core/History.h"
+#include "frontend/core/Specialize.h"
+
+namespace tj::frontend {
+
+/// What a cell gets from a run.
+struct Effect {
+  Ref<Cell> cell;
+  int input = -1;  ///< The input that held its old value, if it had one.
+  int result = -1; ///< The program's result that is its new value; -1 if that is written over the input.
+  Ref<Site> site = {};
+};
+
+/// A part of a call that has been computed: all of it, unless it was split.
+struct Segment : RefCounted {
+  Ref<Trace> trace;
+  std::vector<TraceInput> inputs;
+  std::vector<Effect> effects;
+  Ref<Program> program; ///< Null if there was nothing to compute.
+};
+
+/// Something that happened at a line of the user's.
+struct Event {
+  Ref<Site> site;
+  std::string what;
+
+  std::string str() const { return site ? site->str() + ": " + what : what; }
+};
+
+/// The size that code for a symbol is tuned for. There are few, so that sizes share code.
+constexpr std::int64_t typicalSize(std::int64_t size) { return size < 64 ? 16 : 1024; }
+
+class Recorder : public RefCounted {
+public:
+  /// This thread's; null when ops run at once.
+  static Recorder *current() { return active; }
+  static Recorder *makeCurrent(Recorder *recorder) { return std::exchange(active, recorder); }
+  /// Computes the cell's value if it is pending, in whichever recorder.
+  static void compute(Cell &cell, const char *reason);
+
+  explicit Recorder(std::shared_ptr<History> history);
+  ~Recorder() override;
+
+  const Settings &settings() const { return history->settings; }
+  std::uint64_t serial() const { return number; }
+  /// Changes whenever values recorded so far stop being usable.
+  std::uint64_t epoch() const { return currentEpoch; }
+  Trace &trace() { return *open; }
+
+  /// Runs `op`, which appends to the trace. If it needs values, computes them and runs it again.
+  template <typename Op> auto record(Op op) {
+    beginOp();
+    try {
+      return op();
+    } catch (const NeedsValues &need) {
+      splitToRead(need.reason);
+    }
+    beginOp();
+    isRetrying = true;
+    try {
+      return op();
+    } catch (const NeedsValues &need) {
+      throw TraceError(std::string(need.reason) + "; pass it as an int");
+    }
+  }
+
+  /// Makes the cell an input, if nothing outside the graph can reach its memory.
+  void addArgument(Cell &cell, int index, TensorType type, InputInfo info);
+  /// Marks a cell as made by this call.
+  void claim(Cell &cell) const;
+  /// Claims an array that NumPy made. Its sizes are symbols if they differed at this place in an earlier call.
+  void adoptArray(Cell &cell);
+  ValueId read(Cell &cell);
+  TensorType typeOf(Cell &cell);
+  Ref<Cell> define(ValueId value);
+  /// It may split the graph, so it comes last in an op.
+  void write(Cell &cell, ValueId value);
+  /// An array that may change unseen, as it is now.
+  ValueId snapshot(const Buffer &array);
+  /// A constant, or an input if the number at this place in the code keeps changing.
+  ValueId numberValue(Scalar value, const Shape &shape);
+  /// The same for a bound of a slice. Numbers with another `context` are not compared.
+  Size numberSize(std::int64_t value, Symbol::Kind kind, std::int64_t context);
+  /// The value of a tensor of one integer.
+  Size sizeFrom(ValueId tensor);
+  /// A size of this or an earlier trace, in terms of this one.
+  Size adopt(const Size &size, Trace &origin);
+
+  /// Gives the values that the condition and the body see.
+  std::vector<ValueId> beginLoop(const std::vector<ValueId> &initial);
+  void testLoop(ValueId condition);
+  /// Gives the final values.
+  std::vector<ValueId> endLoop(std::vector<ValueId> next);
+  void abandonLoop();
+
+  /// Notes that Python sees this cell's value, and computes it.
+  void hostRead(Cell &cell, const char *reason);
+  /// As `hostRead`, before code that may also write the memory.
+  void beforeLending(Cell &cell, const char *reason);
+  /// Computes all that is pending, and goes on in a new trace.
+  void split(const char *reason);
+  /// The same for the sake of a value, which `symbolic=True` forbids.
+  void splitToRead(const char *reason);
+  /// Computes all that is pending, for the last time. The segment still holds its cells.
+  Ref<Segment> finish();
+  void forget(Cell &cell) { pending[cell.pendingSlot] = nullptr; }
+
+  /// Notes why this call's graph cannot stand for the function.
+  void noteDependence(std::string what);
+  /// Stops recording on this thread if that plainly costs more than it saves.
+  void giveUpIfWasteful();
+  void countElementAccess() { ++elementAccesses; }
+
+  /// False where ops come from no line of the user's.
+  bool followsSites = true;
+  /// Where and why recording stopped early.
+  std::optional<Event> surrender;
+  /// The outermost composite being recorded.
+  std::string_view composite;
+  /// Memory that the body can reach without going through its arguments.
+  std::vector<Buffer> reachable;
+  /// The programs that ran, without repeats.
+  std::vector<Ref<Program>> programs;
+  /// The first reason, if any, why the last segment is not all that the call did.
+  std::optional<Event> dependence;
+  /// Python saw the value of a captured Tensor. A file may freeze that, but a later call must look again.
+  bool readsConstant = false;
+  /// The arrays that were copied, with their copies. Not kept up once there is a dependence.
+  std::vector<std::pair<Buffer, Ref<Cell>>> snapshots;
+
+private:
+  void beginOp();
+  void beginTrace();
+  ValueId addInput(TraceInput input, TensorType type, InputInfo info = {});
+  ValueId import(Cell &cell);
+  bool isExposed(const Cell &cell) const;
+  bool overlapsAnotherInput(const Cell &cell) const;
+  void checkNoWriteIsPending(const Buffer &memory) const;
+  void setPending(Cell &cell, ValueId value);
+  void dropPending(Cell &cell);
+  void closeLoop();
+  std::uint64_t nextPlace(std::uint64_t context);
+  void waitUntilIdle() const;
+
+  Ref<Segment> flush();
+  std::vector<Output> collectEffects(Segment &segment);
+  Ref<Program> programFor(Segment &segment, std::span<const Output> outputs);
+  void run(Segment &segment, std::span<const Output> outputs, std::span<SymbolState *const> measured);
+
+  static thread_local Recorder *active;
+
+  std::shared_ptr<History> history;
+  std::uint64_t number;
+  std::uint64_t currentEpoch = 0;
+  bool isFlushing = false, isRetrying = false;
+  std::uint32_t loopsBegun = 0;
+  /// `loopsBegun` just after each open loop began.
+  std::vector<std::uint32_t> loopMarks;
+  std::int64_t elementAccesses = 0, splits = 0, elementsComputed = 0;
+
+  Ref<Trace> open;
+  std::vector<TraceInput> inputs;
+  std::unordered_map<const Cell *, int> inputOf;
+  std::unordered_map<const Cell *, Ref<Site>> writtenAt;
+  /// The cells whose values are in the open trace. One that dies leaves a null.
+  std::vector<Cell *> pending;
+  /// The latest copy of the array at each address.
+  std::unordered_map<const char *, Ref<Cell>> snapshotAt;
+  std::unordered_map<std::int64_t, Size> adoptedSizes;
+  std::unordered_map<ValueId, Size> sizesFromData;
+  /// How many numbers and arrays each location has supplied to the open trace.
+  std::vector<std::uint32_t> placeCounts;
+};
+
+} // namespace tj::frontend

@@ -1,0 +1,32 @@
+// Turns a trace into the graph that the compiler gets.
+#pragma once
+
+#include "frontend/core/Cell.h"
+#include "frontend/core/Trace.h"
+
+namespace tj::frontend {
+
+enum class InputRole : std::uint8_t {
+  Argument,
+  Captured,     ///< A Tensor that the body reached in another way.
+  Snapshot,     ///< A copy of an ndarray.
+  Number,       ///< A Python number that keeps changing.
+  Intermediate, ///< Computed before a split.
+};
+
+struct TraceInput {
+  Ref<Cell> cell; ///< Null for an argument, once the call is over.
+  InputRole role;
+  int argument = -1; ///< Its place among the call's arrays.
+  bool isWeight = false;
+};
+
+/// Applies the equalities between sizes, and drops the views that then change nothing.
+Graph specialize(const Trace &trace, std::span<const TraceInput> inputs, std::span<const Output> outputs);
+
+/// The same for a file: the arguments get these names, numbers are frozen, all other inputs become weights, and the
+/// graph checks every condition itself.
+Graph specializeForFile(const Trace &trace, std::span<const TraceInput> inputs, std::span<const Output> outputs,
+                        std::span<const std::string> argumentNames);
+
+} // namespace tj::frontend

@@ -1,0 +1,109 @@
+// A graph being recorded, with the values that its symbols have in this call and the conditions it relies on.
+#pragma once
+
+#include "frontend/core/Host.h"
+#include "ops/Graph.h"
+
+#include <unordered_map>
+#include <unordered_set>
+
+namespace tj::frontend {
+
+/// Thrown inside an op that cannot go on until pending values are computed. The op is then recorded again.
+struct NeedsValues {
+  const char *reason;
+};
+
+struct Condition {
+  Relation relation;
+  Size lhs, rhs;
+  Ref<Site> site;
+  /// For a condition on data: how many nodes precede it. The frontend checks the others before a call.
+  std::optional<ValueId> position = {};
+};
+
+enum class SymbolOrigin : std::uint8_t {
+  Layout, ///< A size or stride of an input.
+  Number, ///< A Python integer that is passed as an input, as it keeps changing.
+  Data,   ///< Computed by the graph.
+};
+
+struct SymbolState {
+  Symbol symbol;
+  SymbolOrigin origin;
+  std::optional<std::int64_t> value;
+  /// The constant or other symbol that a condition made this one equal to, and where.
+  std::optional<Size> replacement = {};
+  Ref<Site> replacedAt = {};
+  /// The tensor that it was bound from, unless that is local to a loop.
+  std::optional<ValueId> source = {};
+};
+
+class Trace : public RefCounted {
+public:
+  /// For reasoning about constant sizes when nothing is being recorded.
+  static Trace &withoutSymbols();
+
+  /// Says where the ops that follow come from.
+  void moveTo(Ref<Site> site, std::string_view composite);
+  const Ref<Site> &site() const { return currentSite; }
+  LocationId location() const { return currentLocation; }
+
+  ValueId add(Op op, std::vector<ValueId> operands, Attrs attrs = {}) {
+    return graph.append(op, std::move(operands), std::move(attrs), currentLocation);
+  }
+  /// The reference dies with the next node.
+  const TensorType &typeOf(ValueId value) const { return graph.typeOf(value); }
+  DType dtypeOf(ValueId value) const { return typeOf(value).dtype; }
+  Shape shapeOf(ValueId value) const { return typeOf(value).shape; }
+  ValueId size() const { return static_cast<ValueId>(graph.nodes().size()); }
+  /// The type with this call's sizes, for messages.
+  std::string describe(const TensorType &type) const;
+
+  Size addSymbol(Symbol::Kind kind, SymbolOrigin origin, std::optional<std::int64_t> value, SymbolInfo info = {});
+  /// A new symbol that takes its value from a 0-d i64 tensor. `value` is known if that is an input.
+  Size bind(ValueId tensor, Symbol::Kind kind, std::optional<std::int64_t> value, SymbolInfo info = {});
+  /// Applies the equalities found so far.
+  Size resolve(const Size &size) const;
+  /// Nothing if it depends on data that is not computed yet.
+  std::optional<std::int64_t> valueOf(const Size &size) const;
+
+  /// Whether the relation holds in this call. The graph is then valid only where the answer is the same.
+  bool decide(Relation relation, const Size &lhs, const Size &rhs);
+  /// As `decide`, for a relation that had better hold. Where that depends on data, the graph may check it instead.
+  bool expect(Relation relation, const Size &lhs, const Size &rhs);
+  /// As `expect`, where failing is the only other outcome, so that a split would gain nothing.
+  bool require(Relation relation, const Size &lhs, const Size &rhs);
+  /// Makes the graph fail unless the relation, which depends on data, holds.
+  void requireOfData(Relation relation, const Size &lhs, const Size &rhs);
+  /// The value in this call. The graph is then valid only for that value.
+  std::int64_t fix(const Size &size);
+
+  /// Covers the graph and what `specialize` does to it.
+  Hash hash() const;
+
+  Graph graph;
+  std::vector<SymbolState> symbols;
+  std::vector<Condition> conditions;
+  /// The `WhileBegin` of each loop that has not ended.
+  std::vector<ValueId> openLoops;
+  /// The nodes of loops whose bodies raised.
+  std::vector<std::pair<ValueId, ValueId>> abandoned;
+  /// The places of the true elements of each mask seen outside a loop, so that two uses agree on their number.
+  std::unordered_map<ValueId, ValueId> compacted;
+  /// True if a split is an error, so that conditions on data are left to the graph.
+  bool mustStayWhole = false;
+
+private:
+  void remember(Condition condition);
+  void learnEquality(const Size &lhs, const Size &rhs);
+
+  Ref<Site> currentSite;
+  LocationId currentLocation = kNoLocation;
+  std::unordered_map<std::uint64_t, LocationId> locationIds;
+  std::unordered_set<Hash> knownConditions;
+  Hash sizeHash;
+  bool hasReplacements = false;
+};
+
+} // namespace tj::frontend

@@ -1,0 +1,47 @@
+// Views: chains of reshapes, transposes, broadcasts and slices, which apply alike to graph values and to memory.
+#pragma once
+
+#include "frontend/core/Buffer.h"
+#include "frontend/core/Trace.h"
+
+namespace tj::frontend {
+
+/// A view primitive. `attrs.type.shape` is the result's shape, also for a transpose.
+struct ViewStep {
+  Op op;
+  Attrs attrs;
+
+  bool operator==(const ViewStep &) const = default;
+};
+using View = std::vector<ViewStep>;
+using SizeValues = std::function<std::int64_t(Symbol)>;
+
+/// One size may be -1.
+ViewStep reshapeStep(Trace &trace, const TensorType &from, Shape shape);
+ViewStep transposeStep(const TensorType &from, std::vector<std::int64_t> axes);
+ViewStep broadcastStep(Trace &trace, const TensorType &from, Shape shape);
+
+/// One entry of a basic index.
+struct IndexItem {
+  enum class Kind : std::uint8_t { Integer, Slice, NewAxis, Ellipsis };
+  Kind kind;
+  std::optional<Size> start = {}; ///< Also the integer.
+  std::optional<Size> stop = {};
+  std::int64_t step = 1;
+};
+/// May turn an integer of the user's into a symbol. The last argument is the size of the axis, if it is constant.
+using Loosen = std::function<Size(std::int64_t, Symbol::Kind, std::int64_t)>;
+View indexView(Trace &trace, const TensorType &from, std::span<const IndexItem> items, const Loosen &loosen = {});
+
+ValueId readThrough(Trace &trace, ValueId base, std::span<const ViewStep> view);
+/// `base`, with the elements that the view shows replaced by `value`, which has the view's type.
+ValueId writeThrough(Trace &trace, ValueId base, std::span<const ViewStep> view, ValueId value);
+/// Narrows `buffer` to the view. False if a reshape would need a copy.
+bool applyView(Buffer &buffer, std::span<const ViewStep> view, const SizeValues &values = {});
+/// As `applyView`, with a copy before each reshape that needs one.
+void applyViewOrCopy(Buffer &buffer, std::span<const ViewStep> view, const SizeValues &values = {});
+/// True if one of the view's sizes is not computed yet.
+bool dependsOnData(const Trace &trace, std::span<const ViewStep> view);
+bool isWritable(std::span<const ViewStep> view);
+
+} // namespace tj::frontend

@@ -1,0 +1,145 @@
+#include "frontend/python/Arrays.h"
+
+#include "ops/Error.h"
+
+// What numpy/arrayobject.h declares under NO_IMPORT_ARRAY.
+// NOLINTBEGIN(readability-identifier-naming)
+void **tjNumPyApi = nullptr;
+int PyArray_RUNTIME_VERSION = 0;
+// NOLINTEND(readability-identifier-naming)
+
+namespace tj::frontend {
+
+static constexpr int kTypeNumbers[kNumDTypes] = {NPY_BOOL,   NPY_INT8,    NPY_INT16,   NPY_INT32,
+                                                 NPY_INT64,  NPY_UINT8,   NPY_UINT16,  NPY_UINT32,
+                                                 NPY_UINT64, NPY_FLOAT16, NPY_FLOAT32, NPY_FLOAT64};
+
+static PyArray_Descr *descriptors[kNumDTypes];
+static std::optional<DType> dtypesByNumber[NPY_NTYPES_LEGACY];
+/// The context variable that `numpy.errstate` sets.
+static PyObject *errorState;
+
+void importNumPy() {
+  py::module_ core = py::module_::import("numpy._core._multiarray_umath");
+  tjNumPyApi = py::capsule(core.attr("_ARRAY_API")).get_pointer<void *>();
+  PyArray_RUNTIME_VERSION = static_cast<int>(PyArray_GetNDArrayCFeatureVersion());
+  if (PyArray_GetNDArrayCVersion() != NPY_ABI_VERSION)
+    throw py::import_error("tracejit was built for NumPy 2");
+  for (int i = 0; i < kNumDTypes; ++i) {
+    descriptors[i] = PyArray_DescrFromType(kTypeNumbers[i]);
+    dtypesByNumber[kTypeNumbers[i]] = static_cast<DType>(i);
+  }
+  dtypesByNumber[NPY_LONGLONG] = DType::I64;
+  dtypesByNumber[NPY_ULONGLONG] = DType::U64;
+  errorState = py::object(core.attr("_extobj_contextvar")).release().ptr();
+}
+
+std::optional<DType> dtypeOf(const PyArray_Descr *descriptor) {
+  if (descriptor->type_num < 0 || descriptor->type_num >= NPY_NTYPES_LEGACY || !PyArray_ISNBO(descriptor->byteorder))
+    return std::nullopt;
+  return dtypesByNumber[descriptor->type_num];
+}
+
+DType parseDType(py::handle object) {
+  PyArray_Descr *descriptor = nullptr;
+  if (!PyArray_DescrConverter(object.ptr(), &descriptor))
+    throw py::error_already_set();
+  py::object owner = steal(reinterpret_cast<PyObject *>(descriptor));
+  if (std::optional<DType> dtype = dtypeOf(descriptor))
+    return *dtype;
+  throw Error(ErrorKind::Type, "tracejit has no dtype " + std::string(py::str(owner)));
+}
+
+py::object dtypeObject(DType dtype) {
+  return borrow(reinterpret_cast<PyObject *>(descriptors[static_cast<int>(dtype)]));
+}
+
+bool viewNdarray(py::handle object, Buffer &buffer) {
+  if (!PyArray_CheckExact(object.ptr()))
+    return false;
+  PyArrayObject *array = asNdarray(object);
+  std::optional<DType> dtype = dtypeOf(PyArray_DESCR(array));
+  int rank = PyArray_NDIM(array);
+  // Each of our dtypes is aligned to its width, so aligned strides are whole elements.
+  if (!dtype || rank > kMaxRank || !PyArray_ISALIGNED(array))
+    return false;
+  buffer.data = PyArray_BYTES(array);
+  buffer.dtype = *dtype;
+  buffer.shape = Dims(std::span(PyArray_DIMS(array), rank));
+  buffer.strides = buffer.shape;
+  int shift = std::countr_zero(static_cast<unsigned>(byteWidth(*dtype)));
+  for (int axis = 0; axis < rank; ++axis)
+    buffer.strides[axis] = PyArray_STRIDES(array)[axis] >> shift;
+  return true;
+}
+
+Ref<Storage> storageOwnedBy(py::handle owner) {
+  return new Storage(owner.inc_ref().ptr(), [](void *object) { Py_DECREF(static_cast<PyObject *>(object)); });
+}
+
+py::object makeNdarray(const Buffer &buffer, py::object base, bool isWritable) {
+  npy_intp strides[kMaxRank];
+  for (int axis = 0; axis < buffer.rank(); ++axis)
+    strides[axis] = buffer.strides[axis] * byteWidth(buffer.dtype);
+  PyArray_Descr *descriptor = descriptors[static_cast<int>(buffer.dtype)];
+  Py_INCREF(descriptor);
+  py::object array = steal(PyArray_NewFromDescr(&PyArray_Type, descriptor, buffer.rank(), buffer.shape.begin(), strides,
+                                                buffer.data, isWritable ? NPY_ARRAY_WRITEABLE : 0, nullptr));
+  if (PyArray_SetBaseObject(asNdarray(array), base.release().ptr()) < 0)
+    throw py::error_already_set();
+  return array;
+}
+
+template <int Loans> static py::object holderOf(Storage *storage) {
+  py::object holder = steal(PyCapsule_New(storage, nullptr, [](PyObject *capsule) {
+    auto *held = static_cast<Storage *>(PyCapsule_GetPointer(capsule, nullptr));
+    held->loans -= Loans;
+    held->release();
+  }));
+  storage->retain();
+  storage->loans += Loans;
+  return holder;
+}
+
+py::object makeNdarray(const Buffer &buffer) { return makeNdarray(buffer, holderOf<0>(buffer.storage.get()), true); }
+
+py::object lendNdarray(const Buffer &buffer, bool isWritable) {
+  return makeNdarray(buffer, holderOf<1>(buffer.storage.get()), isWritable);
+}
+
+py::object makeNumPyScalar(const Buffer &buffer) {
+  return steal(PyArray_Scalar(buffer.data, descriptors[static_cast<int>(buffer.dtype)], nullptr));
+}
+
+std::optional<Scalar> readNumPyScalar(py::handle object) {
+  if (!PyArray_IsScalar(object.ptr(), Generic))
+    return std::nullopt;
+  PyArray_Descr *descriptor = PyArray_DescrFromScalar(object.ptr());
+  py::object owner = steal(reinterpret_cast<PyObject *>(descriptor));
+  std::optional<DType> dtype = dtypeOf(descriptor);
+  if (!dtype)
+    return std::nullopt;
+  Scalar value{*dtype};
+  PyArray_ScalarAsCtype(object.ptr(), &value.bits);
+  return value;
+}
+
+bool numPyTrapsErrors() {
+  static PyObject *lastState = nullptr;
+  static bool lastAnswer = false;
+  PyObject *found = nullptr;
+  if (PyContextVar_Get(errorState, Py_None, &found) < 0)
+    throw py::error_already_set();
+  py::object state = steal(found);
+  if (state.is_none() || state.ptr() == lastState)
+    return !state.is_none() && lastAnswer;
+
+  bool traps = false;
+  for (auto [error, action] : py::dict(py::module_::import("numpy").attr("geterr")()))
+    traps |= action.equal(py::str("raise")) || action.equal(py::str("call"));
+  lastAnswer = traps;
+  Py_XSETREF(lastState, state.release().ptr());
+  return traps;
+}
+
+} // namespace tj::frontend

@@ -1,0 +1,198 @@
+// The functions that the package builds its ops from. _core.pyi describes each.
+#include "frontend/python/Builtins.h"
+
+#include "frontend/core/Ops.h"
+#include "frontend/python/Dispatch.h"
+#include "ops/Error.h"
+
+namespace tj::frontend {
+
+/// An operand that keeps its own dtype.
+static Operand exact(py::handle object) {
+  return Operand::require(object, isTensor(object) || isStandIn(object) || PyArray_CheckExact(object.ptr()) ||
+                                          isSymInt(object) || PyList_Check(object.ptr())
+                                      ? Flavor::NumPy
+                                      : Flavor::Tensor);
+}
+
+static ValueId valueOf(Recorder &recorder, const Operand &operand) {
+  return operand.value(recorder, operand.type.dtype);
+}
+
+static std::vector<Operand> exactAll(const py::sequence &objects) {
+  std::vector<Operand> operands;
+  for (py::handle object : objects)
+    operands.push_back(exact(object));
+  return operands;
+}
+
+static std::vector<ValueId> valuesOf(Recorder &recorder, std::span<const Operand> operands) {
+  std::vector<ValueId> values;
+  for (const Operand &operand : operands)
+    values.push_back(valueOf(recorder, operand));
+  return values;
+}
+
+/// Records `op(recorder)` and gives its value as a Tensor.
+template <typename Op> static py::object recordTensor(Op op) {
+  Recorder &recorder = requireRecorder();
+  return recorder.record([&] { return makeResult(recorder, op(recorder), Flavor::Tensor); });
+}
+
+static PyObject *callElementwise(PyObject *self, PyObject *const *arguments, Py_ssize_t count) {
+  return guarded([&] {
+    const Elementwise &function = elementwiseFunctions()[PyLong_AsSize_t(self)];
+    if (count != function.numOperands())
+      throw Error(ErrorKind::Type, std::string(function.name) + ": takes " + std::to_string(function.numOperands()) +
+                                       " operands, not " + std::to_string(count));
+    Objects operands(arguments, count);
+    if (py::object result = applyElementwise(function, operands, Flavor::Tensor))
+      return result;
+    for (PyObject *operand : operands)
+      Operand::require(operand, Flavor::Tensor);
+    throw Error(ErrorKind::Internal, "an operand changed its kind");
+  });
+}
+
+static void addElementwise(py::module_ &module) {
+  static std::vector<PyMethodDef> definitions;
+  definitions.reserve(elementwiseFunctions().size());
+  py::dict functions;
+  for (const Elementwise &function : elementwiseFunctions()) {
+    py::int_ index(definitions.size());
+    definitions.push_back(
+        {function.name, reinterpret_cast<PyCFunction>(reinterpret_cast<void *>(callElementwise)), METH_FASTCALL, {}});
+    functions[function.name] =
+        steal(PyCFunction_NewEx(&definitions.back(), index.ptr(), py::object(module.attr("__name__")).ptr()));
+  }
+  module.attr("elementwise") = functions;
+  module.def("apply_ufunc", [](std::string_view name, const py::tuple &operands) {
+    const Elementwise *function = std::ranges::find_if(elementwiseFunctions(), [&](const Elementwise &candidate) {
+                                    return name == (candidate.ufunc ? candidate.ufunc : candidate.name);
+                                  }).base();
+    py::object result;
+    if (name == "matmul" && operands.size() == 2)
+      result = applyMatmul(itemsOf(operands), flavorOf(itemsOf(operands)));
+    else if (function != elementwiseFunctions().end().base() && function->numOperands() == std::ssize(operands))
+      result = applyElementwise(*function, itemsOf(operands), flavorOf(itemsOf(operands)));
+    return result ? result : throw NoLowering();
+  });
+}
+
+static py::object reduceBuiltin(std::string_view name, py::handle array, py::handle axis, bool keepsDims,
+                                py::handle dtype) {
+  Recorder &recorder = requireRecorder();
+  Operand operand = exact(array);
+  DType working = dtype.is_none() ? operand.type.dtype : parseDType(dtype);
+  int rank = isTensor(operand.object) ? cellOf(operand.object).rank() : py::getattr(operand.object, "ndim").cast<int>();
+  std::vector<std::int64_t> axes = parseAxes(axis, rank);
+  return recorder.record([&] {
+    return makeResult(recorder, reduce(recorder.trace(), name, operand.value(recorder, working), axes, keepsDims),
+                      operand.kind == Operand::Kind::Tensor ? Flavor::Tensor : Flavor::NumPy);
+  });
+}
+
+static void addArrayOps(py::module_ &module) {
+  module.def("cast", [](py::handle object, py::handle dtype) {
+    Operand operand = exact(object);
+    DType target = dtype.is_none() ? operand.type.dtype : parseDType(dtype);
+    return recordTensor([&](Recorder &recorder) { return operand.value(recorder, target); });
+  });
+  module.def("convert", [](py::handle object, py::handle dtype) {
+    Operand operand = Operand::require(object, Flavor::Tensor);
+    DType target = dtype.is_none() ? commonType(Flavor::Tensor, "", {&operand.type, 1}) : parseDType(dtype);
+    return recordTensor([&](Recorder &recorder) { return operand.value(recorder, target); });
+  });
+  module.def("common_type", [](std::string_view op, const py::sequence &objects) {
+    std::vector<OperandType> types;
+    for (py::handle object : objects)
+      types.push_back(Operand::require(object, Flavor::Tensor).type);
+    return dtypeObject(commonType(Flavor::Tensor, op, types));
+  });
+  module.def("reduce", reduceBuiltin);
+  module.def("concat", [](const py::sequence &parts, py::handle axis) {
+    std::vector<Operand> operands = exactAll(parts);
+    if (operands.empty())
+      throw Error(ErrorKind::Value, "concat: needs at least one array");
+    int along = parseAxis(axis, operands[0].object.attr("ndim").cast<int>());
+    return recordTensor(
+        [&](Recorder &recorder) { return concat(recorder.trace(), valuesOf(recorder, operands), along); });
+  });
+  module.def("gather", [](py::handle source, const py::sequence &indices) {
+    Operand table = exact(source);
+    std::vector<Operand> operands = exactAll(indices);
+    return recordTensor([&](Recorder &recorder) {
+      ValueId value = valueOf(recorder, table);
+      return gather(recorder.trace(), value, valuesOf(recorder, operands));
+    });
+  });
+  module.def("places_of_true", [](py::handle mask) {
+    Operand operand = exact(mask);
+    return recordTensor([&](Recorder &recorder) { return placesOfTrue(recorder.trace(), valueOf(recorder, operand)); });
+  });
+  module.def("iota", [](py::handle length, py::handle dtype) {
+    DType type = parseDType(dtype);
+    return recordTensor([&](Recorder &recorder) {
+      Shape shape{max(parseSize(length, &recorder), 0)};
+      return recorder.trace().add(Op::Iota, {}, {.type = {type, std::move(shape)}, .axes = {0}});
+    });
+  });
+}
+
+static void addViews(py::module_ &module) {
+  module.def("reshape", [](py::handle array, py::handle shape) {
+    return applyViewOp(array, [&](Trace &trace, Recorder *recorder, const TensorType &type) -> View {
+      return {reshapeStep(trace, type, parseShape(shape, recorder))};
+    });
+  });
+  module.def("broadcast_to", [](py::handle array, py::handle shape) {
+    return applyViewOp(array, [&](Trace &trace, Recorder *recorder, const TensorType &type) -> View {
+      return {broadcastStep(trace, type, parseShape(shape, recorder))};
+    });
+  });
+  module.def("transpose", [](py::handle array, const py::sequence &order) {
+    return applyViewOp(array, [&](Trace &, Recorder *, const TensorType &type) -> View {
+      std::vector<std::int64_t> axes;
+      for (py::handle axis : order)
+        axes.push_back(parseAxis(axis, type.rank()));
+      return {transposeStep(type, std::move(axes))};
+    });
+  });
+  module.def("is_basic_index", isBasicIndex);
+  module.def("normalize_axis", parseAxis);
+  module.def("normalize_axes", parseAxes);
+}
+
+static void addLoops(py::module_ &module) {
+  using Step = std::vector<ValueId> (*)(Recorder &, std::vector<ValueId>);
+  auto define = [&](const char *name, Step step) {
+    module.def(name, [step](const py::sequence &tensors) {
+      Recorder &recorder = requireRecorder();
+      std::vector<Operand> operands = exactAll(tensors);
+      return recorder.record([&] {
+        py::list results;
+        for (ValueId value : step(recorder, valuesOf(recorder, operands)))
+          results.append(makeResult(recorder, value, Flavor::Tensor));
+        return results;
+      });
+    });
+  };
+  define("begin_loop", [](Recorder &recorder, std::vector<ValueId> values) { return recorder.beginLoop(values); });
+  define("end_loop",
+         [](Recorder &recorder, std::vector<ValueId> values) { return recorder.endLoop(std::move(values)); });
+  module.def("test_loop", [](py::handle condition) {
+    Recorder &recorder = requireRecorder();
+    Operand operand = exact(condition);
+    recorder.record([&] { recorder.testLoop(valueOf(recorder, operand)); });
+  });
+  module.def("abandon_loop", [] { requireRecorder().abandonLoop(); });
+}
+
+void addBuiltins(py::module_ &module) {
+  addElementwise(module);
+  addArrayOps(module);
+  addViews(module);
+  addLoops(module);
+}
+
+} // namespace tj::frontend

@@ -1,0 +1,15 @@
+// The groups of functions in the extension module.
+#pragma once
+
+#include "frontend/python/Interop.h"
+
+namespace tj::frontend {
+
+/// Ops.
+void addBuiltins(py::module_ &module);
+/// The passage of values between graphs and Python.
+void addTransfers(py::module_ &module);
+/// Printing, dumping and loading graphs.
+void addFiles(py::module_ &module);
+
+} // namespace tj::frontend

@@ -1,0 +1,347 @@
+#include "frontend/python/Call.h"
+
+#include "frontend/python/Reach.h"
+#include "frontend/python/Results.h"
+#include "ops/Error.h"
+
+#include <bit>
+#include <map>
+
+namespace tj::frontend {
+
+static constexpr std::size_t kMaxLayouts = 256;
+
+/// A first call is often a small one, so it says little about the sizes to come.
+static std::int64_t tunedSize(std::int64_t size) {
+  return static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(std::max<std::int64_t>(size, 16))));
+}
+
+/// A list's items, or a dict's keys and then its values.
+static py::object contentsOf(py::handle container) {
+  py::object contents = steal(PySequence_List(container.ptr()));
+  if (PyDict_Check(container.ptr()))
+    contents.attr("extend")(steal(PyDict_Values(container.ptr())));
+  return contents;
+}
+
+Call::Call(Ref<FunctionState> function, py::tuple arguments, py::dict keywords)
+    : function(std::move(function)), arguments(std::move(arguments)), keywords(std::move(keywords)) {
+  describe(described);
+  for (const std::vector<PyObject *> &objects : {described.objects, described.arrayObjects})
+    for (PyObject *object : objects)
+      leaves.push_back(borrow(object));
+  noteLayout();
+}
+
+void Call::describe(Signature &signature) const {
+  std::vector<PyObject *> all(itemsOf(arguments).begin(), itemsOf(arguments).end()), names;
+  for (auto [name, value] : keywords) {
+    names.push_back(name.ptr());
+    all.push_back(value.ptr());
+  }
+  signature.describe(all, tupleOf(names).ptr(), function->history->settings.isEager);
+}
+
+void Call::noteLayout() {
+  const Settings &settings = function->history->settings;
+  const std::vector<std::int64_t> &now = described.layout;
+  if (settings.isEager) {
+    for (std::int64_t size : now)
+      typical.push_back(size == 1 ? 0 : typicalSize(size));
+    return;
+  }
+  if (function->layouts.size() > kMaxLayouts)
+    function->layouts.clear();
+  Hash key;
+  key.add(described.structure);
+  auto [entry, isNew] = function->layouts.try_emplace(key, now, std::vector<std::int64_t>(now.size()));
+  FunctionState::Layout &layout = entry->second;
+  if (isNew)
+    whatIsNew = "the arguments have new types, ranks or layouts";
+  for (std::size_t i = 0; i < now.size(); ++i) {
+    if (layout.typical[i] != 0 || (now[i] == layout.first[i] && settings.shapes != ShapePolicy::All))
+      continue;
+    if (!isNew)
+      whatIsNew = "a size or stride changed from " + std::to_string(layout.first[i]) + " to " + std::to_string(now[i]);
+    if (settings.shapes != ShapePolicy::Static)
+      layout.typical[i] = tunedSize(std::max(now[i], layout.first[i]));
+  }
+  typical = layout.typical;
+}
+
+std::uint64_t Call::kind() {
+  std::vector<std::uint64_t> words = described.structure;
+  words.insert(words.end(), described.scalars.begin(), described.scalars.end());
+  if (function->history->settings.shapes == ShapePolicy::Static)
+    words.insert(words.end(), described.layout.begin(), described.layout.end());
+  Hash hash;
+  hash.add(words);
+  return hash.low;
+}
+
+namespace {
+
+/// Gives the sizes of the arguments their symbols.
+class SizeNamer {
+public:
+  SizeNamer(Trace &trace, const std::vector<NamedAxis> &axes) : trace(trace), axes(axes) {}
+
+  Size sizeOf(PyObject *array, int axis, std::int64_t size, std::int64_t typical) {
+    for (const auto &[object, namedAxis, name, least, usual, greatest] : axes)
+      if (object.ptr() == array && namedAxis == axis)
+        return named(size, {name, least, greatest, usual});
+    if (typical == 0)
+      return size;
+    return trace.addSymbol(Symbol::Kind::Extent, SymbolOrigin::Layout, size, {.typical = typical});
+  }
+
+private:
+  Size named(std::int64_t size, const SymbolInfo &info) {
+    std::string problem = "the axis '" + info.name + "' has size " + std::to_string(size);
+    auto [entry, isNew] = byName.try_emplace(info.name);
+    if (isNew)
+      entry->second = trace.addSymbol(Symbol::Kind::Extent, SymbolOrigin::Layout, size, info);
+    else if (std::int64_t first = trace.valueOf(entry->second).value_or(size); first != size)
+      throw Error(ErrorKind::Value, problem + " in one place and " + std::to_string(first) + " in another");
+    if (!trace.decide(Relation::LessEqual, info.min, entry->second))
+      throw Error(ErrorKind::Value, problem + ", but its least is " + std::to_string(info.min));
+    if (info.max != SymbolInfo().max && !trace.decide(Relation::LessEqual, entry->second, info.max))
+      throw Error(ErrorKind::Value, problem + ", but its greatest is " + std::to_string(info.max));
+    return entry->second;
+  }
+
+  Trace &trace;
+  const std::vector<NamedAxis> &axes;
+  std::map<std::string, Size> byName;
+};
+
+} // namespace
+
+void Call::addArguments(const std::vector<NamedAxis> &axes) {
+  Trace &trace = recorder->trace();
+  SizeNamer namer(trace, axes);
+  std::vector<bool> isBound;
+  auto addPattern = [&](const Size &size) {
+    std::optional<Symbol> symbol = size.asSymbol();
+    isBound.resize(trace.symbols.size());
+    patterns.push_back({size.constant(), symbol ? symbol->index : -1, symbol && !isBound[symbol->index]});
+    if (symbol)
+      isBound[symbol->index] = true;
+    return size;
+  };
+
+  for (int index = 0; index < static_cast<int>(described.arrays.size()); ++index) {
+    const ArrayArgument &array = described.arrays[index];
+    Ref<Cell> cell = array.cell;
+    if (!cell) {
+      cell = new Cell(array.ndarray);
+      cell->buffer.storage = storageOwnedBy(described.arrayObjects[index]);
+      cell->isPinned = true;
+      cell->isReadOnly = !PyArray_ISWRITEABLE(asNdarray(described.arrayObjects[index]));
+    }
+    TensorType type{cell->buffer.dtype, {}};
+    for (int axis = 0; axis < cell->buffer.rank(); ++axis)
+      type.shape.push_back(
+          addPattern(namer.sizeOf(array.given, axis, cell->buffer.shape[axis], typical[patterns.size()])));
+    InputInfo info;
+    for (int axis = 0; !array.isDense && axis < type.rank(); ++axis) {
+      std::int64_t stride = described.layout[patterns.size()];
+      bool isSymbol = stride != 0 && stride != 1 && (typical[patterns.size()] != 0 || !isStatic(type.shape));
+      info.strides.push_back(
+          addPattern(isSymbol ? trace.addSymbol(Symbol::Kind::Integer, SymbolOrigin::Layout, stride) : stride));
+    }
+    recorder->addArgument(*cell, index, std::move(type), std::move(info));
+    cells.push_back(std::move(cell));
+  }
+}
+
+py::object Call::substitute(py::handle object, int depth) {
+  PyObject *raw = object.ptr();
+  if (auto array = std::ranges::find(described.arrays, raw, &ArrayArgument::given); array != described.arrays.end()) {
+    std::size_t index = array - described.arrays.begin();
+    if (!standIns[index])
+      standIns[index] = array->cell ? borrow(raw) : makeStandIn({cells[index]});
+    return standIns[index];
+  }
+  bool isTuple = PyTuple_CheckExact(raw) || isNamedTuple(raw);
+  if (depth >= kMaxNesting || (!isTuple && !PyList_CheckExact(raw) && !PyDict_CheckExact(raw)))
+    return borrow(raw);
+  for (const auto &[copy, original] : containers)
+    if (original.is(object))
+      return copy;
+
+  py::object values = PyDict_CheckExact(raw) ? steal(PyDict_Values(raw)) : borrow(raw);
+  py::list items;
+  for (PyObject *item : itemsOf(values))
+    items.append(substitute(item, depth + 1));
+  bool isSame = std::ranges::equal(itemsOf(items), itemsOf(values));
+  if (isTuple)
+    return isSame ? borrow(raw) : retypeTuple(py::tuple(items), Py_TYPE(raw));
+
+  py::object copy = isSame ? borrow(raw) : py::object(items);
+  if (!isSame && PyDict_CheckExact(raw)) {
+    copy = py::dict();
+    for (std::size_t i = 0; py::handle key : object)
+      copy[key] = items[i++];
+  }
+  containers.emplace_back(copy, borrow(raw));
+  initialContents.push_back(isSame ? py::object() : contentsOf(copy));
+  return copy;
+}
+
+std::pair<py::tuple, py::dict> Call::start(const std::vector<NamedAxis> &axes, std::vector<std::string> argumentNames,
+                                           bool isTrusted) {
+  recorder = new Recorder(function->history);
+  record = new CallRecord;
+  record->argumentNames = std::move(argumentNames);
+  if (described.repeatsArray)
+    record->fileObstacle = "one array was passed for two arguments";
+
+  auto isPinned = [](const ArrayArgument &array) { return !array.cell || array.cell->isPinned; };
+  if (!recorder->settings().isEager && (isTrusted || std::ranges::any_of(described.arrays, isPinned))) {
+    Reach reach = findReach(function->body, described.objects);
+    recorder->reachable = std::move(reach.memory);
+    for (int index = 0; PyObject *array : described.arrayObjects) {
+      if (std::ranges::find(reach.tensors, array) != reach.tensors.end())
+        identities.emplace_back(index, borrow(array));
+      ++index;
+    }
+  }
+  addArguments(axes);
+
+  standIns.resize(cells.size());
+  py::tuple ownArguments(arguments.size());
+  for (std::size_t i = 0; i < arguments.size(); ++i)
+    ownArguments[i] = substitute(arguments[i], 0);
+  py::dict ownKeywords;
+  for (auto [name, value] : keywords)
+    ownKeywords[name] = substitute(value, 0);
+  standIns.clear();
+  Recorder::makeCurrent(recorder.get());
+  return {ownArguments, ownKeywords};
+}
+
+void Call::stopRecording() {
+  if (recorder && Recorder::current() == recorder.get())
+    Recorder::makeCurrent(nullptr);
+}
+
+py::object Call::conclude(py::handle result) {
+  stopRecording();
+  Ref<Segment> segment = recorder->finish();
+  Delivery delivery(*recorder, *segment, described, cells, containers);
+  for (std::size_t i = 0; i < containers.size(); ++i) {
+    const auto &[copy, original] = containers[i];
+    if (!initialContents[i] || std::ranges::equal(itemsOf(initialContents[i]), itemsOf(contentsOf(copy))))
+      continue;
+    ResultPlan unused;
+    delivery.deliverItems(copy, unused);
+    original.attr("clear")();
+    original.attr(PyList_Check(copy.ptr()) ? "extend" : "update")(copy);
+  }
+  py::object delivered = delivery.deliver(result, plan);
+  escaped = delivery.hasEscapedValue();
+  whyNotRepeatable = delivery.obstacle;
+
+  record->programs = recorder->programs;
+  record->dependence = recorder->dependence;
+  if (record->dependence) {
+    whyNotRepeatable = "at " + record->dependence->str();
+  } else {
+    if (recorder->readsConstant)
+      whyNotRepeatable = "it reads the value of a captured Tensor";
+    for (Effect &effect : segment->effects)
+      effect.cell = nullptr;
+    for (TraceInput &input : segment->inputs)
+      if (input.role == InputRole::Argument)
+        input.cell = nullptr;
+    record->segment = segment;
+  }
+  return delivered;
+}
+
+py::object Call::finish(py::handle result) {
+  if (Recorder::current() == recorder.get()) {
+    recorder->followsSites = false; // The graph must not depend on who called.
+    detachViews(*recorder, result);
+    if (recorder->settings().capturesConstants)
+      listResultsForFile(*recorder, result, *record);
+  }
+  py::object delivered = conclude(result);
+  function->latest = record;
+  if (described.hasMutableContainer && whyNotRepeatable.empty()) {
+    Signature after;
+    describe(after);
+    if (after.structure != described.structure || after.scalars != described.scalars ||
+        after.objects != described.objects || after.arrayObjects != described.arrayObjects)
+      whyNotRepeatable = "it changes a list or dict that it was given";
+  }
+  return delivered;
+}
+
+void Call::fail() {
+  stopRecording();
+  if (!recorder)
+    return;
+  while (!recorder->trace().openLoops.empty())
+    recorder->abandonLoop();
+  conclude(py::none());
+}
+
+std::uint64_t Call::outcome() const {
+  Hash hash = record->segment->trace->hash();
+  for (const TraceInput &input : record->segment->inputs)
+    if (input.role == InputRole::Number)
+      hash.add(input.cell->buffer.firstElement().bits);
+  hash.add(record->segment->effects.size());
+  return hash.low;
+}
+
+void Call::keep(py::handle guards) {
+  assert(whyNotRepeatable.empty());
+  Ref<Replay> replay = new Replay(described, patterns, record, plan);
+  replay->identities = identities;
+  if (!guards.is_none()) {
+    replay->guards = borrow(guards);
+  } else {
+    for (PyObject *object : described.objects)
+      replay->objects.push_back(borrow(object));
+    if (!recorder->settings().capturesConstants && !recorder->settings().isEager)
+      replay->snapshots = recorder->snapshots;
+  }
+  function->remember(replay);
+}
+
+std::optional<std::string> Call::surrender() const {
+  return recorder && recorder->surrender ? std::optional(recorder->surrender->str()) : std::nullopt;
+}
+
+py::list Call::rivalGuards() const {
+  py::list found;
+  for (const Ref<Replay> &replay : function->replays)
+    if (replay->guards && replay->takes(described))
+      found.append(replay->guards);
+  return found;
+}
+
+void addCallClass(py::module_ &module) {
+  py::class_<Call>(module, "Call")
+      .def(py::init([](py::handle function, py::tuple arguments, py::dict keywords) {
+        return std::make_unique<Call>(&stateOf(function), std::move(arguments), std::move(keywords));
+      }))
+      .def("start", &Call::start)
+      .def("finish", &Call::finish)
+      .def("fail", &Call::fail)
+      .def("keep", &Call::keep)
+      .def("kind", &Call::kind)
+      .def("outcome", &Call::outcome)
+      .def("rival_guards", &Call::rivalGuards)
+      .def_property_readonly("objects", [](const Call &call) { return tupleOf(call.signature().objects); })
+      .def_property_readonly("arrays", [](const Call &call) { return tupleOf(call.signature().arrayObjects); })
+      .def_property_readonly("obstacle", &Call::obstacle)
+      .def_property_readonly("has_escaped_value", &Call::hasEscapedValue)
+      .def_property_readonly("novelty", &Call::novelty)
+      .def_property_readonly("surrender", &Call::surrender);
+}
+
+} // namespace tj::frontend

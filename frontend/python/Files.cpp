@@ -1,0 +1,186 @@
+// Looks at a traced function's graphs, writes them to files, and runs files.
+#include "frontend/python/Builtins.h"
+#include "frontend/python/Function.h"
+#include "ops/Error.h"
+
+PYBIND11_DECLARE_HOLDER_TYPE(T, tj::frontend::Ref<T>, true)
+
+namespace tj::frontend {
+
+static Ref<CallRecord> latestCall(py::handle function) {
+  Ref<CallRecord> record = stateOf(function).latest;
+  if (!record)
+    throw TraceError("the function has no graph yet: call it first");
+  return record;
+}
+
+/// `describe(program)` for each graph of the latest call.
+template <typename Describe> static std::vector<std::string> describeGraphs(py::handle function, Describe describe) {
+  Ref<CallRecord> record = latestCall(function);
+  std::vector<std::string> texts;
+  InterpreterLock lock;
+  lock.release();
+  for (const Ref<Program> &program : record->programs)
+    texts.push_back(describe(*program));
+  return texts;
+}
+
+static py::dict measure(py::handle function) {
+  const FunctionState &state = stateOf(function);
+  std::size_t kernels = 0, arenaBytes = 0;
+  for (const Ref<Program> &program : state.latest ? state.latest->programs : std::vector<Ref<Program>>()) {
+    kernels += program->executable().info().num_kernels;
+    arenaBytes = std::max(arenaBytes, program->executable().arenaBytes());
+  }
+  return py::dict(py::arg("kernels") = kernels, py::arg("arena_bytes") = arenaBytes);
+}
+
+static void checkFitsAFile(const CallRecord &record) {
+  auto refuse = [](const std::string &reason) { throw TraceError("cannot dump: " + reason); };
+  if (record.dependence)
+    refuse("the call is not one graph: " + record.dependence->str());
+  if (!record.fileObstacle.empty())
+    refuse(record.fileObstacle);
+  for (const Effect &effect : record.segment->effects)
+    if (effect.input >= 0)
+      refuse(Event{effect.site, record.segment->inputs[effect.input].role == InputRole::Argument
+                                    ? "an argument is changed"
+                                    : "a captured Tensor is changed"}
+                 .str());
+  if (record.results.empty())
+    refuse("the function returned no array");
+
+  const Trace &trace = *record.segment->trace;
+  for (const SymbolState &state : trace.symbols) {
+    const SymbolInfo &info = trace.graph.symbols()[state.symbol.index];
+    if (state.origin == SymbolOrigin::Layout && !info.name.empty() && info.min != info.max &&
+        trace.resolve(Size(state.symbol)).isConstant())
+      refuse(Event{state.replacedAt, "the dynamic axis '" + info.name + "' is fixed to " +
+                                         std::to_string(state.value.value_or(0)) +
+                                         ", by a comparison, an int(), a len() or an operand of that size"}
+                 .str());
+  }
+}
+
+/// `outputs` has the place of a result and its name.
+static Ref<Executable> compileForFile(py::handle function, const std::vector<std::string> &argumentNames,
+                                      const std::vector<std::pair<std::size_t, std::string>> &outputs) {
+  Ref<CallRecord> record = latestCall(function);
+  checkFitsAFile(*record);
+  assert(argumentNames.size() == record->argumentNames.size());
+  const Segment &segment = *record->segment;
+  std::vector<Output> named;
+  named.reserve(outputs.size());
+  for (const auto &[place, name] : outputs)
+    named.push_back({record->results.at(place), name});
+
+  std::vector<Buffer> weights;
+  for (std::size_t i = 0; i < segment.inputs.size(); ++i) {
+    const TraceInput &input = segment.inputs[i];
+    if (input.role == InputRole::Argument || input.role == InputRole::Number)
+      continue;
+    Recorder::compute(*input.cell, "a function is dumped");
+    const Buffer &weight = input.cell->buffer;
+    if (weight.type() != segment.trace->typeOf(segment.trace->graph.inputs()[i].value))
+      throw TraceError("cannot dump: a captured Tensor has changed its type since the latest call");
+    weights.push_back(weight.isDense() ? weight : weight.denseCopy());
+  }
+  Ref<Executable> executable =
+      Executable::compile(specializeForFile(*segment.trace, segment.inputs, named, argumentNames),
+                          stateOf(function).history->settings.compiler);
+  return weights.empty() ? executable : executable->bind(std::move(weights));
+}
+
+/// `toNdarray(place, argument)` converts what is neither a Tensor nor a plain ndarray.
+static py::list runFile(const Executable &executable, const py::tuple &arguments, py::handle toNdarray) {
+  std::vector<Buffer> buffers(arguments.size());
+  std::vector<const Buffer *> inputs;
+  bool givesTensors = false;
+  for (PyObject *argument : itemsOf(arguments)) {
+    Buffer &buffer = buffers[inputs.size()];
+    if (isTensor(argument)) {
+      buffer = readOnHost(cellOf(argument), "a loaded graph is run");
+      givesTensors = true;
+    } else if (!viewNdarray(argument, buffer)) {
+      py::object converted = toNdarray(inputs.size(), py::handle(argument));
+      if (!viewNdarray(converted, buffer))
+        throw Error(ErrorKind::Type, "input " + std::to_string(inputs.size()) + " has dtype " +
+                                         std::string(py::str(converted.attr("dtype"))) + ", which no graph takes");
+      buffer.storage = storageOwnedBy(converted);
+    }
+    inputs.push_back(&buffer);
+  }
+  if (Recorder *recorder = Recorder::current())
+    recorder->noteDependence("a loaded graph is run");
+  std::vector<Buffer> results;
+  executable.run(inputs, results);
+
+  py::list objects;
+  for (Buffer &result : results) {
+    if (!givesTensors) {
+      objects.append(makeNdarray(result));
+      continue;
+    }
+    Ref<Cell> cell = new Cell(std::move(result));
+    if (Recorder *recorder = Recorder::current())
+      recorder->adoptArray(*cell);
+    objects.append(makeTensor(cell));
+  }
+  return objects;
+}
+
+static py::list describeTensors(std::span<const tj_tensor_info> tensors) {
+  py::list described;
+  for (const tj_tensor_info &tensor : tensors) {
+    py::list shape;
+    for (int axis = 0; axis < tensor.rank; ++axis)
+      shape.append(tensor.shape[axis] < 0 ? py::object(py::str(tensor.size_names[axis]))
+                                          : py::int_(tensor.shape[axis]));
+    described.append(py::make_tuple(tensor.name, dtypeObject(static_cast<DType>(tensor.dtype)), py::tuple(shape),
+                                    tensor.is_written != 0));
+  }
+  return described;
+}
+
+void addFiles(py::module_ &module) {
+  module.def("print_graphs", [](py::handle function, int stage) {
+    return describeGraphs(function, [&](const Program &program) {
+      return compiler::print(program.graph(), program.options(), static_cast<compiler::Stage>(stage));
+    });
+  });
+  module.def("explain_graphs", [](py::handle function) {
+    return describeGraphs(function,
+                          [](const Program &program) { return compiler::explain(program.graph(), program.options()); });
+  });
+  module.def("measure", measure);
+  module.def("compiles", [](py::handle function) { return stateOf(function).history->compiles; });
+  module.def("notes", [](py::handle function) { return stateOf(function).history->notes(); });
+  module.def("note", [](py::handle function, std::string line) { stateOf(function).history->note(std::move(line)); });
+  module.def("kernels_compiled", compiler::kernelsCompiled);
+  module.def("file_signature", [](py::handle function) {
+    Ref<CallRecord> record = latestCall(function);
+    checkFitsAFile(*record);
+    return py::make_tuple(record->argumentNames, record->results.size(), record->resultKeys);
+  });
+  module.def("compile_for_file", compileForFile);
+
+  py::class_<Executable, Ref<Executable>>(module, "Executable")
+      .def_static("load", py::overload_cast<const std::string &>(&Executable::load))
+      .def_static("parse",
+                  [](const py::bytes &bytes) {
+                    std::string_view view = bytes;
+                    return Executable::load(
+                        std::span(reinterpret_cast<const std::uint8_t *>(view.data()), view.size()));
+                  })
+      .def("run", runFile)
+      .def("save", &Executable::save)
+      .def("serialize", [](const Executable &executable) { return py::bytes(executable.serialize()); })
+      .def_property_readonly(
+          "inputs",
+          [](const Executable &self) { return describeTensors({self.info().inputs, self.info().num_inputs}); })
+      .def_property_readonly("outputs", [](const Executable &self) {
+        return describeTensors({self.info().outputs, self.info().num_outputs});
+      });
+}
+
+} // namespace tj::frontend

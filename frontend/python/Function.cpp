@@ -1,0 +1,212 @@
+#include "frontend/python/Function.h"
+
+#include "frontend/core/Scratch.h"
+#include "frontend/python/Call.h"
+#include "ops/Error.h"
+
+#include <structmember.h>
+
+namespace tj::frontend {
+namespace {
+
+constexpr std::size_t kMaxReplays = 64;
+
+struct FunctionObject {
+  PyObject base;
+  vectorcallfunc vectorcall;
+  PyObject *attributes;
+  PyObject *weakReferences;
+  FunctionState *state;
+};
+
+PyTypeObject *functionType;
+
+FunctionObject &asFunction(py::handle object) { return *reinterpret_cast<FunctionObject *>(object.ptr()); }
+
+py::object callBody(const FunctionState &state, Objects arguments, PyObject *keywordNames) {
+  if (!state.body)
+    throw Error(ErrorKind::Type, "this Function has no body");
+  std::size_t positional = arguments.size() - (keywordNames ? itemsOf(keywordNames).size() : 0);
+  return steal(PyObject_Vectorcall(py::object(state.body).ptr(), arguments.data(), positional, keywordNames));
+}
+
+/// Inside a trace, a function is just its body.
+py::object callInline(Ref<Recorder> recorder, const FunctionState &state, Objects arguments, PyObject *keywordNames) {
+  if (state.name.empty() || !recorder->composite.empty())
+    return callBody(state, arguments, keywordNames);
+  recorder->composite = state.name;
+  auto leave = [](Recorder *named) { named->composite = {}; };
+  const std::unique_ptr<Recorder, decltype(leave)> scope(recorder.get());
+  return callBody(state, arguments, keywordNames);
+}
+
+py::object replayAny(FunctionState &state, const Signature &signature) {
+  for (std::size_t i = 0; i < state.replays.size(); ++i) {
+    Ref<Replay> replay = state.replays[i];
+    py::object result = replay->tryRun(signature);
+    if (!result)
+      continue;
+    state.latest = replay->record;
+    if (i > 0 && i < state.replays.size())
+      std::swap(state.replays[i], state.replays[i / 2]);
+    return result;
+  }
+  return {};
+}
+
+py::object recordEagerly(FunctionState &state, const py::tuple &arguments, const py::dict &keywords) {
+  Call call(&state, arguments, keywords);
+  py::object result;
+  try {
+    auto [ownArguments, ownKeywords] = call.start({}, {}, false);
+    result = steal(PyObject_Call(state.body.ptr(), ownArguments.ptr(), ownKeywords.ptr()));
+  } catch (...) {
+    call.fail();
+    throw;
+  }
+  result = call.finish(result);
+  auto isImmutable = [](PyObject *object) { return PyType_Check(object) || PyArray_DescrCheck(object); };
+  if (call.obstacle().empty() && !call.hasEscapedValue() && std::ranges::all_of(call.signature().objects, isImmutable))
+    call.keep(py::none());
+  return result;
+}
+
+PyObject *vectorcall(PyObject *self, PyObject *const *arguments, std::size_t flags, PyObject *keywordNames) {
+  std::size_t count = PyVectorcall_NARGS(flags) + (keywordNames ? PyTuple_GET_SIZE(keywordNames) : 0);
+  return guarded([&] { return callFunction(self, {arguments, count}, keywordNames); });
+}
+
+PyObject *create(PyTypeObject *type, PyObject * /*arguments*/, PyObject * /*keywords*/) {
+  if (type->tp_call == PyVectorcall_Call) // Before Python 3.12, a subclass does not inherit this.
+    type->tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL;
+  PyObject *self = type->tp_alloc(type, 0);
+  if (self) {
+    asFunction(self).vectorcall = vectorcall;
+    asFunction(self).state = new FunctionState;
+    asFunction(self).state->retain();
+  }
+  return self;
+}
+
+int traverse(PyObject *self, visitproc visit, void *arg) {
+  Py_VISIT(Py_TYPE(self));
+  Py_VISIT(asFunction(self).attributes);
+  const FunctionState *state = asFunction(self).state;
+  if (!state)
+    return 0;
+  Py_VISIT(state->body.ptr());
+  for (const Ref<Replay> &replay : state->replays)
+    if (int status = replay->traverse(visit, arg))
+      return status;
+  return 0;
+}
+
+int clear(PyObject *self) {
+  Py_CLEAR(asFunction(self).attributes);
+  FunctionState &state = *asFunction(self).state;
+  std::exchange(state.replays, {});
+  std::exchange(state.body, {});
+  return 0;
+}
+
+void destroy(PyObject *self) {
+  PyTypeObject *type = Py_TYPE(self);
+  PyObject_GC_UnTrack(self);
+  PyObject_ClearWeakRefs(self);
+  clear(self);
+  asFunction(self).state->release();
+  type->tp_free(self);
+  Py_DECREF(type);
+}
+
+PyObject *bind(PyObject *self, PyObject *instance, PyObject * /*type*/) {
+  return instance && instance != Py_None ? PyMethod_New(self, instance) : Py_NewRef(self);
+}
+
+void configure(py::handle function, py::object body, int optLevel, bool strictMath, std::optional<bool> symbolicShape,
+               bool symbolic, bool captureAsConst) {
+  FunctionState &state = stateOf(function);
+  state.body = std::move(body);
+  state.history->settings = {
+      .compiler = {optLevel, strictMath},
+      .shapes = !symbolicShape   ? ShapePolicy::Changed
+                : *symbolicShape ? ShapePolicy::All
+                                 : ShapePolicy::Static,
+      .forbidsReads = symbolic,
+      .capturesConstants = captureAsConst,
+  };
+}
+
+PyMemberDef members[] = {
+    {"__vectorcalloffset__", T_PYSSIZET, offsetof(FunctionObject, vectorcall), READONLY, nullptr},
+    {"__dictoffset__", T_PYSSIZET, offsetof(FunctionObject, attributes), READONLY, nullptr},
+    {"__weaklistoffset__", T_PYSSIZET, offsetof(FunctionObject, weakReferences), READONLY, nullptr},
+    {},
+};
+
+PyGetSetDef properties[] = {{"__dict__", PyObject_GenericGetDict, PyObject_GenericSetDict, nullptr, nullptr}, {}};
+
+} // namespace
+
+void FunctionState::remember(Ref<Replay> replay) {
+  std::vector<Ref<Replay>> kept{std::move(replay)};
+  for (Ref<Replay> &old : std::vector(replays))
+    if (kept.size() < kMaxReplays && !(old->guards && py::bool_(old->guards.attr("expired"))))
+      kept.push_back(std::move(old));
+  replays.swap(kept);
+}
+
+FunctionState &stateOf(py::handle function) {
+  if (!PyObject_TypeCheck(function.ptr(), functionType))
+    throw Error(ErrorKind::Type, "expected a traced function");
+  return *asFunction(function).state;
+}
+
+py::object makeEagerFunction(py::object body, std::string name) {
+  py::object function = steal(create(functionType, nullptr, nullptr));
+  FunctionState &state = stateOf(function);
+  state.body = std::move(body);
+  state.name = std::move(name);
+  state.history->settings.shapes = ShapePolicy::All;
+  state.history->settings.isEager = true;
+  return function;
+}
+
+py::object callFunction(py::handle function, Objects arguments, PyObject *keywordNames) {
+  FunctionState &state = *asFunction(function).state;
+  if (Recorder *recorder = Recorder::current())
+    return callInline(recorder, state, arguments, keywordNames);
+  if (state.isPlain || !state.body)
+    return callBody(state, arguments, keywordNames);
+
+  const bool isEager = state.history->settings.isEager;
+  {
+    Scratch<Signature> signature;
+    signature->describe(arguments, keywordNames, isEager);
+    if (signature->hasNdarray && !isEager && numPyTrapsErrors())
+      return callBody(state, arguments, keywordNames);
+    if (py::object result = replayAny(state, *signature))
+      return result;
+  }
+
+  Objects names = keywordNames ? itemsOf(keywordNames) : Objects();
+  py::tuple positional = tupleOf(arguments.first(arguments.size() - names.size()));
+  py::dict keywords;
+  for (std::size_t i = 0; i < names.size(); ++i)
+    keywords[names[i]] = py::handle(arguments[positional.size() + i]);
+  return isEager ? recordEagerly(state, positional, keywords) : function.attr("_run_body")(positional, keywords);
+}
+
+void addFunctionType(py::module_ &module) {
+  functionType = addType(module, "tracejit._core.Function", sizeof(FunctionObject),
+                         {slot(Py_tp_new, create), slot(Py_tp_dealloc, destroy), slot(Py_tp_traverse, traverse),
+                          slot(Py_tp_clear, clear), slot(Py_tp_call, PyVectorcall_Call), slot(Py_tp_descr_get, bind),
+                          slot(Py_tp_members, members), slot(Py_tp_getset, properties)},
+                         Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_HAVE_VECTORCALL | Py_TPFLAGS_METHOD_DESCRIPTOR);
+  module.def("eager_function", makeEagerFunction);
+  module.def("configure", configure);
+  module.def("run_plain", [](py::handle function) { stateOf(function).isPlain = true; });
+  addCallClass(module);
+}
+
+} // namespace tj::frontend

@@ -1,0 +1,149 @@
+#include "frontend/python/Reach.h"
+
+#include <string_view>
+#include <unordered_set>
+
+namespace tj::frontend {
+namespace {
+
+/// About a millisecond's work.
+constexpr std::size_t kMaxObjects = 20000;
+
+Buffer bytesOf(PyArrayObject *array) {
+  Buffer bytes;
+  bytes.dtype = DType::U8;
+  bytes.data = PyArray_BYTES(array);
+  std::int64_t length = PyArray_ITEMSIZE(array);
+  for (int axis = 0; axis < PyArray_NDIM(array); ++axis) {
+    std::int64_t reach = (PyArray_DIM(array, axis) - 1) * PyArray_STRIDE(array, axis);
+    bytes.data += std::min<std::int64_t>(reach, 0);
+    length += std::abs(reach);
+  }
+  bytes.shape.push(PyArray_SIZE(array) == 0 ? 0 : length);
+  bytes.strides.push(1);
+  return bytes;
+}
+
+class Walker {
+public:
+  Reach run(py::handle body, Objects objects) {
+    rootGlobals = PyFunction_Check(body.ptr()) ? PyFunction_GET_GLOBALS(body.ptr()) : nullptr;
+    enqueue(body.ptr());
+    for (PyObject *object : objects)
+      enqueue(object);
+    for (std::size_t next = 0; next < queue.size(); ++next) // NOLINT(modernize-loop-convert): the queue grows.
+      visit(queue[next].ptr());
+    return std::move(found);
+  }
+
+private:
+  void enqueue(PyObject *object) {
+    if (object && queue.size() < kMaxObjects && (PyObject_IS_GC(object) || PyArray_Check(object)) &&
+        seen.insert(object).second)
+      queue.push_back(borrow(object));
+  }
+
+  void visit(PyObject *object) {
+    if (PyArray_Check(object)) {
+      found.memory.push_back(bytesOf(asNdarray(object)));
+    } else if (isTensor(object)) {
+      found.tensors.push_back(object);
+    } else if (PyFunction_Check(object)) {
+      visitFunction(object);
+    } else if (PyModule_Check(object)) {
+      if (isUsers(PyDict_GetItemString(PyModule_GetDict(object), "__file__")))
+        addNamespace(PyModule_GetDict(object));
+    } else if (PyType_Check(object)) {
+      auto *type = reinterpret_cast<PyTypeObject *>(object);
+      if (!(type->tp_flags & Py_TPFLAGS_IMMUTABLETYPE)) {
+        addNamespace(type->tp_dict);
+        enqueue(type->tp_bases);
+      }
+    } else if (!PyCFunction_Check(object)) {
+      visitInstance(object);
+    }
+  }
+
+  void visitInstance(PyObject *object) {
+    PyTypeObject *type = Py_TYPE(object);
+    if (type->tp_dictoffset != 0 || (type->tp_flags & Py_TPFLAGS_MANAGED_DICT)) {
+      py::object attributes = steal(PyObject_GenericGetDict(object, nullptr));
+      seen.insert(attributes.ptr());
+      addNamespace(attributes.ptr());
+      // From Python 3.13 an instance's traversal gives the attributes and not their dict.
+      if (!PyDict_Check(object) && !PyList_Check(object) && !PyTuple_Check(object) &&
+          type->tp_basicsize <= static_cast<Py_ssize_t>(sizeof(PyObject) + 2 * sizeof(void *)))
+        return enqueue(reinterpret_cast<PyObject *>(type));
+    }
+    auto take = [](PyObject *referent, void *walker) {
+      static_cast<Walker *>(walker)->enqueue(referent);
+      return 0;
+    };
+    type->tp_traverse(object, take, this);
+  }
+
+  void visitFunction(PyObject *function) {
+    for (PyObject *part :
+         {PyFunction_GET_CLOSURE(function), PyFunction_GET_DEFAULTS(function), PyFunction_GET_KW_DEFAULTS(function)})
+      enqueue(part);
+    auto *code = reinterpret_cast<PyCodeObject *>(PyFunction_GET_CODE(function));
+    PyObject *globals = PyFunction_GET_GLOBALS(function);
+    if (globals == rootGlobals || (!isLibraryCode(code) && isUsers(code->co_filename)))
+      visitCode(code, globals);
+  }
+
+  void visitCode(PyCodeObject *code, PyObject *globals) {
+    for (PyObject *name : itemsOf(code->co_names)) {
+      enqueue(PyDict_GetItem(globals, name));
+      addName(name);
+    }
+    for (PyObject *constant : itemsOf(code->co_consts)) {
+      if (PyCode_Check(constant))
+        visitCode(reinterpret_cast<PyCodeObject *>(constant), globals);
+      else if (PyUnicode_CheckExact(constant)) // As in getattr(state, "name").
+        addName(constant);
+    }
+  }
+
+  /// Installed packages do not hold the caller's arrays, and walking them would use up the cap.
+  static bool isUsers(PyObject *file) {
+    const char *path = file && PyUnicode_Check(file) ? PyUnicode_AsUTF8(file) : nullptr;
+    PyErr_Clear();
+    return path && std::string_view(path).find("/lib/python") == std::string_view::npos &&
+           std::ranges::none_of(package.libraryFolders,
+                                [&](const std::string &folder) { return std::string_view(path).starts_with(folder); });
+  }
+
+  /// Names are interned, so their addresses tell them apart.
+  void addName(PyObject *name) {
+    if (!names.insert(name).second)
+      return;
+    for (auto [entry, end] = unnamed.equal_range(name); entry != end; ++entry)
+      enqueue(entry->second);
+  }
+
+  void addNamespace(PyObject *attributes) {
+    for (auto [key, value] : py::reinterpret_borrow<py::dict>(attributes)) {
+      bool isSpecialMethod = PyFunction_Check(value.ptr()) && PyUnicode_Check(key.ptr()) &&
+                             PyUnicode_GET_LENGTH(key.ptr()) > 4 && PyUnicode_READ_CHAR(key.ptr(), 1) == '_' &&
+                             PyUnicode_CompareWithASCIIString(key.ptr(), "__init__") != 0;
+      if (isSpecialMethod || names.contains(key.ptr()))
+        enqueue(value.ptr());
+      else if (PyObject_IS_GC(value.ptr()) || PyArray_Check(value.ptr()))
+        unnamed.emplace(key.ptr(), value.ptr());
+    }
+  }
+
+  Reach found;
+  PyObject *rootGlobals = nullptr;
+  std::vector<py::object> queue;
+  std::unordered_set<PyObject *> seen, names;
+  /// Attributes that no code has named so far.
+  std::unordered_multimap<PyObject *, PyObject *> unnamed;
+};
+
+} // namespace
+
+Reach findReach(py::handle body, Objects objects) { return Walker().run(body, objects); }
+
+} // namespace tj::frontend

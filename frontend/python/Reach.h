@@ -1,0 +1,17 @@
+// Finds, before a body runs, the arrays that it could reach without going through its array arguments.
+#pragma once
+
+#include "frontend/python/Objects.h"
+
+namespace tj::frontend {
+
+struct Reach {
+  /// The bytes of each ndarray. They have no storage, and serve only to test for overlap.
+  std::vector<Buffer> memory;
+  std::vector<PyObject *> tensors;
+};
+
+/// Follows cells, defaults and containers, and the globals and attributes that the user's code names, up to a cap.
+Reach findReach(py::handle body, Objects objects);
+
+} // namespace tj::frontend

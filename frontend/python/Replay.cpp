@@ -1,0 +1,204 @@
+#include "frontend/python/Replay.h"
+
+#include "frontend/core/Scratch.h"
+#include "frontend/guards/Guards.h"
+
+namespace tj::frontend {
+
+struct Replay::Run {
+  std::vector<std::int64_t> symbols;
+  std::vector<const Buffer *> inputs;
+  std::vector<Buffer> results;
+  /// The object for each result, as one may be returned twice.
+  std::vector<py::object> made;
+
+  void clear() {
+    inputs.clear();
+    results.clear();
+    made.clear();
+  }
+  SizeValues sizeValues() const {
+    return [this](Symbol symbol) { return symbols[symbol.index]; };
+  }
+};
+
+Replay::Replay(const Signature &signature, std::vector<LayoutPattern> layout, Ref<CallRecord> callRecord,
+               ResultPlan result)
+    : record(std::move(callRecord)), structure(signature.structure), scalars(signature.scalars),
+      layout(std::move(layout)), result(std::move(result)) {
+  const Segment &segment = *record->segment;
+  for (const SymbolState &symbol : segment.trace->symbols)
+    symbolValues.push_back(symbol.value.value_or(0));
+  for (int i = 0; i < static_cast<int>(segment.inputs.size()); ++i) {
+    if (segment.inputs[i].role != InputRole::Captured)
+      continue;
+    const Cell &cell = *segment.inputs[i].cell;
+    const Node &input = segment.trace->graph.nodes()[segment.trace->graph.inputs()[i].value];
+    Buffer seen; // The call may have changed the cell, so this is taken from the graph.
+    seen.dtype = input.type.dtype;
+    for (const Size &size : input.type.shape)
+      seen.shape.push(size.constant());
+    for (const Size &stride : segment.trace->graph.inputs()[i].info.strides)
+      seen.strides.push(stride.constant());
+    captured.push_back({i, seen, cell.isPinned});
+  }
+  for (const Effect &effect : segment.effects)
+    if (effect.input >= 0)
+      writes.push_back(effect);
+}
+
+int Replay::traverse(visitproc visit, void *arg) const {
+  Py_VISIT(guards.ptr());
+  for (const py::object &object : objects)
+    Py_VISIT(object.ptr());
+  return 0;
+}
+
+bool Replay::bindSizes(const Signature &signature, std::vector<std::int64_t> &values) const {
+  if (structure != signature.structure || scalars != signature.scalars)
+    return false;
+  values.assign(symbolValues.begin(), symbolValues.end());
+  for (std::size_t i = 0; i < layout.size(); ++i) {
+    const LayoutPattern &pattern = layout[i];
+    if (pattern.isFirstUse)
+      values[pattern.symbol] = signature.layout[i];
+    else if (signature.layout[i] != (pattern.symbol < 0 ? pattern.value : values[pattern.symbol]))
+      return false;
+  }
+  const std::vector<Condition> &conditions = record->segment->trace->conditions;
+  if (conditions.empty())
+    return true;
+  const SizeValues valueOf = [&](Symbol symbol) { return values[symbol.index]; };
+  return std::ranges::all_of(conditions, [&](const Condition &condition) {
+    return condition.position ||
+           holds(condition.relation, condition.lhs.evaluate(valueOf), condition.rhs.evaluate(valueOf));
+  });
+}
+
+bool Replay::takes(const Signature &signature) const {
+  std::vector<std::int64_t> values;
+  return bindSizes(signature, values);
+}
+
+bool Replay::holdsFor(const Signature &signature) const {
+  if (guards ? !guards::hold(guards.ptr(), signature.objects, signature.arrayObjects)
+             : !std::ranges::equal(objects, signature.objects, {}, [](const py::object &kept) { return kept.ptr(); }))
+    return false;
+  for (const auto &[index, object] : identities)
+    if (signature.arrayObjects[index] != object.ptr())
+      return false;
+  for (const auto &[array, copy] : snapshots)
+    if (!copy->buffer.hasContentsOf(array))
+      return false;
+
+  const Segment &segment = *record->segment;
+  return std::ranges::all_of(captured, [&](const CapturedTensor &tensor) {
+    const TraceInput &input = segment.inputs[tensor.input];
+    const Buffer &now = input.cell->buffer;
+    return !input.cell->writer && input.cell->isPinned == tensor.isPinned && now.dtype == tensor.layout.dtype &&
+           now.shape == tensor.layout.shape &&
+           (tensor.layout.strides.size() == 0 ? now.isDense() : now.strides == tensor.layout.strides) &&
+           !(input.isWeight && segment.program && segment.program->isRestless(tensor.input, now));
+  });
+}
+
+bool Replay::writesAreSafe(std::span<const Buffer *const> inputs) const {
+  for (const Effect &write : writes) {
+    const Buffer &written = *inputs[write.input];
+    for (int i = 0; i < static_cast<int>(inputs.size()); ++i)
+      if (i != write.input && written.mayOverlap(*inputs[i]))
+        return false;
+    for (const auto &[array, copy] : snapshots)
+      if (written.mayOverlap(array))
+        return false;
+  }
+  return true;
+}
+
+py::object Replay::tryRun(const Signature &signature) {
+  Scratch<Run> run;
+  if (!bindSizes(signature, run->symbols) || !holdsFor(signature))
+    return {};
+
+  const Segment &segment = *record->segment;
+  auto cellAt = [&](int index) {
+    const TraceInput &input = segment.inputs[index];
+    return input.argument < 0 ? input.cell.get() : signature.arrays[input.argument].cell;
+  };
+  for (const TraceInput &input : segment.inputs)
+    run->inputs.push_back(input.argument < 0 ? &input.cell->buffer : &signature.arrays[input.argument].buffer());
+  for (const Effect &write : writes)
+    if (Cell *cell = cellAt(write.input); cell && write.result < 0)
+      cell->makeWritable();
+  if (!writesAreSafe(run->inputs))
+    return {};
+
+  if (segment.program)
+    segment.program->run(run->inputs, run->results);
+  for (const Effect &write : writes) {
+    if (write.result < 0)
+      continue;
+    if (Cell *cell = cellAt(write.input))
+      cell->assign(run->results[write.result]);
+    else
+      run->inputs[write.input]->fillFrom(run->results[write.result]);
+  }
+  run->made.resize(run->results.size());
+  return build(result, signature, *run);
+}
+
+static py::object makeView(Buffer buffer, const View &view, const SizeValues &values, py::object base) {
+  bool isWritable = frontend::isWritable(view) && PyArray_ISWRITEABLE(asNdarray(base));
+  const Storage *original = buffer.storage.get();
+  applyViewOrCopy(buffer, view, values);
+  return buffer.storage.get() == original ? makeNdarray(buffer, std::move(base), isWritable) : makeNdarray(buffer);
+}
+
+py::object Replay::build(const ResultPlan &plan, const Signature &signature, Run &run) const {
+  using Kind = ResultPlan::Kind;
+  auto item = [&](std::size_t i) { return build(plan.items[i], signature, run); };
+  switch (plan.kind) {
+  case Kind::Object:
+    return plan.object;
+  case Kind::Size:
+    return py::int_(plan.size.evaluate(run.sizeValues()));
+  case Kind::Scalar:
+    return makeNumPyScalar(run.results[plan.index]);
+  case Kind::Argument: {
+    py::object argument = borrow(signature.arrayObjects[plan.index]);
+    return plan.view.empty() ? argument
+                             : makeView(signature.arrays[plan.index].buffer(), plan.view, run.sizeValues(), argument);
+  }
+  case Kind::Tensor:
+    if (!run.made[plan.index])
+      run.made[plan.index] =
+          makeTensor(new Cell(std::move(run.results[plan.index])), reinterpret_cast<PyTypeObject *>(plan.object.ptr()));
+    return run.made[plan.index];
+  case Kind::Ndarray:
+    if (!run.made[plan.index])
+      run.made[plan.index] = makeNdarray(run.results[plan.index]);
+    return plan.view.empty() ? run.made[plan.index]
+                             : makeView(run.results[plan.index], plan.view, run.sizeValues(), run.made[plan.index]);
+  case Kind::Tuple: {
+    py::tuple tuple(plan.items.size());
+    for (std::size_t i = 0; i < plan.items.size(); ++i)
+      PyTuple_SET_ITEM(tuple.ptr(), i, item(i).release().ptr());
+    return retypeTuple(std::move(tuple), reinterpret_cast<PyTypeObject *>(plan.object.ptr()));
+  }
+  case Kind::List: {
+    py::list list;
+    for (std::size_t i = 0; i < plan.items.size(); ++i)
+      list.append(item(i));
+    return std::move(list);
+  }
+  case Kind::Dict: {
+    py::dict dict;
+    for (std::size_t i = 0; i < plan.items.size(); i += 2)
+      dict[item(i)] = item(i + 1);
+    return std::move(dict);
+  }
+  }
+  return {};
+}
+
+} // namespace tj::frontend

@@ -1,0 +1,196 @@
+#include "frontend/python/Results.h"
+
+#include "frontend/python/Operands.h"
+
+namespace tj::frontend {
+
+using Kind = ResultPlan::Kind;
+
+/// The attributes of a dataclass or a `SimpleNamespace`; null for anything else.
+static py::object fieldsOf(py::handle object) {
+  PyTypeObject *type = Py_TYPE(object.ptr());
+  if (std::string_view(type->tp_name) != "types.SimpleNamespace" &&
+      (!(type->tp_flags & Py_TPFLAGS_HEAPTYPE) ||
+       !py::hasattr(reinterpret_cast<PyObject *>(type), "__dataclass_fields__")))
+    return {};
+  return py::getattr(object, "__dict__", py::dict());
+}
+
+static bool isLeaf(py::handle object) {
+  return isStandIn(object) || isSymInt(object) || isTensor(object) || PyArray_Check(object.ptr());
+}
+
+static bool isImmutable(PyObject *object) {
+  return object == Py_None || object == Py_Ellipsis || PyBool_Check(object) || PyArray_CheckAnyScalarExact(object) ||
+         PyLong_CheckExact(object) || PyFloat_CheckExact(object) || PyComplex_CheckExact(object) ||
+         PyUnicode_CheckExact(object) || PyBytes_CheckExact(object) || PyArray_DescrCheck(object);
+}
+
+template <typename Visit> static void forEachLeaf(py::handle object, const Visit &visit, int depth = 0) {
+  if (depth >= kMaxNesting || isLeaf(object)) {
+    visit(object);
+  } else if (PyTuple_Check(object.ptr()) || PyList_Check(object.ptr())) {
+    for (PyObject *item : itemsOf(object))
+      forEachLeaf(item, visit, depth + 1);
+  } else if (py::object items = PyDict_Check(object.ptr()) ? borrow(object) : fieldsOf(object)) {
+    for (auto [key, value] : py::reinterpret_borrow<py::dict>(items))
+      forEachLeaf(value, visit, depth + 1);
+  } else {
+    visit(object);
+  }
+}
+
+void detachViews(Recorder &recorder, py::handle result) {
+  forEachLeaf(result, [&](py::handle leaf) {
+    if (!isStandIn(leaf))
+      return;
+    StandIn &array = asStandIn(leaf);
+    if (!array.view.empty() && array.cell->writer == &recorder && !array.cell->hasMemory() &&
+        array.cell->useCount() == 1 && array.isWritable())
+      array = {recorder.record([&] { return recorder.define(array.read(recorder)); })};
+  });
+}
+
+void listResultsForFile(Recorder &recorder, py::handle result, CallRecord &record) {
+  forEachLeaf(result, [&](py::handle leaf) {
+    if (leaf.is_none())
+      return;
+    Operand operand(leaf, Flavor::NumPy);
+    if (operand.kind == Operand::Kind::None)
+      record.fileObstacle = std::string("it returns a ") + Py_TYPE(leaf.ptr())->tp_name + ", which a file cannot hold";
+    else
+      record.results.push_back(recorder.record([&] { return operand.value(recorder, operand.type.dtype); }));
+  });
+  if (PyDict_Check(result.ptr()) && py::len(result) == record.results.size())
+    for (py::handle key : result)
+      record.resultKeys.push_back(py::str(key));
+}
+
+Delivery::Delivery(const Recorder &recorder, const Segment &segment, const Signature &signature,
+                   std::span<const Ref<Cell>> arguments, std::span<const std::pair<py::object, py::object>> originals)
+    : recorder(recorder), segment(segment), signature(signature), arguments(arguments), originals(originals) {
+  for (const Effect &effect : segment.effects)
+    if (effect.input < 0)
+      resultOf[effect.cell.get()] = effect.result;
+}
+
+std::optional<int> Delivery::argumentOf(const Cell &cell) const {
+  auto found = std::ranges::find(arguments, &cell, &Ref<Cell>::get);
+  return found == arguments.end() ? std::nullopt : std::optional<int>(found - arguments.begin());
+}
+
+void Delivery::planResult(const Cell &cell, ResultPlan &plan) {
+  if (auto result = resultOf.find(&cell); result != resultOf.end()) {
+    plan.index = result->second;
+    delivered.insert(&cell);
+  } else {
+    obstacle = "it returns an array from another call";
+  }
+}
+
+void Delivery::planTensor(py::handle tensor, ResultPlan &plan) {
+  const Cell &cell = cellOf(tensor);
+  if (std::optional<int> argument = argumentOf(cell)) {
+    plan = {Kind::Argument, {}, *argument};
+  } else if (resultOf.contains(&cell)) {
+    plan = {Kind::Tensor, borrow(reinterpret_cast<PyObject *>(Py_TYPE(tensor.ptr())))};
+    planResult(cell, plan);
+  } else {
+    plan = {Kind::Object, borrow(tensor)};
+  }
+}
+
+py::object Delivery::deliverStandIn(py::handle object, ResultPlan &plan) {
+  StandIn &array = asStandIn(object);
+  std::optional<int> argument = argumentOf(*array.cell);
+  plan = {argument         ? Kind::Argument
+          : array.isScalar ? Kind::Scalar
+                           : Kind::Ndarray,
+          {},
+          argument.value_or(0),
+          array.view};
+  if (!argument)
+    planResult(*array.cell, plan);
+  auto isFromData = [&](const SymbolState &symbol) { return symbol.origin == SymbolOrigin::Data; };
+  if (!array.view.empty() && std::ranges::any_of(array.origin->symbols, isFromData))
+    obstacle = "it returns a view whose sizes may depend on data";
+
+  auto &[kept, real] = arrays[object.ptr()];
+  if (real)
+    return real;
+  kept = borrow(object);
+  Recorder::compute(*array.cell, "another thread uses a value");
+  if (!argument || array.cell->recording != recorder.serial())
+    return real = array.lend("an array is returned");
+  real = borrow(signature.arrayObjects[*argument]);
+  return array.view.empty() ? real : real = makeNdarray(array.buffer(), real, array.isWritable());
+}
+
+py::object Delivery::deliverTuple(py::handle tuple, ResultPlan &plan, int depth) {
+  plan = {Kind::Tuple, borrow(reinterpret_cast<PyObject *>(Py_TYPE(tuple.ptr())))};
+  py::tuple items(itemsOf(tuple).size());
+  for (std::size_t i = 0; i < items.size(); ++i)
+    items[i] = deliver(itemsOf(tuple)[i], plan.items.emplace_back(), depth + 1);
+  if (std::ranges::equal(itemsOf(items), itemsOf(tuple)))
+    return borrow(tuple);
+  return retypeTuple(std::move(items), Py_TYPE(tuple.ptr()));
+}
+
+void Delivery::deliverItems(py::handle container, ResultPlan &plan, int depth) {
+  if (!containers.insert(container.ptr()).second) {
+    obstacle = "it returns one container twice";
+  } else if (PyList_Check(container.ptr())) {
+    plan = {Kind::List};
+    auto list = py::reinterpret_borrow<py::list>(container);
+    for (std::size_t i = 0; i < list.size(); ++i)
+      list[i] = deliver(py::object(list[i]), plan.items.emplace_back(), depth + 1);
+  } else {
+    plan = {Kind::Dict};
+    auto dict = py::reinterpret_borrow<py::dict>(container);
+    for (auto [key, value] : dict) {
+      deliver(key, plan.items.emplace_back(), depth + 1);
+      if (PyDict_SetItem(dict.ptr(), key.ptr(), deliver(value, plan.items.emplace_back(), depth + 1).ptr()) < 0)
+        throw py::error_already_set();
+    }
+  }
+}
+
+py::object Delivery::deliver(py::handle object, ResultPlan &plan, int depth) {
+  PyObject *raw = object.ptr();
+  if (isStandIn(raw))
+    return deliverStandIn(raw, plan);
+  if (isSymInt(raw)) {
+    const SymIntObject &size = asSymInt(raw);
+    plan = {.kind = Kind::Size, .size = size.size};
+    size.size.forEachSymbol([&](Symbol symbol) {
+      if (size.origin != segment.trace || size.origin->symbols[symbol.index].origin == SymbolOrigin::Data)
+        obstacle = "it returns a size that depends on data";
+    });
+    return steal(PyNumber_Index(raw));
+  }
+  if (isTensor(raw)) {
+    planTensor(raw, plan);
+    return borrow(raw);
+  }
+  if (isImmutable(raw)) {
+    plan = {Kind::Object, borrow(raw)};
+    return plan.object;
+  }
+  for (const auto &[copy, original] : originals) {
+    if (copy.is(object) || original.is(object)) {
+      obstacle = "it returns a list or dict that it was given";
+      return original;
+    }
+  }
+
+  if (depth < kMaxNesting && (PyTuple_CheckExact(raw) || isNamedTuple(raw)))
+    return deliverTuple(raw, plan, depth);
+  if (py::object items = PyList_Check(raw) || PyDict_Check(raw) ? borrow(raw) : fieldsOf(raw);
+      items && depth < kMaxNesting)
+    deliverItems(items, plan, depth);
+  if (depth >= kMaxNesting || (!PyList_CheckExact(raw) && !PyDict_CheckExact(raw)))
+    obstacle = std::string("it returns a ") + Py_TYPE(raw)->tp_name + " that the graph does not compute";
+  return borrow(raw);
+}
+
+} // namespace tj::frontend

@@ -1,0 +1,50 @@
+// Turns what a body returned into what the caller gets.
+#pragma once
+
+#include "frontend/python/Replay.h"
+
+namespace tj::frontend {
+
+/// Before the last flush: gives each view that alone keeps its base alive a value of its own, so that only what it
+/// shows is computed.
+void detachViews(Recorder &recorder, py::handle result);
+/// Before the last flush: notes the returned values in `record`.
+void listResultsForFile(Recorder &recorder, py::handle result, CallRecord &record);
+
+/// After the last flush: replaces stand-ins and symbolic ints by real values, and plans how to do so again.
+class Delivery {
+public:
+  /// `arguments` has the cell of each of the signature's arrays. `originals` pairs copies of containers with the
+  /// caller's.
+  Delivery(const Recorder &recorder, const Segment &segment, const Signature &signature,
+           std::span<const Ref<Cell>> arguments, std::span<const std::pair<py::object, py::object>> originals);
+
+  py::object deliver(py::handle object, ResultPlan &plan, int depth = 0);
+  /// Does so to the items of a list, a dict or a record.
+  void deliverItems(py::handle container, ResultPlan &plan, int depth = 0);
+  /// True if the call computed a value that is neither delivered nor written to an input.
+  bool hasEscapedValue() const { return delivered.size() < resultOf.size(); }
+
+  /// Why the plan cannot be followed; empty if it can.
+  std::string obstacle;
+
+private:
+  py::object deliverStandIn(py::handle object, ResultPlan &plan);
+  void planTensor(py::handle tensor, ResultPlan &plan);
+  py::object deliverTuple(py::handle tuple, ResultPlan &plan, int depth);
+  std::optional<int> argumentOf(const Cell &cell) const;
+  void planResult(const Cell &cell, ResultPlan &plan);
+
+  const Recorder &recorder;
+  const Segment &segment;
+  const Signature &signature;
+  std::span<const Ref<Cell>> arguments;
+  std::span<const std::pair<py::object, py::object>> originals;
+  std::unordered_map<const Cell *, int> resultOf;
+  std::unordered_set<const Cell *> delivered;
+  /// Each stand-in that was delivered, held so that its address stays its own, and its array.
+  std::unordered_map<PyObject *, std::pair<py::object, py::object>> arrays;
+  std::unordered_set<PyObject *> containers;
+};
+
+} // namespace tj::frontend

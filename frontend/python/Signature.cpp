@@ -1,0 +1,168 @@
+#include "frontend/python/Signature.h"
+
+#include <bit>
+#include <cstring>
+
+namespace tj::frontend {
+namespace {
+
+enum class Tag : std::uint8_t {
+  Tensor,
+  Ndarray,
+  Repeat,
+  Tuple,
+  Dict,
+  Slice,
+  Keyword,
+  Singleton,
+  Int,
+  Float,
+  Complex,
+  Text,
+  NumPyScalar,
+  Object
+};
+
+std::uint64_t tagged(Tag tag, std::uint64_t detail = 0) { return detail << 8 | static_cast<std::uint64_t>(tag); }
+
+std::uint64_t addressOf(const void *pointer) { return reinterpret_cast<std::uintptr_t>(pointer); }
+
+void appendText(std::vector<std::uint64_t> &words, PyObject *text) {
+  std::size_t bytes = PyUnicode_GET_LENGTH(text) * PyUnicode_KIND(text), start = words.size() + 1;
+  words.push_back(bytes << 3 | PyUnicode_KIND(text));
+  words.resize(start + (bytes + 7) / 8);
+  std::memcpy(words.data() + start, PyUnicode_DATA(text), bytes);
+}
+
+} // namespace
+
+void Signature::clear() {
+  structure.clear();
+  scalars.clear();
+  layout.clear();
+  arrays.clear();
+  arrayObjects.clear();
+  objects.clear();
+  lent.clear();
+  hasNdarray = hasMutableContainer = repeatsArray = false;
+}
+
+void Signature::describe(Objects arguments, PyObject *keywordNames, bool classesSizes) {
+  isClassingSizes = classesSizes;
+  for (PyObject *argument : arguments)
+    add(argument, 0);
+  for (PyObject *name : keywordNames ? itemsOf(keywordNames) : Objects()) {
+    structure.push_back(tagged(Tag::Keyword));
+    appendText(structure, name);
+  }
+}
+
+bool Signature::addArray(PyObject *given) {
+  if (auto same = std::ranges::find(arrays, given, &ArrayArgument::given); same != arrays.end()) {
+    structure.push_back(tagged(Tag::Repeat, same - arrays.begin()));
+    return repeatsArray = true;
+  }
+  PyObject *object = given;
+  if (isStandIn(given)) {
+    object = lent.emplace_back(asStandIn(given).lend("an array from another call is used")).ptr();
+    if (!PyArray_CheckExact(object))
+      return addScalar(object);
+  }
+
+  ArrayArgument &array = arrays.emplace_back();
+  array.given = given;
+  std::uint64_t traits = 0;
+  if (!PyArray_CheckExact(object)) {
+    array.cell = &cellOf(object);
+    if (array.cell->writer || !array.cell->hasMemory())
+      Recorder::compute(*array.cell, "another thread uses a value");
+    traits = array.cell->isPinned | array.cell->isReadOnly << 1;
+  } else if (viewNdarray(object, array.ndarray)) {
+    traits = PyArray_ISWRITEABLE(asNdarray(object));
+    hasNdarray = true;
+  } else {
+    arrays.pop_back();
+    return false;
+  }
+  arrayObjects.push_back(object);
+
+  const Buffer &buffer = array.buffer();
+  array.isDense = buffer.isDense();
+  std::uint64_t classes = 0;
+  for (std::int64_t size : buffer.shape) {
+    layout.push_back(size);
+    classes = classes << 2 | (size == 1 ? 0 : typicalSize(size) == typicalSize(2) ? 1 : 2);
+  }
+  for (int axis = 0; !array.isDense && axis < buffer.rank(); ++axis) {
+    std::int64_t stride = layout.emplace_back(buffer.shape[axis] == 1 ? 0 : buffer.strides[axis]);
+    traits = traits << 2 | (stride == 0 || stride == 1 ? stride : 2);
+  }
+  traits = (traits << 1 | array.isDense) << 16 | buffer.rank() << 8 | static_cast<int>(buffer.dtype);
+  structure.push_back(tagged(array.cell ? Tag::Tensor : Tag::Ndarray, traits));
+  if (array.cell)
+    structure.push_back(addressOf(Py_TYPE(object)));
+  if (isClassingSizes)
+    structure.push_back(classes);
+  return true;
+}
+
+bool Signature::addScalar(PyObject *object) {
+  if (object == Py_None || object == Py_Ellipsis || PyBool_Check(object)) {
+    structure.push_back(tagged(Tag::Singleton, addressOf(object)));
+  } else if (PyLong_CheckExact(object)) {
+    int overflow = 0;
+    scalars.push_back(PyLong_AsLongLongAndOverflow(object, &overflow));
+    structure.push_back(tagged(Tag::Int, overflow != 0));
+    if (overflow)
+      appendText(scalars, steal(PyNumber_ToBase(object, 16)).ptr());
+  } else if (PyFloat_CheckExact(object)) {
+    structure.push_back(tagged(Tag::Float));
+    scalars.push_back(std::bit_cast<std::uint64_t>(PyFloat_AS_DOUBLE(object)));
+  } else if (PyComplex_CheckExact(object)) {
+    structure.push_back(tagged(Tag::Complex));
+    for (double part : {PyComplex_RealAsDouble(object), PyComplex_ImagAsDouble(object)})
+      scalars.push_back(std::bit_cast<std::uint64_t>(part));
+  } else if (PyUnicode_CheckExact(object)) {
+    structure.push_back(tagged(Tag::Text));
+    appendText(scalars, object);
+  } else if (std::optional<Scalar> scalar = readNumPyScalar(object); scalar && PyArray_CheckAnyScalarExact(object)) {
+    structure.push_back(tagged(Tag::NumPyScalar, static_cast<int>(scalar->dtype)));
+    scalars.push_back(scalar->bits);
+  } else {
+    return false;
+  }
+  return true;
+}
+
+void Signature::add(PyObject *object, int depth) {
+  if (PyArray_CheckExact(object) || Py_TYPE(object) == package.tensor || isStandIn(object)) {
+    if (addArray(object))
+      return;
+  } else if (addScalar(object) || (isTensor(object) && addArray(object))) {
+    return;
+  }
+
+  if (depth < kMaxNesting && (PyTuple_CheckExact(object) || PyList_CheckExact(object) || isNamedTuple(object))) {
+    hasMutableContainer |= PyList_CheckExact(object);
+    structure.insert(structure.end(), {tagged(Tag::Tuple, itemsOf(object).size()), addressOf(Py_TYPE(object))});
+    for (PyObject *item : itemsOf(object))
+      add(item, depth + 1);
+  } else if (depth < kMaxNesting && PyDict_CheckExact(object)) {
+    hasMutableContainer = true;
+    structure.push_back(tagged(Tag::Dict, PyDict_GET_SIZE(object)));
+    for (auto [key, value] : py::reinterpret_borrow<py::dict>(object)) {
+      add(key.ptr(), depth + 1);
+      add(value.ptr(), depth + 1);
+    }
+  } else if (depth < kMaxNesting && PySlice_Check(object)) {
+    structure.push_back(tagged(Tag::Slice));
+    const auto *slice = reinterpret_cast<PySliceObject *>(object);
+    for (PyObject *part : {slice->start, slice->stop, slice->step})
+      add(part, depth + 1);
+  } else {
+    structure.push_back(tagged(Tag::Object));
+    objects.push_back(object);
+  }
+}
+
+} // namespace tj::frontend

@@ -1,0 +1,200 @@
+// Views and basic indexing, to read and to assign. The package does advanced indexing.
+#include "frontend/core/Ops.h"
+#include "frontend/python/Dispatch.h"
+#include "frontend/python/Function.h"
+#include "ops/Error.h"
+
+namespace tj::frontend {
+
+using MakeView = std::function<View(Trace &, Recorder *, const TensorType &)>;
+
+/// Values never change, so one that we own can share its memory with its views.
+static py::object viewAtOnce(Cell &cell, const View &view) {
+  Buffer shown = cell.buffer;
+  applyViewOrCopy(shown, view);
+  if (cell.isShared() && shown.storage == cell.buffer.storage)
+    shown = shown.denseCopy();
+  return makeTensor(new Cell(std::move(shown)));
+}
+
+/// Whether NumPy could give the view without a copy.
+static bool hasStrides(const StandIn &array) {
+  auto isReshape = [](const ViewStep &step) { return step.op == Op::Reshape; };
+  const Cell &cell = *array.cell;
+  return !isReshape(array.view.back()) ||
+         ((!cell.hasMemory() || cell.buffer.isDense()) && std::ranges::all_of(array.view, isReshape)) || array.layout();
+}
+
+static StandIn extend(StandIn &array, Recorder &recorder, View steps) {
+  StandIn extended{array.cell, false, array.currentView(recorder), &recorder.trace()};
+  if (extended.view.empty())
+    extended.view = std::move(steps);
+  else
+    std::ranges::move(steps, std::back_inserter(extended.view));
+  return extended;
+}
+
+py::object applyViewOp(py::handle array, const MakeView &makeView) {
+  if (isStandIn(array)) {
+    StandIn &source = asStandIn(array);
+    Recorder *recorder = source.recorder();
+    if (!recorder)
+      throw NoLowering();
+    return recorder->record([&] {
+      StandIn shown = extend(source, *recorder, makeView(recorder->trace(), recorder, source.type(*recorder)));
+      if (!source.isScalar && hasStrides(shown))
+        return makeStandIn(std::move(shown));
+      return makeStandIn({recorder->define(shown.read(*recorder)), source.isScalar && shown.rank() == 0});
+    });
+  }
+  if (!isTensor(array))
+    throw NoLowering();
+
+  Cell &cell = cellOf(array);
+  Recorder *recorder = Recorder::current();
+  if (!recorder) {
+    Recorder::compute(cell, "another thread uses a value");
+    return viewAtOnce(cell, makeView(Trace::withoutSymbols(), nullptr, cell.buffer.type()));
+  }
+  return recorder->record([&] {
+    Trace &trace = recorder->trace();
+    ValueId value = recorder->read(cell);
+    View view = makeView(trace, recorder, TensorType(trace.typeOf(value)));
+    return makeTensor(recorder->define(readThrough(trace, value, view)));
+  });
+}
+
+static View viewOf(py::handle key, Recorder *recorder, const TensorType &type) {
+  std::vector<IndexItem> items = parseBasicIndex(key, recorder);
+  if (!recorder)
+    return indexView(Trace::withoutSymbols(), type, items);
+  return indexView(recorder->trace(), type, items, [&](std::int64_t value, Symbol::Kind kind, std::int64_t context) {
+    return recorder->numberSize(value, kind, context);
+  });
+}
+
+/// NumPy gives a scalar, and not a view, when each axis has an integer.
+static bool picksElement(py::handle key, int rank) {
+  Objects parts = partsOf(key);
+  return static_cast<int>(parts.size()) == rank && std::ranges::none_of(parts, [](PyObject *part) {
+           return PySlice_Check(part) || part == Py_None || part == Py_Ellipsis;
+         });
+}
+
+/// The recorder for a basic index of a stand-in, if it is to be recorded.
+static Recorder *recorderForIndex(StandIn &array, py::handle key) {
+  Recorder *recorder = array.recorder();
+  if (!recorder || array.isScalar || !isBasicIndex(key))
+    return nullptr;
+  if (picksElement(key, array.rank())) {
+    recorder->countElementAccess();
+    recorder->giveUpIfWasteful();
+  }
+  return array.recorder();
+}
+
+py::object getItem(py::handle array, py::handle key) {
+  if (!isStandIn(array)) {
+    if (!isBasicIndex(key))
+      return array.attr("_index")(key);
+    return applyViewOp(
+        array, [&](Trace &, Recorder *recorder, const TensorType &type) { return viewOf(key, recorder, type); });
+  }
+  StandIn &source = asStandIn(array);
+  Recorder *recorder = recorderForIndex(source, key);
+  if (!recorder)
+    return array.attr("_index")(key);
+  return recorder->record([&] {
+    StandIn shown = extend(source, *recorder, viewOf(key, recorder, source.type(*recorder)));
+    if (picksElement(key, source.rank()))
+      return makeResult(*recorder, shown.read(*recorder), Flavor::NumPy);
+    return makeStandIn(std::move(shown));
+  });
+}
+
+/// The value to assign, as a tensor of the target's type.
+static ValueId fit(Recorder &recorder, const Operand &operand, const TensorType &target) {
+  Trace &trace = recorder.trace();
+  ValueId value = operand.value(recorder, target.dtype, target.shape);
+  Shape shape = trace.shapeOf(value);
+  while (shape.size() > target.shape.size() && trace.decide(Relation::Equal, shape.front(), 1))
+    shape.erase(shape.begin());
+  return broadcastTo(trace, "assignment", reshape(trace, value, std::move(shape)), target.shape);
+}
+
+static void recordAssignment(Recorder &recorder, Cell &cell, py::handle key, const Operand &value) {
+  recorder.record([&] {
+    Trace &trace = recorder.trace();
+    ValueId base = recorder.read(cell);
+    const TensorType type = trace.typeOf(base);
+    View view = viewOf(key, &recorder, type);
+    ValueId fitted = fit(recorder, value, view.empty() ? type : view.back().attrs.type);
+    recorder.write(cell, writeThrough(trace, base, view, fitted));
+  });
+}
+
+/// Runs a graph that writes over just the elements that the key picks.
+static void assignAtOnce(Cell &cell, py::handle key, Operand value) {
+  static py::handle overwrite =
+      makeEagerFunction(py::cpp_function([](py::handle target, py::handle source) {
+        recordAssignment(requireRecorder(), cellOf(target), py::ellipsis(), Operand(source, Flavor::Tensor));
+      })).release();
+  Recorder::compute(cell, "another thread changes a value");
+  View view = viewOf(key, nullptr, cell.buffer.type());
+  if (!value.isArray()) {
+    value.object = makeTensor(new Cell(Buffer::holding(value.number(cell.buffer.dtype))));
+  } else if (value.kind == Operand::Kind::Tensor) {
+    // If it is a part of the target, copying it spares a copy of the whole.
+    Cell &source = cellOf(value.object);
+    if (&source == &cell)
+      value.object = makeTensor(new Cell(cell.buffer.denseCopy()));
+    else if (source.buffer.storage == cell.buffer.storage && !source.isShared())
+      source.buffer = source.buffer.denseCopy();
+  }
+  if (cell.isReadOnly)
+    cell.assign(cell.buffer.denseCopy());
+  cell.makeWritable();
+  Ref<Cell> window = new Cell(cell.buffer);
+  window->isPinned = true;
+  applyView(window->buffer, view);
+  callFunction(overwrite, std::array{makeTensor(window).ptr(), value.object.ptr()});
+}
+
+static void assignToStandIn(Recorder &recorder, StandIn &array, py::handle key, py::handle given) {
+  if (!array.isWritable())
+    throw NoLowering();
+  Operand value = Operand::require(given, Flavor::NumPy);
+  if (PyList_Check(given.ptr()) || PyTuple_Check(given.ptr())) // NumPy converts each number to the target's dtype.
+    value = Operand::require(py::module_::import("numpy").attr("array")(given, dtypeObject(array.cell->dtype())),
+                             Flavor::NumPy);
+  recorder.record([&] {
+    StandIn target = extend(array, recorder, viewOf(key, &recorder, array.type(recorder)));
+    // `x[key] += y` ends by assigning a view to itself.
+    if (value.kind == Operand::Kind::StandIn && asStandIn(value.object).cell == target.cell &&
+        asStandIn(value.object).currentView(recorder) == target.view)
+      return;
+    target.write(recorder, fit(recorder, value, target.type(recorder)));
+  });
+}
+
+void setItem(py::handle array, py::handle key, py::handle value) {
+  if (!value)
+    throw Error(ErrorKind::Value, "cannot delete array elements");
+  if (isStandIn(array)) {
+    try {
+      if (Recorder *recorder = recorderForIndex(asStandIn(array), key))
+        return assignToStandIn(*recorder, asStandIn(array), key, value);
+    } catch (const NoLowering &) { // NOLINT(bugprone-empty-catch): the package takes it to NumPy.
+    }
+  } else if (key.ptr() == Py_Ellipsis && isTensor(value)) {
+    return resetTensor(array, value);
+  } else if (isBasicIndex(key)) {
+    Operand operand = Operand::require(value, Flavor::Tensor);
+    if (Recorder *recorder = Recorder::current())
+      return recordAssignment(*recorder, cellOf(array), key, operand);
+    return assignAtOnce(cellOf(array), key, std::move(operand));
+  }
+  array.attr("_assign")(key, value);
+}
+
+} // namespace tj::frontend

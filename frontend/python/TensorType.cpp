@@ -1,0 +1,41 @@
+// The C half of `Tensor`.
+#include "frontend/python/Dispatch.h"
+
+namespace tj::frontend {
+
+static PyObject *create(PyTypeObject *type, PyObject * /*arguments*/, PyObject * /*keywords*/) {
+  return guarded([&] {
+    Recorder *recorder = Recorder::current();
+    Ref<Cell> cell = new Cell;
+    if (recorder)
+      recorder->claim(*cell);
+    return makeTensor(cell, type);
+  });
+}
+
+static PyObject *getShape(PyObject *self, void * /*closure*/) {
+  return guarded([&] {
+    Cell &cell = cellOf(self);
+    if (Recorder *recorder = Recorder::current())
+      return makeShape(recorder->trace(), recorder->typeOf(cell).shape, package.shape);
+    Recorder::compute(cell, "another thread uses a value");
+    return makeShape(Trace::withoutSymbols(), cell.buffer.type().shape, package.shape);
+  });
+}
+
+static PyGetSetDef properties[] = {
+    {"shape", getShape, nullptr, "The sizes: ints, or symbolic ints inside a trace.", nullptr},
+    {"ndim", [](PyObject *self, void *) { return PyLong_FromLong(cellOf(self).rank()); }, nullptr, nullptr, nullptr},
+    {"dtype", [](PyObject *self, void *) { return dtypeObject(cellOf(self).dtype()).release().ptr(); }, nullptr,
+     nullptr, nullptr},
+    {},
+};
+
+void addTensorType(py::module_ &module) {
+  std::vector<PyType_Slot> slots = operatorSlots();
+  slots.insert(slots.end(), {slot(Py_tp_new, create), slot(Py_tp_dealloc, deallocate<TensorObject>),
+                             slot(Py_tp_hash, PyBaseObject_Type.tp_hash), slot(Py_tp_getset, properties)});
+  tensorBase = addType(module, "tracejit._core.TensorBase", sizeof(TensorObject), std::move(slots));
+}
+
+} // namespace tj::frontend

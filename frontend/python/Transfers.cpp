@@ -1,0 +1,146 @@
+// The passage of values between graphs and Python. _core.pyi describes each function.
+#include "frontend/python/Builtins.h"
+#include "frontend/python/Dispatch.h"
+#include "ops/Error.h"
+
+namespace tj::frontend {
+
+static Buffer requireNdarray(py::handle array) {
+  Buffer buffer;
+  if (!viewNdarray(array, buffer))
+    throw Error(ErrorKind::Type, "a Tensor needs aligned bools, integers or floats, with at most " +
+                                     std::to_string(kMaxRank) + " axes; this has dtype " +
+                                     std::string(py::str(array.attr("dtype"))));
+  buffer.storage = storageOwnedBy(array);
+  return buffer;
+}
+
+static py::handle requireTensor(py::handle object) {
+  if (!isTensor(object))
+    throw Error(ErrorKind::Type, std::string("expected a Tensor, not ") + Py_TYPE(object.ptr())->tp_name);
+  return object;
+}
+
+static py::object copyToTensor(py::handle array) {
+  Buffer buffer = requireNdarray(array);
+  Recorder *recorder = Recorder::current();
+  if (!recorder)
+    return makeTensor(new Cell(buffer.denseCopy()));
+  return recorder->record([&] { return makeTensor(recorder->define(recorder->snapshot(buffer))); });
+}
+
+static py::object shareWithTensor(py::handle array) {
+  Ref<Cell> cell = new Cell(requireNdarray(array));
+  cell->isPinned = true;
+  cell->isReadOnly = !PyArray_ISWRITEABLE(asNdarray(array));
+  return makeTensor(cell);
+}
+
+static py::object shareWithNumPy(py::handle tensor) {
+  const char *reason = "a Tensor is exported";
+  Cell &cell = cellOf(requireTensor(tensor));
+  if (Recorder *recorder = Recorder::current()) {
+    recorder->beforeLending(cell, reason);
+    recorder->reachable.push_back(cell.buffer);
+    recorder->reachable.back().storage = nullptr;
+  }
+  Recorder::compute(cell, reason);
+  cell.makeWritable();
+  cell.isPinned = true;
+  return makeNdarray(cell.buffer, makeNdarray(cell.buffer), !cell.isReadOnly);
+}
+
+static StandIn &requireStandIn(py::handle object) {
+  if (!isStandIn(object))
+    throw NoLowering();
+  return asStandIn(object);
+}
+
+static py::object peek(py::handle array, const char *reason) {
+  const StandIn &source = requireStandIn(array);
+  source.compute(reason);
+  return source.isScalar ? makeNumPyScalar(source.buffer()) : makeNdarray(source.buffer());
+}
+
+/// Whether nothing but the caller's one reference can reach the array's memory.
+static bool isUnshared(py::handle array) {
+  if (!PyArray_CheckExact(array.ptr()) || array.ref_count() != 1)
+    return false;
+  PyObject *base = PyArray_BASE(asNdarray(array));
+  return base ? isUnshared(base) : PyArray_CHKFLAGS(asNdarray(array), NPY_ARRAY_OWNDATA);
+}
+
+static py::object adopt(Recorder &recorder, py::handle array) {
+  Ref<Cell> cell = new Cell;
+  if (!isUnshared(array) || !PyArray_ISWRITEABLE(asNdarray(array)) || !viewNdarray(array, cell->buffer) ||
+      !cell->buffer.isDense())
+    return borrow(array);
+  cell->buffer.storage = storageOwnedBy(array);
+  recorder.adoptArray(*cell);
+  return makeStandIn({cell});
+}
+
+static py::object callAndAdopt(py::handle function, const py::tuple &arguments, const py::dict &keywords) {
+  py::object result = steal(PyObject_Call(function.ptr(), arguments.ptr(), keywords.ptr()));
+  Recorder *recorder = Recorder::current();
+  if (!recorder || !recorder->dependence)
+    return result;
+  if (!PyTuple_CheckExact(result.ptr()) || result.ref_count() != 1)
+    return adopt(*recorder, result);
+  py::list items;
+  for (PyObject *item : itemsOf(result))
+    items.append(adopt(*recorder, item));
+  return py::tuple(items);
+}
+
+namespace {
+
+/// Stops recording on this thread until it is resumed.
+class Pause {
+public:
+  Pause() : recorder(Recorder::current()) {
+    if (recorder)
+      recorder->split("exclude_from_trace is entered");
+    Recorder::makeCurrent(nullptr);
+  }
+  void resume() { Recorder::makeCurrent(std::exchange(recorder, nullptr).get()); }
+
+private:
+  Ref<Recorder> recorder;
+};
+
+} // namespace
+
+void addTransfers(py::module_ &module) {
+  module.def("copy_to_tensor", copyToTensor);
+  module.def("share_with_tensor", shareWithTensor);
+  module.def("share_with_numpy", shareWithNumPy);
+  module.def("copy_to_numpy", [](py::handle tensor, const char *reason) {
+    return makeNdarray(readOnHost(cellOf(requireTensor(tensor)), reason).denseCopy());
+  });
+  module.def("peek", peek);
+  module.def("lend", [](py::handle array, const char *reason) { return requireStandIn(array).lend(reason); });
+  module.def("call_and_adopt", callAndAdopt);
+  module.def("is_contiguous", [](py::handle array) {
+    std::optional<Buffer> layout = requireStandIn(array).layout();
+    return layout && layout->isDense();
+  });
+  module.def("is_recording_numpy", [] { return Recorder::current() && !numPyTrapsErrors(); });
+  module.def("current_line", [] { return currentSite()->str(); });
+  module.def("reset",
+             [](py::handle tensor, py::handle value) { resetTensor(requireTensor(tensor), requireTensor(value)); });
+  module.def("store", storeResult);
+  module.def("stand_in_for", [](py::handle tensor, bool mayBeScalar) {
+    Recorder &recorder = requireRecorder();
+    return recorder.record([&] {
+      Ref<Cell> cell = recorder.define(recorder.read(cellOf(requireTensor(tensor))));
+      return makeStandIn({cell, mayBeScalar && cell->rank() == 0});
+    });
+  });
+  module.def("is_recording", [] { return Recorder::current() != nullptr; });
+  module.def("is_traced",
+             [](py::handle array) { return isStandIn(array) && asStandIn(array).recorder() && !numPyTrapsErrors(); });
+  py::class_<Pause>(module, "Pause").def(py::init<>()).def("resume", &Pause::resume);
+}
+
+} // namespace tj::frontend

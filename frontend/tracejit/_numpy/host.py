@@ -1,0 +1,33 @@
+"""Runs in real NumPy what has no lowering."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from tracejit import _core
+from tracejit._sizes import SymInt
+
+_MAX_NESTING = 32
+
+
+def run(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any], name: str) -> Any:
+    """Calls the function with real arrays for stand-ins, which see its writes. New arrays come back as stand-ins."""
+    reason = f"{name} runs in NumPy"
+    lent: dict[int, tuple[Any, Any]] = {}
+
+    def lend(value: Any, depth: int = 0) -> Any:
+        kind = type(value)
+        if issubclass(kind, _core.StandInBase):
+            if id(value) not in lent:
+                lent[id(value)] = value, _core.lend(value, reason)
+            return lent[id(value)][1]
+        if kind in (list, tuple) and depth < _MAX_NESTING:
+            return kind([lend(item, depth + 1) for item in value])
+        return int(value) if kind is SymInt else value
+
+    def reclaim(value: Any) -> Any:
+        return next((stand_in for stand_in, real in lent.values() if real is value), value)
+
+    result = _core.call_and_adopt(function, lend(tuple(args)), {key: lend(value) for key, value in kwargs.items()})
+    return tuple(map(reclaim, result)) if type(result) is tuple else reclaim(result)

@@ -1,0 +1,55 @@
+"""What ops are written with."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast
+
+import numpy as np
+
+from tracejit import _core
+
+if TYPE_CHECKING:
+    from tracejit._tensor import Tensor
+
+Operand: TypeAlias = Any
+"""A Tensor, an ndarray, a DLPack object, a list or a number."""
+Axes: TypeAlias = int | Sequence[int] | None
+DTypeLike: TypeAlias = Any
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+def composite(function: _Function) -> _Function:
+    """Makes a pure function of Tensors an op. In a trace its ops are recorded under its name. Outside one it runs as a
+    single graph, which is recorded once for each kind of arguments."""
+    return cast(_Function, functools.update_wrapper(_core.eager_function(function, function.__name__), function))
+
+
+_convert = _core.eager_function(_core.convert, "")
+
+
+def as_tensor(value: Operand) -> Tensor:
+    return cast("Tensor", value if isinstance(value, _core.TensorBase) else _convert(value, None))
+
+
+def as_float(value: Operand) -> Tensor:
+    """Integers and bools become float32. Only for use in a composite."""
+    tensor = as_tensor(value)
+    return tensor if tensor.dtype.kind == "f" else _core.cast(tensor, np.float32)
+
+
+def widened(tensor: Tensor) -> Tensor:
+    """float16 becomes float32, so that a formula is rounded only once. Only for use in a composite."""
+    return _core.cast(tensor, np.float32) if tensor.dtype == np.float16 else tensor
+
+
+def along(vector: Tensor, axis: int, rank: int) -> Tensor:
+    """A vector, shaped to broadcast along one axis of an array of this rank."""
+    return _core.reshape(vector, (vector.shape[0],) + (1,) * (rank - axis - 1))
+
+
+def at(axis: int, index: object) -> tuple[object, ...]:
+    """The subscript that applies `index` to one axis."""
+    return (slice(None),) * axis + (index,)

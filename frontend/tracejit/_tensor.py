@@ -1,0 +1,200 @@
+"""`Tensor`. Its operators and basic indexing are in the extension module."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tracejit import _core, _indexing
+from tracejit import functional as F
+from tracejit._ops import DTypeLike, Operand, composite
+from tracejit._sizes import SymInt
+
+_DEFAULT_DTYPES = {np.dtype(np.float64): np.dtype(np.float32), np.dtype(np.int64): np.dtype(np.int32)}
+_CPU = 1  # In DLPack.
+
+
+@composite
+def _astype(tensor: Tensor, dtype: DTypeLike) -> Tensor:
+    return _core.cast(tensor, dtype)
+
+
+@composite
+def _assign(tensor: Tensor, key: Any, value: Operand) -> None:
+    if not _indexing.assign_in_graph(tensor, key, value):
+        array = _core.copy_to_numpy(tensor, "an assignment to scattered elements runs in NumPy")
+        parts = key if isinstance(key, tuple) else (key,)
+        real_key = tuple(part.numpy() if isinstance(part, Tensor) else part for part in parts)
+        array[real_key] = _core.cast(value, tensor.dtype).numpy()
+        _core.reset(tensor, _core.copy_to_tensor(array))
+
+
+def _is_traced(value: object) -> bool:
+    if isinstance(value, list | tuple):
+        return any(map(_is_traced, value))
+    return isinstance(value, Tensor) or type(value) is SymInt or _core.is_traced(value)
+
+
+def _from_host(data: Any, dtype: DTypeLike) -> Tensor:
+    is_array = isinstance(data, np.ndarray | np.generic)
+    array = np.from_dlpack(data) if not is_array and hasattr(data, "__dlpack__") else np.asarray(data)
+    source = array.dtype.newbyteorder("=")
+    if source.kind in "uO" and source.itemsize == 8 and isinstance(data, int | list | tuple):
+        array = np.array(data, dtype or np.int32)  # NumPy took an integer for unsigned or an object only by its size.
+        source = array.dtype
+    target = _DEFAULT_DTYPES.get(source, source) if dtype is None else np.dtype(dtype)
+    if source.kind in "iu" and target.kind in "iu" and array.size and not np.can_cast(source, target):
+        for bound in (int(array.min()), int(array.max())):
+            if not np.iinfo(target).min <= bound <= np.iinfo(target).max:
+                raise OverflowError(f"{_core.current_line()}: {bound} does not fit in {target}")
+    if source.kind == "f" and target.kind in "iu":  # Our cast saturates, and NumPy's does not.
+        return _from_host(array, source).astype(target)
+    with np.errstate(over="ignore"):
+        return _core.copy_to_tensor(np.require(array, target if source.kind in "biuf" else None, "AE"))
+
+
+def _from_data(data: Any, dtype: DTypeLike) -> Tensor:
+    if isinstance(data, Tensor):
+        return data if dtype is None else data.astype(dtype)
+    if _core.is_recording():
+        if isinstance(data, list | tuple) and _is_traced(data):
+            return F.stack([_from_data(item, dtype) for item in data])
+        if type(data) in (bool, int, float) or _is_traced(data):
+            return _core.convert(data, dtype)
+    return _from_host([] if data is None else data, dtype)
+
+
+class Tensor(_core.TensorBase):
+    """An array with MegEngine's behaviour: float32 and int32 by default, and no views. It copies `data`."""
+
+    __module__ = "tracejit"
+    __array_priority__ = 1001  # An ndarray then leaves an operator with a Tensor to the Tensor.
+
+    name: str | None = None
+
+    def __init__(
+        self, data: Any = None, dtype: DTypeLike = None, device: str | None = None, *, name: str | None = None
+    ) -> None:
+        if device is not None and not str(device).startswith(("cpu", "xpu")):
+            raise ValueError(f"there is no device {device!r}: tracejit runs on the CPU")
+        _core.reset(self, _from_data(data, dtype))
+        if name is not None:
+            self.name = name
+
+    @staticmethod
+    def _from_foreign(data: Any) -> Tensor:
+        """An operand that is an ndarray's subclass or a DLPack object."""
+        if not isinstance(data, np.ndarray) and (shared := from_dlpack(data)).dtype not in _DEFAULT_DTYPES:
+            return shared
+        return _from_host(data, None)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def T(self) -> Tensor:
+        return self.transpose()
+
+    @property
+    def _tuple_shape(self) -> tuple[int, ...]:
+        return tuple(map(int, self.shape))
+
+    def numpy(self) -> NDArray[Any]:
+        """A copy of the value."""
+        return _core.copy_to_numpy(self, "a Tensor's value is read")
+
+    def item(self, *index: int) -> Any:
+        return self.numpy().item(*index)
+
+    def tolist(self) -> Any:
+        return self.numpy().tolist()
+
+    def astype(self, dtype: DTypeLike) -> Tensor:
+        return _astype(self, dtype)
+
+    def reshape(self, *shape: Any) -> Tensor:
+        return _core.reshape(self, shape[0] if len(shape) == 1 else shape)
+
+    def transpose(self, *axes: Any) -> Tensor:
+        """Reverses the axes if none are given."""
+        if len(axes) == 1 and isinstance(axes[0], list | tuple):
+            return F.transpose(self, axes[0])
+        return F.transpose(self, axes or range(self.ndim - 1, -1, -1))
+
+    def detach(self) -> Tensor:
+        return self[...]
+
+    def _reset(self, value: Operand) -> None:
+        _core.reset(self, _from_data(value, None))
+
+    flatten = F.flatten
+    sum = F.sum
+    prod = F.prod
+    min = F.min
+    max = F.max
+    mean = F.mean
+    _broadcast = F.broadcast_to
+    _index = _indexing.index
+    _assign = _assign
+    __pos__ = detach
+
+    def __len__(self) -> int:
+        if self.ndim == 0:
+            raise TypeError("len() of a 0-d Tensor")
+        return int(self.shape[0])
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return (self[i] for i in range(len(self)))
+
+    def __bool__(self) -> bool:
+        return bool(self.numpy())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __index__(self) -> int:
+        if self.dtype.kind not in "iu" or self.size != 1:
+            raise TypeError("only a Tensor of one integer can serve as an int")
+        return int(self.item())
+
+    def __repr__(self) -> str:
+        prefix = f"{type(self).__name__}("
+        dtype = "" if self.dtype == np.float32 else f", dtype={self.dtype}"
+        return f"{prefix}{np.array2string(self.numpy(), prefix=prefix)}{dtype})"
+
+    def __format__(self, spec: str) -> str:
+        return format(self.item(), spec) if spec else repr(self)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), (self.numpy(), self.dtype), self.__dict__
+
+    def __array__(self, dtype: DTypeLike = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False:
+            raise ValueError("a Tensor shares its memory only through DLPack: use numpy.from_dlpack")
+        return np.asarray(self.numpy(), dtype)
+
+    def __dlpack__(self, **options: Any) -> Any:
+        """Shares the memory. From then on an update that keeps the dtype and shape is written there."""
+        return (self.numpy() if options.get("copy") else _core.share_with_numpy(self)).__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _CPU, 0
+
+
+class Parameter(Tensor):
+    """A Tensor that is one of a model's weights."""
+
+    __module__ = "tracejit"
+
+
+def from_dlpack(array: Any) -> Tensor:
+    """A Tensor that shares the memory of another library's array, and keeps its dtype."""
+    return _core.share_with_tensor(np.from_dlpack(array))

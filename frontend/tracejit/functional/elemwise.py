@@ -1,0 +1,192 @@
+"""Elementwise ops. Operands broadcast, and are promoted by MegEngine's rules."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from tracejit import _core
+from tracejit._ops import Operand, as_float, as_tensor, composite, widened
+
+if TYPE_CHECKING:
+    from tracejit._tensor import Tensor
+
+# fmt: off
+__all__ = [
+    "abs", "acos", "acosh", "add", "asin", "asinh", "atan", "atan2", "atanh", "ceil", "clip", "copysign", "cos", "cosh",
+    "div", "equal", "erf", "exp", "expm1", "floor", "floor_div", "greater", "greater_equal", "hypot", "isfinite",
+    "isinf", "isnan", "left_shift", "less", "less_equal", "log", "log1p", "log2", "log10", "logaddexp", "logical_and",
+    "logical_not", "logical_or", "logical_xor", "maximum", "minimum", "mod", "mul", "neg", "not_equal", "pow",
+    "right_shift", "round", "sign", "sin", "sinh", "sqrt", "square", "sub", "tan", "tanh", "trunc",
+]
+# fmt: on
+
+_op = _core.elementwise
+add, sub, mul, div, floor_div, mod, pow = (_op[name] for name in "add sub mul div floor_div mod pow".split())
+neg, abs, floor, ceil, trunc, copysign = (_op[name] for name in "neg abs floor ceil trunc copysign".split())
+sqrt, exp, expm1, log, log1p, erf = (_op[name] for name in "sqrt exp expm1 log log1p erf".split())
+sin, cos, tanh, atan2 = (_op[name] for name in "sin cos tanh atan2".split())
+maximum, minimum, left_shift, right_shift = (_op[name] for name in "maximum minimum left_shift right_shift".split())
+equal, not_equal, less, less_equal = (_op[name] for name in "equal not_equal less less_equal".split())
+greater, greater_equal = _op["greater"], _op["greater_equal"]
+logical_not, logical_and, logical_or, logical_xor = (_op[f"logical_{name}"] for name in "not and or xor".split())
+select = _op["where"]
+
+_LN2 = math.log(2)
+_HUGE = 2.0**28  # From here on, 1 + x * x is x * x even in float64.
+
+
+def float_formula(formula: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """A composite whose operands are promoted to one float type, and which is rounded to float16 only at its end."""
+
+    @functools.wraps(formula)
+    def op(*operands: Operand) -> Tensor:
+        common = _core.common_type(formula.__name__, operands)
+        dtype = common if common.kind == "f" else np.dtype(np.float32)
+        return _core.cast(formula(*(widened(_core.cast(operand, dtype)) for operand in operands)), dtype)
+
+    return composite(op)
+
+
+@float_formula
+def tan(x: Tensor) -> Tensor:
+    return sin(x) / cos(x)
+
+
+@float_formula
+def asin(x: Tensor) -> Tensor:
+    return atan2(x, sqrt((1 - x) * (1 + x)))
+
+
+@float_formula
+def acos(x: Tensor) -> Tensor:
+    return atan2(sqrt((1 - x) * (1 + x)), x)
+
+
+@float_formula
+def atan(x: Tensor) -> Tensor:
+    return atan2(x, 1)
+
+
+def _half_exp(x: Tensor) -> Tensor:
+    """exp(x) / 2, which is finite for a little longer than exp(x)."""
+    root = exp(0.5 * x)
+    return 0.5 * root * root
+
+
+@float_formula
+def sinh(x: Tensor) -> Tensor:
+    size = abs(x)
+    grown = expm1(size)
+    return copysign(select(size < 20, 0.5 * (grown + grown / (grown + 1)), _half_exp(size)), x)
+
+
+@float_formula
+def cosh(x: Tensor) -> Tensor:
+    half = _half_exp(abs(x))
+    return half + 0.25 / half
+
+
+@float_formula
+def asinh(x: Tensor) -> Tensor:
+    size = abs(x)
+    near = log1p(size + size * size / (1 + sqrt(1 + size * size)))
+    return copysign(select(size < _HUGE, near, log(size) + _LN2), x)
+
+
+@float_formula
+def acosh(x: Tensor) -> Tensor:
+    excess = x - 1
+    return select(x < _HUGE, log1p(excess + sqrt(excess) * sqrt(x + 1)), log(x) + _LN2)
+
+
+@float_formula
+def atanh(x: Tensor) -> Tensor:
+    size = abs(x)
+    return copysign(0.5 * log1p(2 * size / (1 - size)), x)
+
+
+def _logarithm(x: Tensor, base: int) -> Tensor:
+    """Exact at the powers of the base, as code that takes the floor of the result expects."""
+    wide = _core.cast(x, np.float64)
+    result = log(wide) / math.log(base)
+    if x.dtype == np.float64:
+        nearest = _op["rint"](result)
+        result = select((abs(result - nearest) < 1e-9) & (pow(base, nearest) == wide), nearest, result)
+    return _core.cast(result, x.dtype)
+
+
+@float_formula
+def log2(x: Tensor) -> Tensor:
+    return _logarithm(x, 2)
+
+
+@float_formula
+def log10(x: Tensor) -> Tensor:
+    return _logarithm(x, 10)
+
+
+@float_formula
+def logaddexp(x: Tensor, y: Tensor) -> Tensor:
+    return select(x == y, x + _LN2, maximum(x, y) + log1p(exp(-abs(x - y))))
+
+
+@float_formula
+def hypot(x: Tensor, y: Tensor) -> Tensor:
+    x, y = abs(x), abs(y)
+    larger = maximum(x, y)
+    ratio = select(larger == 0, 0, minimum(x, y) / larger)
+    return select((x == math.inf) | (y == math.inf), math.inf, larger * sqrt(1 + ratio * ratio))
+
+
+@composite
+def square(x: Operand) -> Tensor:
+    x = as_tensor(x)
+    return mul(x, x)
+
+
+@composite
+def sign(x: Operand) -> Tensor:
+    x = as_tensor(x)
+    if x.dtype.kind in "ub":
+        return _core.cast(x != 0, x.dtype)
+    return select(x > 0, 1, select(x < 0, -1, abs(x)))
+
+
+@composite
+def round(x: Operand) -> Tensor:
+    """Halves go away from zero."""
+    x = as_tensor(x)
+    if x.dtype.kind != "f":
+        return _core.cast(x, None)
+    whole = trunc(x)
+    return select(abs(x - whole) >= 0.5, whole + copysign(1, x), whole)
+
+
+@composite
+def isnan(inp: Operand) -> Tensor:
+    inp = as_tensor(inp)
+    return not_equal(inp, inp)
+
+
+@composite
+def isinf(inp: Operand) -> Tensor:
+    return equal(abs(as_float(inp)), math.inf)
+
+
+@composite
+def isfinite(inp: Operand) -> Tensor:
+    return less(abs(as_float(inp)), math.inf)
+
+
+@composite
+def clip(x: Operand, lower: Operand = None, upper: Operand = None) -> Tensor:
+    if lower is None and upper is None:
+        raise ValueError("clip: needs a lower or an upper bound")
+    if lower is None or upper is None:
+        return minimum(x, upper) if lower is None else maximum(x, lower)
+    return minimum(maximum(x, lower), upper)

@@ -1,0 +1,127 @@
+"""Reductions and products."""
+
+from __future__ import annotations
+
+import builtins
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from tracejit import _core
+from tracejit._ops import Axes, DTypeLike, Operand, along, as_float, as_tensor, composite, widened
+from tracejit.functional import elemwise
+from tracejit.functional.tensor import swapaxes
+
+if TYPE_CHECKING:
+    from tracejit._tensor import Tensor
+
+__all__ = ["argmax", "argmin", "dot", "matmul", "max", "mean", "min", "norm", "normalize", "prod", "std", "sum", "var"]
+
+
+def _accumulate(name: str, inp: Operand, axis: Axes, keepdims: bool) -> Tensor:
+    inp = as_tensor(inp)
+    return _core.reduce(name, inp, axis, keepdims, np.int32 if inp.dtype.kind == "b" else None)
+
+
+@composite
+def sum(inp: Operand, axis: Axes = None, keepdims: bool = False) -> Tensor:
+    return _accumulate("sum", inp, axis, keepdims)
+
+
+@composite
+def prod(inp: Operand, axis: Axes = None, keepdims: bool = False) -> Tensor:
+    return _accumulate("prod", inp, axis, keepdims)
+
+
+@composite
+def max(inp: Operand, axis: Axes = None, keepdims: bool = False) -> Tensor:
+    return _core.reduce("max", as_tensor(inp), axis, keepdims, None)
+
+
+@composite
+def min(inp: Operand, axis: Axes = None, keepdims: bool = False) -> Tensor:
+    return _core.reduce("min", as_tensor(inp), axis, keepdims, None)
+
+
+@composite
+def mean(inp: Operand, axis: Axes = None, keepdims: bool = False) -> Tensor:
+    """float32, unless the input is float64."""
+    inp = as_tensor(inp)
+    return _core.reduce("mean", inp, axis, keepdims, None if inp.dtype.char == "d" else np.float32)
+
+
+@composite
+def var(inp: Operand, axis: Axes = None, keepdims: bool = False) -> Tensor:
+    """Divides by the number of elements."""
+    inp = widened(as_float(inp))
+    deviation = inp - mean(inp, axis, True)
+    return mean(deviation * deviation, axis, keepdims)
+
+
+@composite
+def std(inp: Operand, axis: Axes = None, keepdims: bool = False) -> Tensor:
+    return elemwise.sqrt(var(inp, axis, keepdims))
+
+
+def place_of_extreme(name: str, inp: Tensor, axis: Axes, keepdims: bool, dtype: DTypeLike) -> Tensor:
+    """The first place of the "max" or "min", or of a NaN. Several axes count as one, in row-major order."""
+    axes = _core.normalize_axes(axis, inp.ndim)
+    extreme = _core.reduce(name, inp, axes, True, None)
+    is_extreme = (inp == extreme) | (inp != inp) if inp.dtype.kind == "f" else inp == extreme
+    shape = [size if i in axes else 1 for i, size in enumerate(inp.shape)]
+    places = _core.iota(math.prod(shape), dtype)
+    places = along(places, axes[0], inp.ndim) if len(axes) == 1 else _core.reshape(places, shape)
+    return _core.reduce("min", elemwise.select(is_extreme, places, np.iinfo(dtype).max), axes, keepdims, None)
+
+
+@composite
+def argmax(inp: Operand, axis: Axes = None, keepdims: bool = False) -> Tensor:
+    return place_of_extreme("max", as_tensor(inp), axis, keepdims, np.int32)
+
+
+@composite
+def argmin(inp: Operand, axis: Axes = None, keepdims: bool = False) -> Tensor:
+    return place_of_extreme("min", as_tensor(inp), axis, keepdims, np.int32)
+
+
+@composite
+def norm(inp: Operand, ord: float | None = None, axis: Axes = None, keepdims: bool = False) -> Tensor:
+    """A vector norm, the 2-norm by default. It needs `axis` unless the input is a vector."""
+    inp = as_float(inp)
+    if axis is None and inp.ndim != 1:
+        raise TypeError("norm: needs an axis unless the input is a vector")
+    size = elemwise.abs(widened(inp))
+    if ord is None or ord == 2:
+        result = elemwise.sqrt(sum(size * size, axis, keepdims))
+    elif builtins.abs(ord) == math.inf:
+        result = (max if ord > 0 else min)(size, axis, keepdims)
+    elif ord == 0:
+        result = sum(size != 0, axis, keepdims)
+    else:
+        result = sum(size**ord, axis, keepdims) ** (1 / ord)
+    return _core.cast(result, inp.dtype)
+
+
+@composite
+def normalize(inp: Operand, ord: float | None = None, axis: Axes = None, eps: float = 1e-12) -> Tensor:
+    inp = as_float(inp)
+    return inp / elemwise.maximum(norm(inp, ord, axis, True), eps)
+
+
+@composite
+def matmul(inp1: Operand, inp2: Operand, transpose_a: bool = False, transpose_b: bool = False) -> Tensor:
+    """With NumPy's rules for batches and vectors."""
+    a, b = as_tensor(inp1), as_tensor(inp2)
+    return (swapaxes(a, -1, -2) if transpose_a and a.ndim > 1 else a) @ (
+        swapaxes(b, -1, -2) if transpose_b and b.ndim > 1 else b
+    )
+
+
+@composite
+def dot(inp1: Operand, inp2: Operand) -> Tensor:
+    """Of two vectors."""
+    a, b = as_tensor(inp1), as_tensor(inp2)
+    if a.ndim > 1 or b.ndim > 1:
+        raise ValueError(f"dot: takes vectors, not arrays with {a.ndim} and {b.ndim} axes")
+    return a.reshape(-1) @ b.reshape(-1)

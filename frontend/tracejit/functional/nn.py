@@ -1,0 +1,147 @@
+"""Activations and layers."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from tracejit import _core
+from tracejit._ops import Axes, Operand, as_float, as_tensor, composite, widened
+from tracejit.functional.elemwise import abs, clip, erf, exp, float_formula, isinf, log, log1p, maximum, select, sqrt
+from tracejit.functional.math import matmul, max, mean, sum
+from tracejit.functional.tensor import squeeze, take
+
+if TYPE_CHECKING:
+    from tracejit._tensor import Tensor
+
+# fmt: off
+__all__ = [
+    "embedding", "gelu", "hsigmoid", "hswish", "layer_norm", "leaky_relu", "linear", "logsigmoid", "logsoftmax",
+    "logsumexp", "prelu", "relu", "relu6", "sigmoid", "silu", "softmax", "softplus",
+]
+# fmt: on
+
+
+@composite
+def relu(x: Operand) -> Tensor:
+    return maximum(x, 0)
+
+
+@composite
+def relu6(x: Operand) -> Tensor:
+    return clip(x, 0, 6)
+
+
+@composite
+def leaky_relu(inp: Operand, negative_slope: float = 0.01) -> Tensor:
+    return prelu(inp, negative_slope)
+
+
+@composite
+def prelu(x: Operand, y: Operand) -> Tensor:
+    x = as_float(x)
+    return select(x >= 0, x, x * y)
+
+
+@float_formula
+def sigmoid(x: Tensor) -> Tensor:
+    return 1 / (1 + exp(-x))
+
+
+@float_formula
+def hsigmoid(x: Tensor) -> Tensor:
+    return relu6(x + 3) / 6
+
+
+@float_formula
+def hswish(x: Tensor) -> Tensor:
+    return x * hsigmoid(x)
+
+
+@float_formula
+def silu(x: Tensor) -> Tensor:
+    return x / (1 + exp(-x))
+
+
+@float_formula
+def gelu(x: Tensor) -> Tensor:
+    """The exact form, with erf."""
+    return 0.5 * x * (1 + erf(x * math.sqrt(0.5)))
+
+
+@float_formula
+def softplus(x: Tensor) -> Tensor:
+    return maximum(x, 0) + log1p(exp(-abs(x)))
+
+
+@float_formula
+def logsigmoid(x: Tensor) -> Tensor:
+    return -softplus(-x)
+
+
+@composite
+def softmax(inp: Operand, axis: Axes = None) -> Tensor:
+    """As in MegEngine, the default axis is 0 for ranks 0, 1 and 3, and otherwise 1."""
+    inp = as_float(inp)
+    if axis is None and inp.ndim > 0:
+        axis = 0 if inp.ndim in (1, 3) else 1
+    x = widened(inp)
+    weights = exp(x - max(x, axis, True))
+    return _core.cast(weights / sum(weights, axis, True), inp.dtype)
+
+
+@composite
+def logsoftmax(inp: Operand, axis: Axes) -> Tensor:
+    inp = as_float(inp)
+    x = widened(inp)
+    shifted = x - max(x, axis, True)
+    return _core.cast(shifted - log(sum(exp(shifted), axis, True)), inp.dtype)
+
+
+@composite
+def logsumexp(inp: Operand, axis: Axes, keepdims: bool = False) -> Tensor:
+    inp = as_float(inp)
+    x = widened(inp)
+    peak = max(x, axis, True)
+    peak = select(isinf(peak), 0, peak)
+    result = _core.cast(peak + log(sum(exp(x - peak), axis, True)), inp.dtype)
+    return result if keepdims else squeeze(result, _core.normalize_axes(axis, x.ndim))
+
+
+@composite
+def layer_norm(
+    inp: Operand,
+    normalized_shape: int | Sequence[int],
+    affine: bool,
+    weight: Operand = None,
+    bias: Operand = None,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Normalizes over the last axes, whose sizes are `normalized_shape`. `weight` and `bias` count only if `affine`."""
+    inp = as_float(inp)
+    sizes = tuple(normalized_shape) if isinstance(normalized_shape, Sequence) else (normalized_shape,)
+    if not sizes or inp.shape[-len(sizes) :] != sizes:
+        raise _core.ShapeError(f"{_core.current_line()}: layer_norm: the shape {inp.shape} does not end in {sizes}")
+    axes = tuple(range(-len(sizes), 0))
+    x = widened(inp)
+    deviation = x - mean(x, axes, True)
+    result = deviation * (1 / sqrt(mean(deviation * deviation, axes, True) + eps))
+    if affine and weight is not None:
+        result = result * weight
+    if affine and bias is not None:
+        result = result + bias
+    return _core.cast(result, inp.dtype)
+
+
+@composite
+def linear(inp: Operand, weight: Operand, bias: Operand = None) -> Tensor:
+    """`inp @ weight.T + bias`."""
+    product = matmul(inp, weight, transpose_b=True)
+    return product if bias is None else product + bias
+
+
+@composite
+def embedding(inp: Operand, weight: Operand) -> Tensor:
+    """The rows of `weight` that the integers in `inp` name."""
+    return take(as_tensor(weight), inp, 0)

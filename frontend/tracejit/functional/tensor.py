@@ -1,0 +1,327 @@
+"""Ops that make Tensors, change their shapes, and select their elements."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tracejit import _core
+from tracejit._ops import Axes, DTypeLike, Operand, along, as_tensor, at, composite
+from tracejit.functional.elemwise import select
+
+if TYPE_CHECKING:
+    from tracejit._tensor import Tensor
+
+# fmt: off
+__all__ = [
+    "arange", "broadcast_to", "concat", "cond_take", "copy", "expand_dims", "eye", "flatten", "full", "full_like",
+    "gather", "indexing_one_hot", "linspace", "meshgrid", "non_zero", "one_hot", "ones", "ones_like", "pad", "repeat",
+    "reshape", "roll", "split", "squeeze", "stack", "swapaxes", "take", "tile", "transpose", "where", "zeros",
+    "zeros_like",
+]
+# fmt: on
+
+Sizes = Any
+"""An int, a symbolic int or an integer Tensor, or a sequence of them."""
+
+
+@composite
+def full(shape: Sizes, value: Operand, *, dtype: DTypeLike = None) -> Tensor:
+    return _core.broadcast_to(_core.convert(value, dtype), shape)
+
+
+def zeros(shape: Sizes, *, dtype: DTypeLike = "float32") -> Tensor:
+    return full(shape, 0, dtype=dtype)
+
+
+def ones(shape: Sizes, *, dtype: DTypeLike = "float32") -> Tensor:
+    return full(shape, 1, dtype=dtype)
+
+
+@composite
+def full_like(inp: Operand, value: Operand) -> Tensor:
+    inp = as_tensor(inp)
+    return full(inp.shape, value, dtype=inp.dtype)
+
+
+def zeros_like(inp: Operand) -> Tensor:
+    return full_like(inp, 0)
+
+
+def ones_like(inp: Operand) -> Tensor:
+    return full_like(inp, 1)
+
+
+def _is_integer(value: object) -> bool:
+    return isinstance(value, int | np.integer) or getattr(getattr(value, "dtype", None), "kind", None) in ("i", "u")
+
+
+@composite
+def arange(start: Operand = 0, stop: Operand = None, step: Operand = 1, *, dtype: DTypeLike = "float32") -> Tensor:
+    if stop is None:
+        start, stop = 0, start
+    if all(map(_is_integer, (start, stop, step))):
+        start, stop, step = map(_core.as_size, (start, stop, step))
+        places = _core.iota(-((start - stop) // step), np.int64)
+    else:
+        start, stop, step = map(float, (start, stop, step))
+        places = _core.iota(math.ceil((stop - start) / step), np.float64)
+    return _core.cast(places * step + start, dtype)
+
+
+@composite
+def linspace(start: Operand, stop: Operand, num: Sizes, *, dtype: DTypeLike = "float32") -> Tensor:
+    count = _core.as_size(num)
+    first, last = _core.cast(start, np.float64), _core.cast(stop, np.float64)
+    fraction = _core.iota(count, np.float64) / _core.combine_sizes("max", count - 1, 1)
+    return _core.cast(first * (1 - fraction) + last * fraction, dtype)
+
+
+@composite
+def eye(N: Sizes, M: Sizes = None, *, dtype: DTypeLike = "float32") -> Tensor:
+    return _core.cast(_core.iota(N, np.int64)[:, None] == _core.iota(N if M is None else M, np.int64), dtype)
+
+
+def meshgrid(*inputs: Operand, indexing: str = "xy") -> list[Tensor]:
+    if indexing not in ("xy", "ij"):
+        raise ValueError(f"meshgrid: indexing must be 'xy' or 'ij', not {indexing!r}")
+    vectors = [reshape(vector, -1) for vector in inputs]
+    axes = list(range(len(vectors)))
+    if indexing == "xy":
+        axes[:2] = axes[1::-1]
+    shape = [vectors[axis].shape[0] for axis in axes]
+    return [broadcast_to(along(vector, axis, len(axes)), shape) for vector, axis in zip(vectors, axes, strict=True)]
+
+
+def copy(inp: Operand) -> Tensor:
+    return as_tensor(inp)[...]
+
+
+def reshape(inp: Operand, target_shape: Sizes) -> Tensor:
+    return _core.reshape(as_tensor(inp), target_shape)
+
+
+def broadcast_to(inp: Operand, shape: Sizes) -> Tensor:
+    return _core.broadcast_to(as_tensor(inp), shape)
+
+
+def transpose(inp: Operand, pattern: Sequence[int | str]) -> Tensor:
+    """An "x" in the pattern inserts an axis."""
+    result = _core.transpose(as_tensor(inp), [axis for axis in pattern if not isinstance(axis, str)])
+    added = [place for place, axis in enumerate(pattern) if isinstance(axis, str)]
+    return expand_dims(result, added) if added else result
+
+
+def swapaxes(inp: Operand, axis1: int, axis2: int) -> Tensor:
+    inp = as_tensor(inp)
+    return _core.transpose(inp, swapped_axes(inp.ndim, axis1, axis2))
+
+
+def swapped_axes(rank: int, first: int, second: int) -> list[int]:
+    axes = list(range(rank))
+    first, second = _core.normalize_axis(first, rank), _core.normalize_axis(second, rank)
+    axes[first], axes[second] = second, first
+    return axes
+
+
+def flatten(inp: Operand, start_axis: int = 0, end_axis: int = -1) -> Tensor:
+    inp = as_tensor(inp)
+    shape = inp.shape or (1,)
+    start, end = _core.normalize_axis(start_axis, len(shape)), _core.normalize_axis(end_axis, len(shape)) + 1
+    return _core.reshape(inp, (*shape[:start], math.prod(shape[start:end]), *shape[end:]))
+
+
+def expanded_shape(shape: Sequence[int], axis: int | Sequence[int]) -> list[int]:
+    rank = len(shape) + (len(axis) if isinstance(axis, list | tuple) else 1)
+    result = list(shape)
+    for added in _core.normalize_axes(axis, rank):
+        result.insert(added, 1)
+    return result
+
+
+def expand_dims(inp: Operand, axis: int | Sequence[int]) -> Tensor:
+    inp = as_tensor(inp)
+    return _core.reshape(inp, expanded_shape(inp.shape, axis))
+
+
+def squeezed_shape(shape: Sequence[int], axis: Axes) -> list[int]:
+    if axis is None:
+        return [size for size in shape if size != 1]
+    axes = _core.normalize_axes(axis, len(shape))
+    if any(shape[dropped] != 1 for dropped in axes):
+        raise _core.ShapeError(f"{_core.current_line()}: squeeze: axis {axis} of {tuple(shape)} does not have size 1")
+    return [size for place, size in enumerate(shape) if place not in axes]
+
+
+def squeeze(inp: Operand, axis: Axes = None) -> Tensor:
+    inp = as_tensor(inp)
+    return _core.reshape(inp, squeezed_shape(inp.shape, axis))
+
+
+@composite
+def concat(inps: Sequence[Operand], axis: int = 0) -> Tensor:
+    dtype = _core.common_type("concat", inps)
+    return _core.concat([_core.convert(part, dtype) for part in inps], axis)
+
+
+@composite
+def stack(inps: Sequence[Operand], axis: int = 0) -> Tensor:
+    dtype = _core.common_type("stack", inps)
+    return _core.concat([expand_dims(_core.convert(part, dtype), axis) for part in inps], axis)
+
+
+def split(inp: Operand, nsplits_or_sections: int | Sequence[int], axis: int = 0) -> list[Tensor]:
+    """An integer is the number of pieces, of which the larger come first. A sequence holds the places to cut."""
+    inp = as_tensor(inp)
+    axis = _core.normalize_axis(axis, inp.ndim)
+    length = inp.shape[axis]
+    if isinstance(nsplits_or_sections, Sequence):
+        cuts = [0, *nsplits_or_sections, length]
+    elif (count := int(nsplits_or_sections)) > 0:
+        cuts = list(itertools.accumulate(((length + count - 1 - i) // count for i in range(count)), initial=0))
+    else:
+        raise ValueError(f"split: the number of pieces must be positive, not {count}")
+    return [inp[at(axis, slice(start, stop))] for start, stop in itertools.pairwise(cuts)]
+
+
+@composite
+def repeat(inp: Operand, repeats: Sizes, axis: int | None = None) -> Tensor:
+    inp = flatten(inp) if axis is None else as_tensor(inp)
+    axis, count = _core.normalize_axis(axis or 0, inp.ndim), _core.as_size(repeats)
+    before, length, after = inp.shape[:axis], inp.shape[axis], inp.shape[axis + 1 :]
+    copies = _core.broadcast_to(expand_dims(inp, axis + 1), (*before, length, count, *after))
+    return _core.reshape(copies, (*before, length * count, *after))
+
+
+@composite
+def tile(inp: Operand, reps: Sizes) -> Tensor:
+    inp = as_tensor(inp)
+    counts = [_core.as_size(count) for count in (reps if isinstance(reps, list | tuple) else [reps])]
+    rank = max(inp.ndim, len(counts))
+    pairs = list(zip([1] * (rank - len(counts)) + counts, (1,) * (rank - inp.ndim) + inp.shape, strict=True))
+    spaced = _core.reshape(inp, [size for _, length in pairs for size in (1, length)])
+    copies = _core.broadcast_to(spaced, [size for pair in pairs for size in pair])
+    return _core.reshape(copies, [count * length for count, length in pairs])
+
+
+@composite
+def roll(inp: Operand, shift: int | Sequence[int], axis: Axes = None) -> Tensor:
+    result = as_tensor(inp)
+    if axis is None:
+        return _core.reshape(roll(flatten(result), shift, 0), result.shape)
+    shifts, axes = (list(value) if isinstance(value, Sequence) else [value] for value in (shift, axis))
+    count = max(len(shifts), len(axes))
+    for step, given in zip(shifts * (count // len(shifts)), axes * (count // len(axes)), strict=True):
+        rolled = _core.normalize_axis(given, result.ndim)
+        if length := result.shape[rolled]:
+            cut = -step % length
+            result = _core.concat([result[at(rolled, slice(cut, None))], result[at(rolled, slice(cut))]], rolled)
+    return _core.cast(result, None)
+
+
+def _margin(inp: Tensor, axis: int, width: int, is_before: bool, mode: str, value: Operand) -> Tensor:
+    shape = (*inp.shape[:axis], width, *inp.shape[axis + 1 :])
+    if mode == "constant":
+        return full(shape, value, dtype=inp.dtype)
+    if mode in ("edge", "replicate"):
+        return _core.broadcast_to(inp[at(axis, slice(1) if is_before else slice(-1, None))], shape)
+    if mode != "reflect":
+        raise ValueError(f"pad: the mode must be 'constant', 'reflect', 'replicate' or 'edge', not {mode!r}")
+    if width >= inp.shape[axis]:
+        raise ValueError(f"pad: cannot reflect {width} elements of an axis of size {inp.shape[axis]}")
+    return inp[at(axis, slice(width, 0, -1) if is_before else slice(-2, -2 - width, -1))]
+
+
+@composite
+def pad(
+    src: Operand, pad_width: Sequence[Sequence[int]], mode: str = "constant", constant_value: float = 0.0
+) -> Tensor:
+    """`pad_width` has a pair (before, after) for each leading axis."""
+    result = as_tensor(src)
+    if len(pad_width) > result.ndim:
+        raise ValueError(f"pad: got {len(pad_width)} pairs of widths for {result.ndim} axes")
+    for axis, (before, after) in enumerate(pad_width):
+        first = [_margin(result, axis, before, True, mode, constant_value)] if before else []
+        last = [_margin(result, axis, after, False, mode, constant_value)] if after else []
+        result = _core.concat([*first, result, *last], axis)
+    return _core.cast(result, None)
+
+
+def where(mask: Operand, x: Operand = None, y: Operand = None) -> Any:
+    """`x` where the mask is true, else `y`. With the mask alone, a vector of indices for each axis."""
+    return non_zero(mask, as_tuple=True) if x is None and y is None else select(mask, x, y)
+
+
+def true_indices(mask: Tensor) -> list[Tensor]:
+    """For each axis, the int64 indices of the nonzero elements. Only for use in a composite."""
+    places = _core.places_of_true(mask)
+    indices = []
+    for size in reversed(mask.shape[1:]):
+        indices.append(places % size)
+        places = places // size
+    return [places, *reversed(indices)]
+
+
+@composite
+def non_zero(condition: Operand, as_tuple: bool = False) -> Any:
+    """The indices of the nonzero elements: one row for each element, or with `as_tuple` a vector for each axis."""
+    indices = [_core.cast(index, np.int32) for index in true_indices(_core.cast(condition, None))]
+    return tuple(indices) if as_tuple else stack(indices, axis=1)
+
+
+@composite
+def cond_take(mask: Operand, x: Operand) -> tuple[Tensor, Tensor]:
+    """The elements of `x` where the mask is true, and their flat indices."""
+    x, mask = as_tensor(x), as_tensor(mask)
+    if mask.dtype.kind != "b":
+        raise TypeError(f"cond_take: the mask must be bool, not {mask.dtype}")
+    return x[mask], _core.cast(_core.places_of_true(mask), np.int32)
+
+
+@composite
+def take(inp: Operand, index: Operand, axis: int | None = None) -> Tensor:
+    """As `numpy.take`."""
+    inp = flatten(inp) if axis is None else as_tensor(inp)
+    return inp[at(_core.normalize_axis(axis or 0, inp.ndim), _as_index(index))]
+
+
+def _as_index(index: Operand) -> Tensor:
+    tensor = _core.cast(index, None)
+    if tensor.dtype.kind not in "iu":
+        raise TypeError(f"{_core.current_line()}: an index must be an integer, not {tensor.dtype}")
+    return tensor
+
+
+def gather_along(inp: Tensor, axis: int, index: Tensor, sizes: Sequence[int]) -> Tensor:
+    """Indexes `axis` by `index`, and each other axis by a count up to its entry in `sizes`."""
+    if index.ndim != inp.ndim:
+        raise _core.ShapeError(f"{_core.current_line()}: gather: ranks differ: {inp.shape} and {index.shape}")
+    axis = _core.normalize_axis(axis, inp.ndim)
+    return _core.gather(
+        inp, [index if i == axis else along(_core.iota(size, np.int64), i, inp.ndim) for i, size in enumerate(sizes)]
+    )
+
+
+@composite
+def gather(inp: Operand, axis: int, index: Operand) -> Tensor:
+    """As in PyTorch: with axis 1, `out[i, j] = inp[i, index[i, j]]`."""
+    index = _as_index(index)
+    return gather_along(as_tensor(inp), axis, index, index.shape)
+
+
+@composite
+def indexing_one_hot(src: Operand, index: Operand, axis: int = 1, keepdims: bool = False) -> Tensor:
+    """Picks one element along `axis` at each position. `index` has the shape of `src` without that axis."""
+    picked = gather(src, axis, expand_dims(_as_index(index), axis))
+    return picked if keepdims else squeeze(picked, axis)
+
+
+@composite
+def one_hot(inp: Operand, num_classes: Sizes) -> Tensor:
+    """Adds a last axis, and keeps the input's dtype."""
+    inp = as_tensor(inp)
+    return _core.cast(_core.cast(inp, np.int64)[..., None] == _core.iota(num_classes, np.int64), inp.dtype)

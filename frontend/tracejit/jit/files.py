@@ -1,0 +1,120 @@
+"""Writes and runs graph files."""
+
+from __future__ import annotations
+
+import functools
+import os
+from collections.abc import Sequence
+from typing import Any, BinaryIO, NamedTuple
+
+import numpy as np
+
+from tracejit import _core
+
+File = str | os.PathLike[str] | BinaryIO
+
+
+class Port(NamedTuple):
+    """An input or an output of a graph. A dynamic size is given as text."""
+
+    name: str
+    dtype: np.dtype[Any]
+    shape: tuple[int | str, ...]
+
+
+def _names(what: str, given: str | Sequence[str] | None, defaults: list[str]) -> list[str]:
+    names = defaults if given is None else [given] if isinstance(given, str) else list(given)
+    if len(names) != len(defaults):
+        raise ValueError(f"{what} has {len(names)} names, but the graph needs {len(defaults)}")
+    if len(set(names)) != len(names) or not all(names):
+        raise ValueError(f"{what} needs names that are distinct and not empty: {names}")
+    return names
+
+
+def dump(
+    function: _core.Function,
+    file: File,
+    arg_names: str | Sequence[str] | None,
+    output_names: str | Sequence[str] | None,
+) -> None:
+    arguments, count, keys = _core.file_signature(function)
+    if keys and output_names is not None:
+        raise TypeError("the function returns a dict, whose keys name the outputs: leave out output_names")
+    inputs = _names("arg_names", arg_names, arguments)
+    outputs = list(enumerate(_names("output_names", output_names, keys or [f"output_{i}" for i in range(count)])))
+    executable = _core.compile_for_file(
+        function, inputs, sorted(outputs, key=lambda pair: pair[1]) if keys else outputs
+    )
+    if isinstance(file, str | os.PathLike):
+        executable.save(os.fsencode(file))
+    else:
+        file.write(executable.serialize())
+
+
+class Outputs(tuple[Any, ...]):
+    """A graph's results, which also answer to their names, as keys or as attributes."""
+
+    names: tuple[str, ...] = ()
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, str) and key not in self.names:
+            raise KeyError(f"the outputs are {list(self.names)}, not {key!r}")
+        return super().__getitem__(self.names.index(key) if isinstance(key, str) else key)
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self.names:
+            raise AttributeError(f"the outputs are {list(self.names)}, not {name!r}")
+        return self[name]
+
+
+@functools.lru_cache
+def _outputs_class(names: tuple[str, ...]) -> type[Outputs]:
+    # An output called "index" or "count" must win over the tuple's method.
+    shadowed = {name: property(lambda self, name=name: self[name]) for name in ("index", "count") if name in names}  # type: ignore[misc]
+    return type("Outputs", (Outputs,), {"names": names, **shadowed})
+
+
+class Graph:
+    """A loaded graph file. Call it with its inputs, by position or by name."""
+
+    def __init__(self, executable: _core.Executable) -> None:
+        self._executable = executable
+        self._written = [place for place, port in enumerate(executable.inputs) if port[3]]
+        self.inputs = [Port(*port[:3]) for port in executable.inputs]
+        self.outputs = [Port(*port[:3]) for port in executable.outputs]
+        self._results = _outputs_class(tuple(port.name for port in self.outputs))
+
+    def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
+        names = [port.name for port in self.inputs]
+        if len(args) > len(names) or set(kwargs) != set(names[len(args) :]):
+            raise TypeError(f"the graph takes {names}, but got {len(args)} by position and {list(kwargs)} by name")
+        return (*args, *(kwargs[name] for name in names[len(args) :]))
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Gives one result or a tuple: Tensors if an input is one, else ndarrays."""
+        if kwargs or len(args) != len(self.inputs):
+            args = self._bind(args, kwargs)
+        for place in self._written:
+            if not (isinstance(args[place], np.ndarray) and args[place].flags.writeable):
+                raise TypeError(f"the graph changes {self.inputs[place].name!r}, which must be a writable ndarray")
+        results = self._executable.run(args, self._to_ndarray)
+        return results[0] if len(results) == 1 else self._results(results)
+
+    def _to_ndarray(self, place: int, value: Any) -> Any:
+        if not isinstance(value, np.ndarray | np.generic) and hasattr(value, "__dlpack__"):
+            return np.from_dlpack(value)
+        is_python = isinstance(value, list | tuple) or type(value) in (bool, int, float)
+        return np.require(value, self.inputs[place].dtype if is_python else None, "AE")
+
+    def __repr__(self) -> str:
+        def show(ports: list[Port]) -> str:
+            return ", ".join(f"{port.name}: {port.dtype}[{', '.join(map(str, port.shape))}]" for port in ports)
+
+        return f"Graph({show(self.inputs)}) -> ({show(self.outputs)})"
+
+
+def load(file: File) -> Graph:
+    """Loads what `dump` wrote. A graph file holds machine code: trust it as you would a shared library."""
+    if isinstance(file, str | os.PathLike):
+        return Graph(_core.Executable.load(os.fsencode(file)))
+    return Graph(_core.Executable.parse(file.read()))

@@ -1,0 +1,67 @@
+"""`dynamic_axes`."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tracejit import _core
+
+_LARGEST_SIZE = (1 << 63) - 1
+_LEAST_TUNED_SIZE = 16  # A first call is often a small one, so it says little about the sizes to come.
+
+
+@dataclass(frozen=True)
+class Dim:
+    """A named axis whose size may change. Code is tuned for the size `opt`, and takes any from `min` to `max`."""
+
+    name: str
+    min: int = 0
+    opt: int | None = None
+    max: int | None = None
+
+    def __post_init__(self) -> None:
+        bounds = [0, *(size for size in (self.min, self.opt, self.max) if size is not None)]
+        if not self.name or bounds != sorted(bounds):
+            raise ValueError(f"a Dim needs a name and 0 <= min <= opt <= max: {self}")
+
+
+class DynamicAxes:
+    """Finds the axes that the user named among a call's arguments."""
+
+    def __init__(self, function: Callable[..., Any], axes: Mapping[str, Mapping[int, str | Dim]]) -> None:
+        self._signature = inspect.signature(function)
+        self._axes = [(name, axis, dim) for name, dims in axes.items() for axis, dim in dims.items()]
+        self._dims: dict[str, Dim] = {}
+        self._tuned_sizes: dict[str, int] = {}
+        takes_any = any(p.kind is p.VAR_KEYWORD for p in self._signature.parameters.values())
+        for name, _, dim in self._axes:
+            if name not in self._signature.parameters and not takes_any:
+                raise ValueError(f"dynamic_axes names {name!r}, but the parameters are {self._signature}")
+            if isinstance(dim, Dim) and self._dims.setdefault(dim.name, dim) != dim:
+                raise ValueError(f"dynamic_axes describes {dim.name!r} in two ways")
+
+    def find(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[tuple[Any, int, str, int, int, int]]:
+        """For each: the array, the axis, the name, and the least, tuned and greatest size."""
+        bound = {**self._signature.bind(*args, **kwargs).arguments, **kwargs}
+        found = []
+        for name, given_axis, given in self._axes:
+            array = bound.get(name)
+            if array is None:
+                continue
+            if not isinstance(array, np.ndarray | _core.TensorBase):
+                raise TypeError(f"dynamic_axes names {name!r}, which is a {type(array).__name__} and not an array")
+            if not -array.ndim <= given_axis < array.ndim:
+                raise ValueError(f"dynamic_axes names axis {given_axis} of {name!r}, which has {array.ndim} axes")
+            axis = given_axis % array.ndim
+            dim = given if isinstance(given, Dim) else self._dims.get(given, Dim(given))
+            greatest = _LARGEST_SIZE if dim.max is None else dim.max
+            first_guess = dim.opt or min(max(array.shape[axis], _LEAST_TUNED_SIZE), greatest)
+            found.append(
+                (array, axis, dim.name, dim.min, self._tuned_sizes.setdefault(dim.name, first_guess), greatest)
+            )
+        return found

@@ -1,0 +1,197 @@
+"""`trace`. The extension module serves each call that can skip the body, and `_run_body` the others."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from tracejit import _core
+from tracejit._guards import Judge, describe_change
+from tracejit._numpy import creation
+from tracejit.jit import files
+from tracejit.jit.options import Dim, DynamicAxes
+
+_STAGES = ("traced", "optimized", "plan", "llvm", "asm")
+
+# A judge costs a walk over all that the body reaches. Past this many, one is made only for arguments that come again.
+_EAGER_JUDGES = 8
+_MAX_JUDGES = 64
+_MAX_KINDS_SEEN = 1024
+
+
+@dataclass(frozen=True)
+class Stats:
+    traces: int
+    """Calls that recorded a graph not seen before."""
+    compiles: int
+    """Graphs compiled. A call that is split has several."""
+    body_runs: int
+    """Calls that ran the Python body."""
+    kernels: int
+    """Distinct kernels in the latest call's graphs."""
+    arena_bytes: int
+    """The temporaries that the latest call planned for."""
+
+
+class trace(_core.Function):
+    """Compiles a function of Tensors or ndarrays. Use it as `@trace` or `@trace(...)`; docs/api.md has the options."""
+
+    def __new__(cls, function: Callable[..., Any] | None = None, **options: Any) -> Any:
+        return functools.partial(cls, **options) if function is None else super().__new__(cls)
+
+    def __init__(
+        self,
+        function: Callable[..., Any] | None = None,
+        *,
+        symbolic: bool = False,
+        capture_as_const: bool = False,
+        opt_level: int = 2,
+        symbolic_shape: bool | None = None,
+        dynamic_axes: Mapping[str, Mapping[int, str | Dim]] | None = None,
+        without_host: bool | None = None,
+        strict_math: bool = False,
+    ) -> None:
+        if not callable(function):
+            raise TypeError(f"trace takes a function, not {function!r}")
+        if opt_level not in (0, 1, 2, 3):
+            raise ValueError(f"opt_level must be 0, 1, 2 or 3, not {opt_level!r}")
+        functools.update_wrapper(self, function, updated=())
+        self._function = function
+        self._package = str(getattr(function, "__module__", "")).partition(".")[0]
+        self._capture_as_const = capture_as_const
+        self._without_host = without_host
+        self._dynamic_axes = DynamicAxes(function, dynamic_axes) if dynamic_axes else None
+        self._judges: dict[int, Judge] = {}
+        self._kinds_seen: set[int] = set()
+        self._traces = self._body_runs = 0
+        self._body_reason = "it has not run yet"
+        _core.configure(self, function, min(opt_level, 2), strict_math, symbolic_shape, symbolic, capture_as_const)
+        if os.environ.get("TRACEJIT_DISABLE", "0") not in ("", "0"):
+            self._run_plain("TRACEJIT_DISABLE is set")
+
+    def _run_plain(self, reason: str) -> None:
+        _core.run_plain(self)
+        self._body_reason = f"it is not traced: {reason}"
+
+    def _judge_for(self, call: _core.Call) -> Judge | None:
+        if self._without_host is False:
+            self._body_reason = "without_host is False"
+            return None
+        kind = call.kind()
+        if kind in self._judges:
+            return self._judges[kind]
+        if len(self._judges) >= _EAGER_JUDGES and kind not in self._kinds_seen and not self._without_host:
+            if len(self._kinds_seen) >= _MAX_KINDS_SEEN:
+                self._kinds_seen.clear()
+            self._kinds_seen.add(kind)
+            self._body_reason = "the values of its arguments keep changing"
+            return None
+        if len(self._judges) >= _MAX_JUDGES:
+            self._judges.pop(next(iter(self._judges)), None)
+        return self._judges.setdefault(kind, Judge(self._function, self._capture_as_const))
+
+    def _run_body(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        self._body_runs += 1
+        call = _core.Call(self, args, kwargs)
+        objects, arrays = call.objects, call.arrays
+        change = next((describe_change(guards, objects, arrays) for guards in call.rival_guards()), None)
+        judge = self._judge_for(call)
+        trial = judge.begin(objects, arrays) if judge else None
+        compiles = _core.compiles(self)
+
+        axes = self._dynamic_axes.find(args, kwargs) if self._dynamic_axes else []
+        names = _argument_names(arrays, kwargs) if self._capture_as_const else []
+        own_args, own_kwargs = call.start(axes, names, bool(self._without_host))
+        creation.begin_capture(self._package)
+        try:
+            with trial or contextlib.nullcontext():
+                result = self._function(*own_args, **own_kwargs)
+        except BaseException as error:
+            if isinstance(error, TypeError) and "StandIn" in str(error):
+                error.add_note(
+                    "This code needs a real ndarray. Run it in `with exclude_from_trace():`, on np.asarray(x)."
+                )
+            call.fail()
+            raise
+        finally:
+            creation.end_capture(self._package)
+        del own_args, own_kwargs
+        result = call.finish(result)
+
+        if _core.compiles(self) > compiles or not self._traces:
+            self._traces += 1
+            if self._traces > 1:
+                _core.note(self, f"traced again: {call.novelty or change or 'the body recorded other ops or numbers'}")
+        if surrender := call.surrender:
+            self._run_plain(surrender)
+            warnings.warn(f"{surrender}, so tracing would slow this function: it now runs in NumPy", stacklevel=2)
+        elif obstacle := call.obstacle or self._escape(call):
+            self._body_reason = obstacle
+        elif judge and trial:
+            guards = trial.finish(call.outcome(), trusted=bool(self._without_host))
+            if guards or self._without_host:
+                call.keep(guards)
+            self._body_reason = "" if guards or self._without_host else judge.reason
+        return result
+
+    def _escape(self, call: _core.Call) -> str:
+        return "it keeps a computed array" if call.has_escaped_value and not self._without_host else ""
+
+    @property
+    def stats(self) -> Stats:
+        return Stats(self._traces, _core.compiles(self), self._body_runs, **_core.measure(self))
+
+    def ir(self, stage: str = "optimized") -> str:
+        """The latest call's graph as "traced", "optimized", "plan", "llvm" or "asm". `tj-opt` reads the first three.
+        The graphs of a call that was split are separated by `// -----`."""
+        if stage not in _STAGES:
+            raise ValueError(f"the stage must be one of {', '.join(_STAGES)}, not {stage!r}")
+        return "\n// -----\n".join(_core.print_graphs(self, _STAGES.index(stage)))
+
+    def explain(self) -> str:
+        """The latest call's kernels and their source lines, and the reason for each retrace, split and refused fusion,
+        and for running the body."""
+        stats = self.stats
+        name = getattr(self, "__qualname__", type(self._function).__name__)
+        lines = [f"{name}: traces {stats.traces}, compiles {stats.compiles}, body runs {stats.body_runs}"]
+        lines.append(f"The body runs, because {self._body_reason}." if self._body_reason else "The body is skipped.")
+        lines += _core.notes(self)
+        graphs = _core.explain_graphs(self) if stats.traces else []
+        for number, text in enumerate(graphs, 1):
+            lines += ["", f"Graph {number} of {len(graphs)}:", text.rstrip()]
+        return "\n".join(lines) + "\n"
+
+    def dump(
+        self,
+        file: files.File,
+        *,
+        arg_names: str | Sequence[str] | None = None,
+        output_names: str | Sequence[str] | None = None,
+    ) -> None:
+        """Writes the latest call's graph and its weights. If that fails, a file that was at the path stays whole."""
+        if not self._capture_as_const:
+            raise ValueError("dump needs trace(capture_as_const=True), as a file holds what the function captures")
+        files.dump(self, file, arg_names, output_names)
+
+    def __reduce__(self) -> str:
+        return str(self.__qualname__)  # type: ignore[attr-defined]
+
+
+def _argument_names(arrays: Sequence[Any], kwargs: dict[str, Any]) -> list[str]:
+    keywords = {id(value): key for key, value in kwargs.items()}
+    return [getattr(array, "name", None) or keywords.get(id(array), f"arg_{i}") for i, array in enumerate(arrays)]
+
+
+@contextlib.contextmanager
+def exclude_from_trace() -> Iterator[None]:
+    """Splits the graph, and runs the block as eager code on every call. Outside a trace it does nothing."""
+    pause = _core.Pause()
+    try:
+        yield
+    finally:
+        pause.resume()
