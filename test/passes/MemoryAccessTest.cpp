@@ -1,0 +1,64 @@
+// Vector loads and stores move the right elements, and touch nothing outside their span.
+#include "test/passes/KernelFixture.h"
+
+namespace tj::test {
+namespace {
+
+using namespace emit;
+
+enum class Addressing : std::uint8_t { ConstantStride, RunTimeStride, Offsets };
+
+/// Copies strided elements to a dense buffer, and from there to the same places of a third. Sizes: count, stride.
+void emitRoundTrip(Builder &b, DType dtype, Width width, Addressing addressing, std::int64_t stride, bool isCounted) {
+  Count count = isCounted ? Count(b.size(0)) : Count();
+  Val step = addressing == Addressing::ConstantStride ? b.index(stride) : b.size(1);
+  Val offsets = b.iota(DType::I64, width) * step;
+  Ptr source = b.buffer(0, dtype), destination = b.buffer(2, dtype);
+  Val value =
+      addressing == Addressing::Offsets ? gather(source, offsets, count) : loadStrided(source, step, width, count);
+  store(value, b.buffer(1, dtype));
+  if (addressing == Addressing::Offsets)
+    scatter(value, destination, offsets, count);
+  else
+    storeStrided(value, destination, step, count);
+}
+
+template <typename T>
+void checkRoundTrip(const CompiledKernel &kernel, int total, int count, std::int64_t stride, Edge edge) {
+  std::size_t span = count == 0 ? 0 : (count - 1) * std::abs(stride) + 1;
+  FencedArray<T> source(span, edge), destination(span, edge);
+  for (std::size_t i = 0; i < span; ++i)
+    source[i] = static_cast<T>(i % 251 + 1);
+  std::int64_t first = stride < 0 && count > 0 ? span - 1 : 0;
+  std::vector<T> dense(total, 1), expectedDense(total), expected(span);
+  for (int i = 0; i < count; ++i)
+    expectedDense[i] = expected[first + i * stride] = source[first + i * stride];
+
+  kernel({source.data() + first, dense.data(), destination.data() + first}, {count, stride});
+  CAPTURE(count);
+  CHECK(dense == expectedDense);
+  CHECK(std::ranges::equal(destination, expected));
+}
+
+TEMPLATE_TEST_CASE("strided and gathered accesses stay in their span", "", std::uint8_t, std::uint32_t, std::uint64_t) {
+  constexpr DType kDType = sizeof(TestType) == 1 ? DType::U8 : sizeof(TestType) == 4 ? DType::U32 : DType::U64;
+  const Target &target = Target::lookUp(GENERATE(from_range(runnableTargets())));
+  using enum Addressing;
+  auto [addressing, stride] = GENERATE(table<Addressing, std::int64_t>({{ConstantStride, 1},
+                                                                        {ConstantStride, -1},
+                                                                        {ConstantStride, 0},
+                                                                        {ConstantStride, 3},
+                                                                        {ConstantStride, -2},
+                                                                        {RunTimeStride, -5},
+                                                                        {Offsets, 7}}));
+  bool isCounted = GENERATE(false, true);
+  CAPTURE(target.name, static_cast<int>(addressing), stride, isCounted);
+  Width width{std::min(target.lanes(kDType), 32), 2};
+  CompiledKernel kernel(target, [&](Builder &b) { emitRoundTrip(b, kDType, width, addressing, stride, isCounted); });
+  for (int count = isCounted ? 0 : width.total(); count <= width.total(); ++count)
+    for (Edge edge : {Edge::Start, Edge::End})
+      checkRoundTrip<TestType>(kernel, width.total(), count, stride, edge);
+}
+
+} // namespace
+} // namespace tj::test
