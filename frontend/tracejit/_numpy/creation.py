@@ -6,11 +6,12 @@ properties look at who is asking. The functions themselves stay as they are, as 
 
 from __future__ import annotations
 
+import dis
 import functools
 import sys
 import threading
 from collections.abc import Callable
-from types import ModuleType
+from types import FrameType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,8 @@ from tracejit._numpy.functions import as_array, exact, expect, filled, stack
 from tracejit._ops import DTypeLike
 
 _REAL = dict(vars(np))
+_ATTRIBUTE_LOADS = {dis.opmap["LOAD_ATTR"], dis.opmap.get("LOAD_METHOD")}
+_NAME_SHIFT = 1 if sys.version_info >= (3, 12) else 0
 
 
 def _zeros(shape: Any, dtype: DTypeLike = None) -> Any:
@@ -119,10 +122,21 @@ def _capturing(name: str) -> property:
 
     def get(module: ModuleType) -> Any:
         current = vars(module)[name]
-        is_captured = current is real and _core.is_recording_numpy() and _is_traced_code(sys._getframe(1).f_globals)
-        return create if is_captured else current
+        if current is not real or not _core.is_recording_numpy():
+            return current
+        frame = sys._getframe(1)
+        return create if _is_traced_code(frame.f_globals) and _is_loading(frame, name) else real
 
     return property(get, lambda module, value: vars(module).update({name: value}))
+
+
+def _is_loading(frame: FrameType, name: str) -> bool:
+    """Whether the frame itself asks for this attribute. Compiled code has no frame, and must get real arrays."""
+    code = frame.f_code
+    operation, argument = code.co_code[frame.f_lasti : frame.f_lasti + 2]
+    if operation not in _ATTRIBUTE_LOADS or name not in code.co_names:
+        return False
+    return code.co_names.index(name) % (256 >> _NAME_SHIFT) == argument >> _NAME_SHIFT
 
 
 def _is_traced_code(namespace: dict[str, Any]) -> bool:
