@@ -92,7 +92,7 @@ Size batchCount(const Contraction &product) {
   return count;
 }
 
-ContractionLaunch emitContraction(Builder &b, Contraction product, SizeEmitter emitSize, Epilogue epilogue) {
+ContractionLaunch emitContraction(Builder &b, const Contraction &product, SizeEmitter emitSize, Epilogue epilogue) {
   if (batchCount(product) * product.m.size * product.n.size == 0)
     return {0, 0, 1, 0};
   auto valueOf = [&](const Size &size) { return size.isConstant() ? b.index(size.constant()) : emitSize(size); };

@@ -58,6 +58,7 @@ struct ContractionLaunch {
 
 /// Emits the loops over the tasks from `b.begin()` to `b.end()`, which use `b.scratch()`. The caller finishes the
 /// kernel. Results do not depend on how the tasks are split.
-ContractionLaunch emitContraction(emit::Builder &b, Contraction product, SizeEmitter emitSize, Epilogue epilogue);
+ContractionLaunch emitContraction(emit::Builder &b, const Contraction &product, SizeEmitter emitSize,
+                                  Epilogue epilogue);
 
 } // namespace tj::cpu

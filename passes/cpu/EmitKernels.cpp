@@ -48,7 +48,7 @@ static Geometry emitProduct(emit::Builder &b, const KernelShape &shape, ValueEmi
     loops.emitStores();
   };
   ContractionLaunch launch =
-      emitContraction(b, std::move(product), [&](const Size &size) { return values.evaluate(size); }, epilogue);
+      emitContraction(b, product, [&](const Size &size) { return values.evaluate(size); }, epilogue);
   return {launch.tasks, launch.work, launch.grain, launch.scratchBytes};
 }
 

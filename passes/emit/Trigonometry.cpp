@@ -80,7 +80,8 @@ Val flipSign(const Val &x, const Val &signInTopBit) {
 /// sin(|x| + quarterTurns pi/2).
 Val sineOfMagnitude(const Val &x, int quarterTurns) {
   Vals reduced = reduceToOctant(abs(x));
-  Val quadrant = reduced[0] + quarterTurns, r = reduced[1];
+  Val quadrant = reduced[0] + quarterTurns;
+  const Val &r = reduced[1];
   Val z = r * r;
   Val sine = fma(r * z, polynomial(z, byPrecision<Coefficients>(x, kSin32, kSin64)), r);
   Val cosine = fma(z, polynomial(z, byPrecision<Coefficients>(x, kCos32, kCos64)), 1);

@@ -105,7 +105,9 @@ def exponentials() -> None:
         return (mp.expm1(r) - r) / r**2
 
     span = (-half, half)
-    polynomial("Exp", "exp(r) = 1 + r P(r)", lambda r: mp.expm1(r) / r, lambda r: r / mp.exp(r), span, {F32: 5, F64: 11})
+    polynomial(
+        "Exp", "exp(r) = 1 + r P(r)", lambda r: mp.expm1(r) / r, lambda r: r / mp.exp(r), span, {F32: 5, F64: 11}
+    )
     polynomial("Expm1Of", "expm1(r) = r + r^2 P(r)", tail, lambda r: r**2 / mp.expm1(r), span, {F32: 5, F64: 11})
     polynomial("ShortExp", "exp(r) = 1 + r P(r)", lambda r: mp.expm1(r) / r, lambda r: r / mp.exp(r), span, {F64: 7})
     pieces("Ln2Of32", "ln 2 in pieces; the first has an exact product with an exponent.", mp.ln2, [15, F32])
