@@ -54,7 +54,7 @@ TEST_CASE("sizes are evaluated as Python would") {
     plan.bind_size %a as v0 : i64[]
     plan.bind_size %b as v1 : i64[]
     %out = plan.alloc : i64[4]
-    plan.launch @sizes "" (%out : !plan<i64[4]>) sizes [floordiv(v0, v1), min(v0, v1), max(v0, 2), 3*v0*v1 - v1 + 7] geometry [4, 0, 1, 0]
+    plan.launch @sizes "" (%out : i64[4]) sizes [floordiv(v0, v1), min(v0, v1), max(v0, 2), 3*v0*v1 - v1 + 7] geometry [4, 0, 1, 0]
     plan.result %out shape [4] : i64[4]
   })");
   auto evaluate = [&](std::int64_t a, std::int64_t b) { return run<std::int64_t>(graph, {scalar(a), scalar(b)}); };
@@ -73,7 +73,7 @@ TEST_CASE("arguments bind sizes and strides, and are checked against each other"
     %x = plan.argument "x" strides [v1, 1] : i64[s0, 2]
     %y = plan.argument "y" strides [v1, 1] : i64[s0, 2]
     %out = plan.alloc : i64[2]
-    plan.launch @sizes "" (%out : !plan<i64[2]>) sizes [s0, v1] geometry [2, 0, 1, 0]
+    plan.launch @sizes "" (%out : i64[2]) sizes [s0, v1] geometry [2, 0, 1, 0]
     plan.result %out shape [2] : i64[2]
   })");
   Integers data(100), shape = {3, 2}, strides = {-4, 1}, otherShape = {4, 2}, otherStrides = {-4, 2};
@@ -95,7 +95,7 @@ TEST_CASE("failures name the user's line, and a requirement on the arguments com
   plan.program @main arena 8*s0 {
     %x = plan.argument written : i64[s0]
     %sum = plan.alloc at 0 : i64[s0]
-    plan.launch @add "" (%sum, %x : !plan<i64[s0]>, !plan<i64[s0]>) sizes [1] geometry [s0, 0, 1, 0]
+    plan.launch @add "" (%sum, %x : i64[s0], i64[s0]) sizes [1] geometry [s0, 0, 1, 0]
     plan.copy %sum to %x : i64[s0] to i64[s0]
     tj.require s0 <= 2
   })");
@@ -119,14 +119,14 @@ TEST_CASE("a loop may allocate by its data, and can be interrupted") {
     plan.copy %start to %count : i64[] to i64[]
     plan.bind_size %start as v0 : i64[]
     plan.while {
-      plan.launch @differs "" (%flag, %count : !plan<bool[]>, !plan<i64[]>) sizes [5] geometry [1, 0, 1, 0]
+      plan.launch @differs "" (%flag, %count : bool[], i64[]) sizes [5] geometry [1, 0, 1, 0]
       plan.test %flag : bool[]
       plan.bind_size %count as s1 : i64[]
       %next = plan.alloc : i64[s1]
-      plan.launch @sizes "" (%count : !plan<i64[]>) sizes [s1 + 1, 2*v0] geometry [1, 0, 1, 0]
+      plan.launch @sizes "" (%count : i64[]) sizes [s1 + 1, 2*v0] geometry [1, 0, 1, 0]
     }
     %out = plan.alloc : i64[]
-    plan.launch @add "" (%out, %count : !plan<i64[]>, !plan<i64[]>) sizes [2*v0] geometry [1, 0, 1, 0]
+    plan.launch @add "" (%out, %count : i64[], i64[]) sizes [2*v0] geometry [1, 0, 1, 0]
     plan.result %out shape [] : i64[]
   })");
   std::int64_t start = 1;
@@ -149,7 +149,7 @@ TEST_CASE("a saved file holds the weights that calls read, source or derived") {
   GraphPointer unbound = loadPlan(R"(plan.program @prepare {
     %b = plan.weight 1 : i64[]
     %derived = plan.alloc : i64[]
-    plan.launch @add "" (%derived, %b : !plan<i64[]>, !plan<i64[]>) sizes [100] geometry [1, 0, 1, 0]
+    plan.launch @add "" (%derived, %b : i64[], i64[]) sizes [100] geometry [1, 0, 1, 0]
     plan.result %derived shape [] : i64[]
   }
   plan.program @main {
@@ -158,7 +158,7 @@ TEST_CASE("a saved file holds the weights that calls read, source or derived") {
     %derived = plan.weight derived 0 : i64[]
     plan.bind_size %a as v0 : i64[]
     %out = plan.alloc : i64[]
-    plan.launch @add "" (%out, %derived : !plan<i64[]>, !plan<i64[]>) sizes [v0] geometry [1, 0, 1, 0]
+    plan.launch @add "" (%out, %derived : i64[], i64[]) sizes [v0] geometry [1, 0, 1, 0]
     plan.result %out shape [] : i64[]
   })");
   const tj_tensor_info *weights = tj_graph_get_info(unbound.get())->weights;
@@ -178,7 +178,7 @@ TEST_CASE("a plan that cannot run is refused") {
                     Contains("source weight 0 is missing"));
   CHECK_THROWS_WITH(loadPlan(R"(plan.program @main {
     %x = plan.alloc : i64[]
-    plan.launch @add "" (%x : !plan<i64[]>) sizes []
+    plan.launch @add "" (%x : i64[]) sizes []
   })"),
                     Contains("model.py:3") && Contains("geometry"));
 }

@@ -31,7 +31,7 @@ std::unique_ptr<ProgramT> oneLaunch(std::uint32_t kernel, const std::vector<Buff
   appendTo(program->results);
   AllocateT allocate;
   allocate.bytes = bytes;
-  appendTo(program->steps).action.Set(std::move(allocate));
+  appendTo(program->steps).action.Set(allocate);
   LaunchT launch;
   launch.kernel = kernel;
   launch.buffers = {Buffer(Space::Allocation, 0, kZero)};

@@ -39,9 +39,9 @@ std::string describe(Infos infos, std::size_t index) {
 /// The path, if any, that the `NAME=PATH` and `PATH` items give each tensor. A bare path takes the first free place.
 std::vector<std::optional<std::string>> assignPaths(const std::vector<std::string> &items, Infos infos,
                                                     const std::string &role) {
-  std::vector<std::string> names;
+  std::vector<std::string> names(infos.size());
   for (std::size_t i = 0; i < infos.size(); ++i)
-    names.push_back(nameOf(infos, i));
+    names[i] = nameOf(infos, i);
   std::vector<std::optional<std::string>> paths(infos.size());
   std::vector<std::string> barePaths;
   for (const std::string &item : items) {
@@ -133,6 +133,7 @@ public:
   std::vector<Array> run() {
     call();
     std::vector<Array> arrays;
+    arrays.reserve(results.size());
     for (const tj_result &result : results)
       arrays.push_back({result.dtype, {result.shape, result.shape + result.rank}, PoolMemory(result.data)});
     return arrays;
@@ -166,8 +167,9 @@ void bench(Runner &runner, double seconds) {
   while (runner.time(group) < kMinSampleSeconds)
     group *= 2;
   std::vector<double> samples;
-  for (double spent = 0; spent < seconds || samples.size() < kMinSamples; spent += samples.back())
-    samples.push_back(runner.time(group));
+  double spent = 0;
+  while (spent < seconds || samples.size() < kMinSamples)
+    spent += samples.emplace_back(runner.time(group));
   std::ranges::sort(samples);
   auto microseconds = [&](std::size_t percentile) {
     return samples[samples.size() * percentile / 100] * 1e6 / static_cast<double>(group);

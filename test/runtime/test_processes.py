@@ -1,0 +1,125 @@
+"""Threads, forks, and processes that share a cache of compiled code."""
+
+import os
+import re
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import tracejit as tj
+
+PREAMBLE = """
+import os
+import numpy as np
+import tracejit as tj
+
+def plain(x):
+    return np.tanh(x * 2) + x.sum(axis=0)
+
+def check(rows):
+    x = np.linspace(-1, 2, rows * 16).reshape(rows, 16)
+    np.testing.assert_allclose(tj.trace(plain)(x), plain(x), rtol=1e-9)
+"""
+COUNT_COMPILES = "check(8); print(tj.compiled_kernel_count())"
+
+
+def python(code, **environment):
+    done = subprocess.run(
+        [sys.executable, "-c", PREAMBLE + code],
+        env=os.environ | {name: str(value) for name, value in environment.items()},
+        capture_output=True,
+        text=True,
+        timeout=120,
+        check=False,
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()
+
+
+def test_processes_race_to_fill_one_cache(tmp_path):
+    def compiles(_=None):
+        return int(python(COUNT_COMPILES, TRACEJIT_CACHE_DIR=tmp_path / "cache"))
+
+    with ThreadPoolExecutor(8) as pool:
+        assert max(pool.map(compiles, range(8))) > 0
+    assert compiles() == 0
+    for entry in (tmp_path / "cache").iterdir():
+        os.truncate(entry, entry.stat().st_size // 2)
+    assert compiles() > 0
+    assert compiles() == 0
+
+
+def test_a_cache_that_cannot_be_written_only_costs_a_compile(tmp_path):
+    (tmp_path / "file").touch()
+    assert int(python(COUNT_COMPILES, TRACEJIT_CACHE_DIR=tmp_path / "file" / "cache")) > 0
+    fill_the_disk = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100)); "
+    assert int(python(fill_the_disk + COUNT_COMPILES, TRACEJIT_CACHE_DIR=tmp_path / "full")) > 0
+    assert not list((tmp_path / "full").iterdir())
+
+
+def test_a_child_of_fork_runs_and_compiles():
+    code = """
+check(1 << 16)
+child = os.fork()
+if child == 0:
+    check(1 << 16)
+    check(12345)
+    os._exit(0)
+check(1 << 16)
+print(os.waitpid(child, 0)[1])
+"""
+    assert python(code, TRACEJIT_NUM_THREADS=4) == "0"
+
+
+def test_the_number_of_threads_follows_the_environment_then_the_affinity():
+    code = "os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]); print(tj.get_num_threads())"
+    assert python(code, TRACEJIT_NUM_THREADS=5) == "5"
+    assert python(code, TRACEJIT_NUM_THREADS="many") == "1"
+
+
+def test_threads_call_one_cold_function():
+    traced = tj.trace(lambda x: (x * 3 - 1).max(axis=1))
+    start = threading.Barrier(8)
+
+    def call(seed):
+        x = np.random.default_rng(seed).integers(0, 1 << 20, (300, 500))
+        start.wait()
+        return all(np.array_equal(traced(x), (x * 3 - 1).max(axis=1)) for _ in range(20))
+
+    with ThreadPoolExecutor(8) as pool:
+        assert all(pool.map(call, range(8)))
+
+
+@pytest.mark.parametrize(
+    "function", [lambda x: x.sum(), lambda x: x.sum(axis=0), lambda x: np.exp(x).sum(axis=1), lambda x: x.T @ x]
+)
+def test_results_do_not_depend_on_the_number_of_threads(function):
+    x = np.random.default_rng(0).standard_normal((3001, 131), dtype=np.float32)
+    traced = tj.trace(function)
+    before = tj.get_num_threads()
+    results = set()
+    try:
+        for count in (1, 2, 3, 7):
+            tj.set_num_threads(count)
+            results.add(traced(x).tobytes())
+    finally:
+        tj.set_num_threads(before)
+    assert len(results) == 1
+
+
+def test_the_manual_s_c_program_runs(tmp_path):
+    weight = np.float32([[1], [10], [100]])
+    traced = tj.trace(lambda x: x @ weight, capture_as_const=True)
+    traced(np.zeros((2, 3), np.float32))
+    traced.dump(tmp_path / "model.tj")
+    manual = (Path(__file__).parents[2] / "docs/runtime.md").read_text()
+    (tmp_path / "main.c").write_text(re.search(r"```c\n(.*?)```", manual, re.DOTALL)[1])
+    package = Path(tj.__file__).parent
+    flags = [f"-I{package}/include", f"-L{package}/lib", f"-Wl,-rpath,{package}/lib", "-ltracejit_runtime"]
+    subprocess.run(["clang-22", "-std=c99", "-pedantic", "-Werror", "main.c", *flags], cwd=tmp_path, check=True)
+    assert subprocess.check_output(["./a.out"], cwd=tmp_path, text=True) == "321\n"
