@@ -121,8 +121,8 @@ def measure_memory(name):
     """Needs MALLOC_TRACER preloaded. The bytes of inputs, results and arena, and a warm call's allocations."""
     case = CASES["kernels"][name]
     call = ENGINES["tracejit"](case)
+    case.check(call())
     results = as_tuple(_warm_up(call))
-    case.check(results)
     sizes = {
         "inputs": sum(array.nbytes for array in case.inputs()),
         "results": sum(result.nbytes for result in results),

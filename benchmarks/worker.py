@@ -1,5 +1,6 @@
 """A process of its own for an engine, which is stopped whenever it is not being asked for something."""
 
+import ctypes
 import multiprocessing
 import os
 import signal
@@ -21,12 +22,18 @@ def set_up_environment(threads):
     os.environ["TORCH_LOGS"] = "-onnx"
 
 
+def _die_with_parent():
+    """Without this, a stopped worker would outlive a parent that is killed."""
+    set_parent_death_signal = 1
+    ctypes.CDLL(None).prctl(set_parent_death_signal, int(signal.SIGKILL))
+
+
 class Worker:
     """Starts with an empty tracejit cache. While it is stopped, its spinning threads cannot slow another engine."""
 
     def __init__(self, **environment):
         self._cache = tempfile.TemporaryDirectory(prefix="tracejit-bench-")
-        self._pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+        self._pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _die_with_parent)
         with mock.patch.dict(os.environ, environment, TRACEJIT_CACHE_DIR=self._cache.name):
             self._pid = self._pool.submit(os.getpid).result()
 

@@ -33,9 +33,9 @@ class Skipper:
         return self.skipped
 
 
-def load(source):
+def load(source, **names):
     """The globals of a new module."""
-    namespace = {"__name__": "program"}
+    namespace = {"__name__": "program", **names}
     exec(PRELUDE + source, namespace)
     return namespace
 
