@@ -4,9 +4,11 @@ using namespace mlir;
 
 namespace tj::cpu {
 
-KernelShape::KernelShape(plan::KernelOp kernel, const Target &target) : analysis(*kernel.getBody()), target(target) {
+KernelShape::KernelShape(plan::KernelOp kernel, const Target &target) : analysis(*kernel.getBody()) {
   for (auto [index, typical] : llvm::enumerate(kernel.getTypical()))
     estimates.set({Symbol::Kind::Extent, static_cast<std::int32_t>(index)}, typical);
+  for (int index = 0; index < static_cast<int>(analysis.extents().size()); ++index)
+    laneCounts.push_back(chooseLanes(index, target));
 }
 
 double KernelShape::count(const IndexSet &indices) const {
@@ -16,7 +18,7 @@ double KernelShape::count(const IndexSet &indices) const {
   return product;
 }
 
-int KernelShape::lanesOf(int index) const {
+int KernelShape::chooseLanes(int index, const Target &target) const {
   int widest = 1;
   for (Operation &op : analysis.block()) {
     if (!op.getNumResults() || !(analysis.freeIn(&op) | KernelBody::boundBy(&op)).contains(index))

@@ -16,13 +16,15 @@ public:
   double count(const IndexSet &indices) const;
 
   /// The elements in one register when `index` is vectorized: those of the widest value that varies with it.
-  int lanesOf(int index) const;
+  int lanesOf(int index) const { return laneCounts[index]; }
   /// True if each task runs all of the grid's vector index, so that a run of tasks can share what is staged over it.
   bool keepsWhole(int index) const;
 
 private:
+  int chooseLanes(int index, const Target &target) const;
+
   KernelBody analysis;
-  const Target &target;
+  std::vector<int> laneCounts;
   ir::SizeEstimates estimates;
 };
 

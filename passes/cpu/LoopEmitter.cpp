@@ -24,7 +24,8 @@ emit::Width LoopEmitter::chooseWidth(int index) const {
       continue;
     cost += costOf(&op);
     accumulators += isa<plan::ReduceOp>(op);
-    bool isStaged = llvm::all_of(op.getUsers(), llvm::IsaPred<plan::StageOp>) && isa<plan::LoadOp>(op);
+    bool isStaged = isa<plan::StoreOp>(op) ? isa<plan::RecallOp>(op.getOperand(0).getDefiningOp())
+                                           : llvm::all_of(op.getUsers(), llvm::IsaPred<plan::StageOp>);
     if (isa<plan::LoadOp, plan::StoreOp>(op) && !isStaged) {
       std::optional<Size> stride = body.strideOf(&op, index);
       movesSingleElements |= !stride || (*stride != 1 && *stride != -1);
@@ -103,7 +104,8 @@ void LoopEmitter::emitSweep(const IndexSet &indices, ArrayRef<Operation *> ops) 
   bool isLong = !steps.isConstant() || steps.constant() > Accumulator::kBlockSteps;
 
   Vals state;
-  for (Operation *op : ops) {
+  llvm::erase_if(sweep.ops, [&](Operation *op) { return values.isTransposition(op); });
+  for (Operation *op : sweep.ops) {
     if (auto reduce = dyn_cast<plan::ReduceOp>(op)) {
       Accumulator &accumulator = sweep.accumulators.emplace_back(
           b, reduce, acrossLanes ? across : values.widthOf(reduce), acrossLanes, isLong);
@@ -113,7 +115,16 @@ void LoopEmitter::emitSweep(const IndexSet &indices, ArrayRef<Operation *> ops) 
       sweep.inputs.push_back(op->getOperand(0));
     }
   }
-  state = emitNest(sweep, 0, std::move(state));
+  // A store may be in place, so what is read for this sweep comes first and what is written last.
+  auto transposeAll = [&](bool stores) {
+    for (Operation *op : ops)
+      if (isa<plan::StoreOp>(op) == stores && values.isTransposition(op))
+        values.transpose(op);
+  };
+  transposeAll(/*stores=*/false);
+  if (!sweep.ops.empty())
+    state = emitNest(sweep, 0, std::move(state));
+  transposeAll(/*stores=*/true);
   for (const Accumulator &accumulator : sweep.accumulators)
     values.define(accumulator.op(), accumulator.result(state));
   for (Operation *op : ops)
@@ -278,7 +289,8 @@ Size LoopEmitter::placeStages() {
     Size elements = 1, address = 0;
     for (int index : body.freeIn(stage.getOperation()) & body.vectorIndices())
       elements = widthOf(index).total();
-    for (int index : llvm::reverse(inLoopOrder(KernelBody::boundBy(stage)))) {
+    SmallVector<int> order = inLoopOrder(KernelBody::boundBy(stage));
+    for (int index : llvm::reverse(order)) {
       address = address + plan::loopIndex(index) * elements;
       int lanes = widthOf(index).lanes;
       elements = elements * ceilDiv(upperBoundOf(body.extents()[index]), lanes) * lanes;

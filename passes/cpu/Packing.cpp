@@ -1,7 +1,7 @@
 // Packs panels by copying vectors or by transposing them, whichever the block's strides allow.
 #include "passes/cpu/Packing.h"
 
-#include <numeric>
+#include "passes/cpu/Transpose.h"
 
 namespace tj::cpu {
 
@@ -37,28 +37,6 @@ void packByCopying(const MatrixBlock &from, const Panels &to) {
           });
     });
   });
-}
-
-Val concatenate(const Val &low, const Val &high) {
-  llvm::SmallVector<std::int64_t> lanes(low.lanes() + high.lanes());
-  std::iota(lanes.begin(), lanes.end(), 0);
-  return pickLanes(low, high, lanes);
-}
-
-/// Transposes each square of `vectors.size()` lanes on its own.
-Vals transposeSquares(Vals vectors) {
-  int side = static_cast<int>(vectors.size()), lanes = vectors[0].lanes();
-  for (int round = 1; round < side; round *= 2) {
-    Vals next;
-    for (int i = 0; i < side; ++i) {
-      llvm::SmallVector<std::int64_t> interleaved;
-      for (int lane = 0; lane < lanes; ++lane)
-        interleaved.push_back(lane % 2 * lanes + lane / side * side + i % 2 * (side / 2) + lane % side / 2);
-      next.push_back(pickLanes(vectors[i / 2], vectors[i / 2 + side / 2], interleaved));
-    }
-    vectors = next;
-  }
-  return vectors;
 }
 
 void packByTransposing(const MatrixBlock &from, const Panels &to) {

@@ -1,5 +1,6 @@
 // Chooses which indices of a kernel become vector lanes, and which values are kept in scratch memory: a row that a
-// later pass needs again, and a small operand that every row needs but that is strided or dear.
+// later pass needs again; a small operand that every row needs but that is strided or dear; and a block that lies
+// across the lanes in memory, which is cheaper to transpose whole than to move element by element.
 #include "passes/Passes.h"
 #include "passes/cpu/KernelShape.h"
 
@@ -11,6 +12,9 @@ namespace {
 /// Keeping a value costs a store and a load, so recomputing less than this is no worse.
 constexpr double kWorthStaging = 3;
 
+/// The rows of a transposed block: a cache line of floats.
+constexpr std::int64_t kTileRows = 16;
+
 class Scheduler {
 public:
   Scheduler(plan::KernelOp kernel, const Target &target) : kernel(kernel), target(target), shape(kernel, target) {}
@@ -19,18 +23,48 @@ public:
 private:
   const KernelBody &body() const { return shape.body(); }
   IndexSet loopsOf(Operation *op) const { return body().freeIn(op) | KernelBody::boundBy(op); }
+  std::optional<int> runsAlong(Operation *op, const IndexSet &vectors) const;
+  bool needsTiles(int index) const;
   double stepCost(Operation *op, const IndexSet &vectors) const;
   double totalCost(const IndexSet &vectors) const;
   IndexSet chooseVectors() const;
   bool isSameForAllRows(Operation *op, const IndexSet &vectors) const;
   void stageSharedOperands(const IndexSet &vectors);
   void stageRows(const IndexSet &vectors);
+  void tileForTransposing(const IndexSet &vectors);
+  void stageTransposed(const IndexSet &vectors);
+  void markVectors(const IndexSet &vectors);
   Value stage(Operation *op, const IndexSet &indices);
 
   plan::KernelOp kernel;
   const Target &target;
   KernelShape shape;
 };
+
+bool Scheduler::needsTiles(int index) const {
+  Size longest = upperBoundOf(body().extents()[index]);
+  return body().grid().contains(index) && (!longest.isConstant() || longest.constant() > 2 * kTileRows);
+}
+
+/// For a load or a store that is strided across the lanes: the index along which it is dense, if a block of that index
+/// can be staged within the lanes' loop.
+std::optional<int> Scheduler::runsAlong(Operation *op, const IndexSet &vectors) const {
+  constexpr double kLongestStagedRow = 256;
+  IndexSet lanes = body().freeIn(op) & vectors;
+  bool isPlainAccess = isa<plan::StoreOp>(op) || (isa<plan::LoadOp>(op) && op->getNumOperands() == 0);
+  if (!isPlainAccess || lanes.empty() || !body().grid().includes(lanes) || isSameForAllRows(op, vectors))
+    return std::nullopt;
+  std::optional<Size> stride = body().strideOf(op, *lanes.begin());
+  if (!stride || *stride == 1 || *stride == 0 || *stride == -1)
+    return std::nullopt;
+  for (int index : body().freeIn(op) - lanes) {
+    bool fits = body().grid().contains(index) ? !IndexSet::in(body().extents()).contains(index)
+                                              : shape.extent(index) <= kLongestStagedRow;
+    if (fits && body().strideOf(op, index) == 1 && body().grid().includes(body().freeIn(op) - IndexSet{index}))
+      return index;
+  }
+  return std::nullopt;
+}
 
 /// Of one execution of the op, in vector instructions.
 double Scheduler::stepCost(Operation *op, const IndexSet &vectors) const {
@@ -41,6 +75,8 @@ double Scheduler::stepCost(Operation *op, const IndexSet &vectors) const {
     return costOf(op);
   int index = *lanes.begin();
   std::optional<Size> stride = body().strideOf(op, index);
+  if (runsAlong(op, vectors))
+    return isa<plan::StoreOp>(op) ? 6 : 5;
   double perLane = isa<plan::StoreOp>(op) ? 2 : 1.5;
   if (!stride)
     return 2 * perLane * shape.lanesOf(index);
@@ -118,6 +154,49 @@ Value Scheduler::stage(Operation *op, const IndexSet &indices) {
   return plan::RecallOp::create(builder, op->getLoc(), value.getType(), kept);
 }
 
+void Scheduler::markVectors(const IndexSet &vectors) {
+  for (auto [number, index] : llvm::enumerate(kernel.getOps<plan::IndexOp>()))
+    plan::IndexOp(index).setVector(vectors.contains(static_cast<int>(number)));
+}
+
+/// Cuts a long index of the grid into tiles, whose rows become a new last index.
+void Scheduler::tileForTransposing(const IndexSet &vectors) {
+  for (Operation &op : body().block()) {
+    std::optional<int> index = isa<plan::IndexOp>(op) ? std::nullopt : runsAlong(&op, vectors);
+    if (!index || !needsTiles(*index))
+      continue;
+    std::vector<Size> extents = body().extents(), replacements;
+    for (int old = 0; old < static_cast<int>(extents.size()); ++old)
+      replacements.push_back(plan::loopIndex(old));
+    Size whole = extents[*index], first = replacements[*index] * kTileRows;
+    replacements[*index] = first + plan::loopIndex(static_cast<int>(extents.size()));
+    extents[*index] = ceilDiv(whole, kTileRows);
+    extents.push_back(exactDiv(whole, kTileRows) ? Size(kTileRows) : min(whole - first, kTileRows));
+    return reindex(body().block(), extents, replacements);
+  }
+}
+
+void Scheduler::stageTransposed(const IndexSet &vectors) {
+  std::optional<int> leavesGrid;
+  for (Operation *op : llvm::to_vector(llvm::make_pointer_range(body().block()))) {
+    std::optional<int> index = isa<plan::IndexOp>(op) ? std::nullopt : runsAlong(op, vectors);
+    // With two indices taken into the lanes' loop, one's stage would be filled again for each step of the other.
+    if (!index || needsTiles(*index) || (body().grid().contains(*index) && leavesGrid.value_or(*index) != *index))
+      continue;
+    if (body().grid().contains(*index))
+      leavesGrid = index;
+    if (auto store = dyn_cast<plan::StoreOp>(op)) {
+      OpBuilder builder(store);
+      Value kept = plan::StageOp::create(builder, op->getLoc(), store.getValue().getType(), store.getValue(),
+                                         IndexSet{*index}.symbols());
+      store.getValueMutable().assign(plan::RecallOp::create(builder, op->getLoc(), kept.getType(), kept));
+    } else {
+      op->getResult(0).replaceUsesWithIf(stage(op, {*index}),
+                                         [&](OpOperand &use) { return use.getOwner() != op->getNextNode(); });
+    }
+  }
+}
+
 void Scheduler::stageSharedOperands(const IndexSet &vectors) {
   DenseMap<Operation *, double> costs;
   for (Operation *op : llvm::to_vector(llvm::make_pointer_range(body().block())))
@@ -144,7 +223,7 @@ void Scheduler::stageRows(const IndexSet &vectors) {
   for (Operation *op : llvm::reverse(ops)) {
     if (isa<plan::IndexOp>(op))
       continue;
-    bool isPass = isa<plan::StoreOp>(op) || (isa<plan::ReduceOp>(op) && rowOf(op).empty());
+    bool isPass = isa<plan::StoreOp>(op) || (isa<plan::ReduceOp, plan::StageOp>(op) && rowOf(op).empty());
     int pass = isPass ? body().depthOf(op) : INT_MAX;
     if (!isPass && !rowOf(op).empty())
       for (Operation *user : op->getUsers())
@@ -154,11 +233,11 @@ void Scheduler::stageRows(const IndexSet &vectors) {
 
   DenseMap<Value, double> costs;
   for (Operation *op : ops) {
-    if (!op->getNumResults() || rowOf(op).empty() || isa<plan::CheckIndexOp>(op))
+    if (!op->getNumResults() || rowOf(op).empty() || isa<plan::CheckIndexOp, plan::StageOp>(op))
       continue;
     double cost = isa<plan::ReduceOp>(op) ? kWorthStaging : stepCost(op, vectors);
     for (Value operand : op->getOperands())
-      cost += costs.lookup(operand);
+      cost += isa<plan::RecallOp>(op) ? 0 : costs.lookup(operand);
     costs[op->getResult(0)] = cost;
     // A stage joins the first pass that can compute it.
     int pass = body().depthOf(op) + 1;
@@ -176,8 +255,10 @@ void Scheduler::run() {
   if (body().contraction() || !kernel.getOps<plan::CompactOp>().empty() || !body().vectorIndices().empty())
     return;
   IndexSet vectors = chooseVectors();
-  for (auto [number, index] : llvm::enumerate(kernel.getOps<plan::IndexOp>()))
-    plan::IndexOp(index).setVector(vectors.contains(static_cast<int>(number)));
+  // Each step changes the kernel, so the next looks at it afresh.
+  tileForTransposing(vectors);
+  markVectors(vectors);
+  Scheduler(kernel, target).stageTransposed(vectors);
   Scheduler(kernel, target).stageRows(vectors);
   Scheduler(kernel, target).stageSharedOperands(vectors);
 }

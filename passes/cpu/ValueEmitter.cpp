@@ -1,6 +1,7 @@
 #include "passes/cpu/ValueEmitter.h"
 
 #include "ops/Error.h"
+#include "passes/cpu/Transpose.h"
 #include "passes/emit/Elementwise.h"
 
 using namespace mlir;
@@ -160,6 +161,50 @@ Ptr ValueEmitter::addressInStage(plan::StageOp stage) {
 // A stage's rows are padded to whole registers, so neither side needs a mask.
 void ValueEmitter::keep(plan::StageOp stage) {
   emit::store(broadcast(get(stage.getValue()), widthOf(stage.getValue())), addressInStage(stage));
+}
+
+namespace {
+/// A stage, and the load that fills it or the store that empties it.
+struct StagedAccess {
+  plan::StageOp stage;
+  Operation *access;
+
+  explicit StagedAccess(Operation *op) : stage(dyn_cast<plan::StageOp>(op)), access(op) {
+    if (stage)
+      access = stage.getValue().getDefiningOp<plan::LoadOp>();
+    else if (auto recall = isa<plan::StoreOp>(op) ? op->getOperand(0).getDefiningOp<plan::RecallOp>() : nullptr)
+      stage = recall.getStage().getDefiningOp<plan::StageOp>();
+  }
+};
+} // namespace
+
+bool ValueEmitter::isTransposition(Operation *op) const {
+  auto [stage, access] = StagedAccess(op);
+  if (!stage || !access || !currentLanes || !variesByLane(stage) ||
+      (isa<plan::LoadOp>(access) && access->getNumOperands()))
+    return false;
+  IndexSet along = KernelBody::boundBy(stage);
+  return along.size() == 1 && (op == stage || body.freeIn(op) - boundIndices() == along) &&
+         body.strideOf(access, *along.begin()) == 1 && body.strideOf(access, currentLanes->index);
+}
+
+void ValueEmitter::transpose(Operation *op) {
+  auto [stage, access] = StagedAccess(op);
+  int along = *KernelBody::boundBy(stage).begin();
+  auto [across, width, count] = *currentLanes;
+  Val length = evaluate(body.extents()[along]);
+  Scope start(*this, along, b.index(0));
+  // Bytes that stand for bools move as they are.
+  DType dtype = ir::dtypeOf(stage) == DType::Bool ? DType::U8 : ir::dtypeOf(stage);
+  Ptr base = b.buffer(static_cast<int>(access->getAttrOfType<IntegerAttr>("buffer").getInt()), dtype);
+  Rows rows{addressOf(base, *KernelBody::addressIn(access)), evaluate(*body.strideOf(access, across)), length, width,
+            count};
+  Columns columns{addressInStage(stage).as(dtype),
+                  stages.at(stage).address.coefficientOf(plan::loopSymbol(along))->constant()};
+  if (op == stage)
+    copyRowsToColumns(rows, columns);
+  else
+    copyColumnsToRows(columns, rows);
 }
 
 Val ValueEmitter::checkIndex(plan::CheckIndexOp op) {

@@ -53,6 +53,11 @@ public:
   /// Writes the stage's operand for the current indices.
   void keep(plan::StageOp stage);
 
+  /// True for a stage of a load, or a store of a stage, that runs along rows of memory while the lanes run across them.
+  bool isTransposition(mlir::Operation *op) const;
+  /// Emits such an op whole, loop included.
+  void transpose(mlir::Operation *op);
+
   /// Runs `emitBody` unless an index into an empty axis makes the kernel fail at once, and returns the status.
   void finish(llvm::function_ref<void()> emitBody);
 

@@ -65,6 +65,8 @@ KernelBody::KernelBody(Block &block) : ops(&block) {
   for (Operation &op : block) {
     if (isa<plan::StoreOp, plan::ReduceOp>(op))
       gridIndices = gridIndices & freeIn(&op);
+    if (isa<plan::StageOp>(op) && !freeIn(&op).empty())
+      gridIndices = gridIndices - boundBy(&op);
     if (isa<plan::CompactOp>(op))
       gridIndices = {};
   }

@@ -31,6 +31,8 @@ plan.kernel @runs_across_columns typical [] {
 
 // CHECK-LABEL: @runs_across_narrow_rows
 // CHECK: plan.index i0 < 1000 vector
+// CHECK: %[[ROW:.*]] = plan.load
+// CHECK: plan.stage %[[ROW]] over [i1]
 plan.kernel @runs_across_narrow_rows typical [] {
   plan.index i0 < 1000
   plan.index i1 < 3

@@ -1,0 +1,92 @@
+"""What fusion, the plan and the loop emitter make of NumPy programs: right values, in few kernels."""
+
+import numpy as np
+import pytest
+import random_programs
+
+import tracejit as tj
+from benchmarks.variants import VARIANTS
+from benchmarks.workloads import KERNELS
+
+TARGETS = ["x86-64", "avx2", "avx512-split"]
+# Each reduction that runs in chunks takes a second launch to combine them.
+LAUNCHES = {
+    "focal_loss": 2,
+    "stencil": 2,
+    "standardize": 5,
+    "column_softmax": 6,
+    "column_range_narrow": 2,
+    "huber_loss_f64": 2,
+}
+
+
+@pytest.fixture(params=TARGETS)
+def target(request, monkeypatch):
+    monkeypatch.setenv("TRACEJIT_TARGET", request.param)
+    return request.param
+
+
+def launches(function):
+    return function.ir("plan").count("plan.launch")
+
+
+def as_tuple(results):
+    return results if isinstance(results, tuple) else (results,)
+
+
+@pytest.mark.parametrize("name", [*KERNELS, *VARIANTS])
+def test_workloads_are_right_and_fused(name, target):
+    formula, make_inputs = (KERNELS | VARIANTS)[name]
+    inputs = make_inputs()
+    traced = tj.trace(lambda *arrays: formula(np, *arrays))
+    exact = formula(np, *(array.astype(np.float64) for array in inputs))
+    for got, wanted in zip(as_tuple(traced(*inputs)), as_tuple(exact), strict=True):
+        np.testing.assert_allclose(got, wanted, rtol=1e-4, atol=1e-5)
+    assert launches(traced) == LAUNCHES.get(name, 1)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_random_programs(seed, target):
+    random_programs.check(seed + 1000 * TARGETS.index(target))
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float16", "float32", "float64"])
+@pytest.mark.parametrize("shape", [(70, 2), (70, 3), (70, 5), (67, 10), (37, 41), (64, 64)])
+def test_transposed_blocks(shape, dtype, target):
+    x = np.random.default_rng(0).integers(0, 9, shape).astype(dtype)
+
+    def program(x):
+        return x.T.copy(), x - x.max(axis=1, keepdims=True)
+
+    for got, wanted in zip(tj.trace(program)(x), program(x), strict=True):
+        np.testing.assert_array_equal(got, wanted, strict=True)
+
+
+@pytest.mark.parametrize("symbolic_shape", [False, True])
+@pytest.mark.parametrize("shape, axis", [((10**6,), 0), ((10**6, 2), 0), ((20, 10**6), 1), ((10**6, 24), 0)])
+def test_long_sums_do_not_drift(shape, axis, symbolic_shape):
+    total = tj.trace(lambda x: x.sum(axis=axis), symbolic_shape=symbolic_shape)(np.full(shape, 0.1, np.float32))
+    np.testing.assert_allclose(total, 100000.0, rtol=5e-7)
+
+
+@pytest.mark.parametrize("special", [np.inf, -np.inf, np.nan])
+def test_long_sums_keep_infinities(special):
+    x = np.ones((3, 5000), np.float32)
+    x[1, 77] = special
+    np.testing.assert_array_equal(tj.trace(lambda x: x.sum(axis=1))(x), [5000, special, 5000])
+
+
+def test_an_unrolled_loop_compiles_its_body_once():
+    def program(x):
+        for row in range(1, 50):
+            x[row] = np.tanh(x[row - 1]) + x[row]
+
+    x = np.random.default_rng(0).standard_normal((50, 300))
+    expected = x.copy()
+    program(expected)
+    traced = tj.trace(program)
+    traced(x)
+    np.testing.assert_allclose(x, expected, rtol=1e-12, atol=1e-14)
+    plan = traced.ir("plan")
+    assert plan.count("plan.kernel") <= 2
+    assert "plan.copy" not in plan
