@@ -137,14 +137,14 @@ def Plan_IndexOp : Plan_KernelPart<"index"> {
   let summary = "Declares the next loop index, which runs from 0 up to `extent`";
   let description = "The extent may depend on earlier indices. A schedule marks the indices that become vector lanes.";
   let arguments = (ins Tj_Size:$symbol, Tj_Size:$extent, UnitAttr:$vector);
-  let assemblyFormat = "$symbol ` ` `<` $extent (`vector` $vector^)? attr-dict";
+  let assemblyFormat = "$symbol ` ` `<` ` ` `` $extent (`vector` $vector^)? attr-dict";
 }
 
 def Plan_CheckIndexOp : Plan_KernelPart<"check_index"> {
   let summary = "Defines a gathered symbol: its operand, counted from the end if negative; out of range, the call fails";
   let arguments = (ins Tj_Value:$value, Tj_Size:$symbol, Tj_Size:$extent);
   let results = (outs Tj_Value:$result);
-  let assemblyFormat = "$value `as` $symbol ` ` `<` $extent attr-dict `:` type($value) `->` type($result)";
+  let assemblyFormat = "$value `as` $symbol ` ` `<` ` ` `` $extent attr-dict `:` type($value) `->` type($result)";
 }
 
 def Plan_IndexValueOp : Plan_KernelPart<"index_value", [Pure]> {
