@@ -23,8 +23,10 @@ constexpr std::int64_t kDepth = 384;
 constexpr std::int64_t kBandRows = 528, kRunColumns = 512;
 /// The smallest L1 in use. It too bears on the order of the sums.
 constexpr std::int64_t kCompactBytes = 32768;
-/// Up to here, packing `b` costs more than it saves.
+/// Up to here, reading `b` in place beats packing it in deep blocks.
 constexpr int kStreamingRows = 3 * kTileRows;
+/// Up to here shallow blocks beat both, by a quarter if `b` misses the caches. Only a constant height can use them.
+constexpr std::int64_t kShallowRows = 12 * kTileRows, kShallowDepth = 64;
 constexpr std::int64_t kStreamingRunColumns = 2048;
 /// Bands are made lower until there are about this many tasks, or they fall to `kLeastBandRows`.
 constexpr double kEnoughTasks = 32;
@@ -70,9 +72,11 @@ std::int64_t chooseBandRows(const Contraction &product, const Blocking &blocking
   auto tasksPerBand = static_cast<double>(llvm::divideCeilSigned(product.n.estimate(), blocking.tileColumns()));
   for (const Extent &axis : product.batch)
     tasksPerBand *= static_cast<double>(axis.estimate());
+  // Each band packs a live `b` again, which is not worth it if the columns can feed a few threads.
+  std::int64_t least = !product.isBPacked && tasksPerBand >= 4 ? kBandRows / 2 : kLeastBandRows;
   auto bands = static_cast<std::int64_t>(std::ceil(kEnoughTasks / std::max(tasksPerBand, 1.0)));
   std::int64_t share = bands == 1 ? kBandRows : product.m.estimate() / bands + blocking.tileRows;
-  return atMost(std::clamp(share, kLeastBandRows, kBandRows), product.m, blocking.tileRows);
+  return atMost(std::clamp(share, least, kBandRows), product.m, blocking.tileRows);
 }
 
 /// Rows a page apart or more share a set of L1, which has 8 ways. Nearer rows can be more.
@@ -94,7 +98,12 @@ Blocking chooseBlocking(const Contraction &product, const Target &target) {
 
   blocking.packsA = stored != dtype || (product.a.columnStride != 1 && product.m.size != 1 &&
                                         !isCompact(product.k.size, product.a.columnStride, dtype));
-  blocking.depth = atMost(kDepth, product.k, 1);
+  bool hasLiveRows = !product.isBPacked && stored == dtype && product.b.columnStride == 1;
+  blocking.isBCompact = hasLiveRows && isCompact(product.k.size, product.b.rowStride, dtype);
+  bool isBLarge = hasLiveRows && !blocking.isBCompact;
+  std::int64_t m = product.m.size.isConstant() ? product.m.size.constant() : 0;
+  blocking.prefetchesLiveB = isBLarge && m > blocking.tileRows && m <= kShallowRows;
+  blocking.depth = atMost(blocking.prefetchesLiveB ? kShallowDepth : kDepth, product.k, 1);
   // A block of packed weights shares L2 with the next one.
   std::int64_t blockElements = target.l2Bytes * (product.isBPacked ? 2 : 3) / 8 / byteWidth(dtype);
   blocking.blockColumns =
@@ -102,9 +111,8 @@ Blocking chooseBlocking(const Contraction &product, const Target &target) {
   blocking.runColumns = atMost(blocking.packsA ? kRunColumns : 0, product.n, blocking.blockColumns);
   blocking.bandRows = chooseBandRows(product, blocking);
 
-  if (!product.isBPacked && stored == dtype && product.b.columnStride == 1) {
-    blocking.isBCompact = isCompact(product.k.size, product.b.rowStride, dtype);
-    blocking.streamingRows = blocking.isBCompact ? 0 : kStreamingRows;
+  if (isBLarge && !blocking.prefetchesLiveB) {
+    blocking.streamingRows = kStreamingRows;
     blocking.streamingDepth = std::min(blocking.depth, chooseStreamingDepth(product.b.rowStride, byteWidth(dtype)));
     blocking.streamingRunColumns = atMost(kStreamingRunColumns, product.n, blocking.blockColumns);
   }

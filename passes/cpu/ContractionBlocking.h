@@ -18,6 +18,9 @@ struct Blocking {
   /// Upper bounds. `blockColumns` and `bandRows` are whole tiles, and `runColumns` is whole blocks.
   std::int64_t depth, blockColumns, runColumns, bandRows;
   bool packsA;
+  /// A live `b` serves so few strips that fetching it takes as long as they do. Its blocks are then shallow, and the
+  /// tiles prefetch the rows of the next.
+  bool prefetchesLiveB;
 
   /// A live `b` with contiguous rows is read in place if it is compact, or if `a` has at most `streamingRows`.
   /// In the second case it passes only a few times, so it is walked along its rows, in shallow and wide runs.

@@ -50,7 +50,8 @@ private:
   void emitTile(const Place &place, const Val &tileRow, int rows, const Val &tileColumn, const Ptr &sums);
   void aimAtA(RegisterTile &tile, const Place &place, const Val &tileRow, int rows) const;
   void aimAtB(RegisterTile &tile, const Place &place, const Val &tileColumn) const;
-  void prefetchNextBlock(RegisterTile &tile, const Place &place, const Val &tileRow) const;
+  void prefetchPackedB(RegisterTile &tile, const Place &place, const Val &tileRow) const;
+  void prefetchLiveB(RegisterTile &tile, const Place &place, const Val &tileRow, const Val &tileColumn) const;
   void emitEpilogue(const Place &place, const Span &rows, const Ptr &sums);
   bool columnsAreMultipleOf(int unit) const { return exactDiv(product.n.size, unit).has_value(); }
 
@@ -191,7 +192,9 @@ void TiledEmitter::emitTile(const Place &place, const Val &tileRow, int rows, co
   if (rows == tileRows || in.m.constantInt().value_or(INT64_MAX) < 4 * std::int64_t{tileRows})
     tile.unroll = blocking.unroll;
   if (product.isBPacked && tile.unroll > 1 && in.m.constantInt() != tileRows)
-    prefetchNextBlock(tile, place, tileRow);
+    prefetchPackedB(tile, place, tileRow);
+  if (blocking.prefetchesLiveB && tile.unroll > 1)
+    prefetchLiveB(tile, place, tileRow, tileColumn);
   Width width{blocking.lanes, blocking.tileVectors};
   // Each block starts from zero, which keeps the rounding error near that of pairwise summation.
   Vals results = accumulateTile(tile, place.depths.size, exactDiv(product.k.size, tile.unroll).has_value(),
@@ -249,7 +252,7 @@ void TiledEmitter::aimAtB(RegisterTile &tile, const Place &place, const Val &til
 
 /// Weights come from far away, and only a block's first strip would wait for them. So each strip brings a share of the
 /// next block into L2, which gains a third for 16 rows and a tenth for 128.
-void TiledEmitter::prefetchNextBlock(RegisterTile &tile, const Place &place, const Val &tileRow) const {
+void TiledEmitter::prefetchPackedB(RegisterTile &tile, const Place &place, const Val &tileRow) const {
   Val toNext = select(place.isLastDepth, blocking.blockColumns * in.k - place.depths.first * kPanelColumns,
                       blockDepth * kPanelColumns);
   int linePerGroup = kLineBytes / byteWidth(place.b.dtype) / tile.unroll;
@@ -257,6 +260,19 @@ void TiledEmitter::prefetchNextBlock(RegisterTile &tile, const Place &place, con
   Val toShare = toNext + min(tileRow, kPanelColumns - 1) * step * blockDepth;
   for (int vector = 0; vector < blocking.tileVectors; vector += kPanelColumns / blocking.lanes)
     tile.upcoming.push_back({tile.columns[vector] + toShare, step});
+}
+
+/// Of the rows that an unrolled group of steps will need in the next block, each strip brings one or two.
+void TiledEmitter::prefetchLiveB(RegisterTile &tile, const Place &place, const Val &tileRow,
+                                 const Val &tileColumn) const {
+  Ptr next =
+      place.b + ((place.depths.first + blockDepth) * in.b.rowStride + place.block.first + tileColumn * tileColumns);
+  Vals rows{min(tileRow, tile.unroll - 1)};
+  if (product.m.estimate() < std::int64_t{tile.unroll} * tileRows)
+    rows.push_back(tile.unroll - 1 - rows[0]);
+  for (const Val &row : rows)
+    for (int column = 0; column < tileColumns; column += kLineBytes / byteWidth(dtype))
+      tile.upcoming.push_back({next + (row * in.b.rowStride + column), in.b.rowStride});
 }
 
 void TiledEmitter::emitEpilogue(const Place &place, const Span &rows, const Ptr &sums) {
@@ -269,7 +285,13 @@ void TiledEmitter::emitEpilogue(const Place &place, const Span &rows, const Ptr 
     };
     if (in.n.constantInt().value_or(width.total()) >= width.total())
       b.forLoop(0, whole, width.total(), [&](const Val &offset) { finish(offset, width, {}); });
-    if (!columnsAreMultipleOf(width.total()))
+    int knownRest = static_cast<int>(in.n.constantInt().value_or(0) % width.total());
+    if (knownRest > 0 && knownRest < width.lanes)
+      b.ifThen(whole < place.block.size, [&] {
+        int lanes = static_cast<int>(llvm::PowerOf2Ceil(knownRest));
+        finish(whole, {lanes}, lanes == knownRest ? Count() : b.index(knownRest));
+      });
+    else if (!columnsAreMultipleOf(width.total()))
       b.forLoop(whole, place.block.size, width.lanes, [&](const Val &offset) {
         finish(offset, {width.lanes}, columnsAreMultipleOf(width.lanes) ? Count() : place.block.size - offset);
       });

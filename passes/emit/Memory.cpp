@@ -51,6 +51,19 @@ Val reverse(const Val &part) {
   return pickLanes(part, part, lanes);
 }
 
+/// Stores a known number of leading elements in plain pieces. AVX2's masked store takes AMD's cores a dozen cycles.
+void storeInPieces(const Val &value, const Ptr &to, int count) {
+  Val stored = cast(value, storedAs(to.dtype));
+  for (int first = 0, lanes = value.lanes(); first < count; first += lanes) {
+    while (lanes > count - first)
+      lanes /= 2;
+    SmallVector<std::int64_t> picks(lanes);
+    std::iota(picks.begin(), picks.end(), first % value.lanes());
+    Val part = stored.part(first / value.lanes());
+    store(lanes == 1 ? extract(stored, first) : pickLanes(part, part, picks), to.as(stored.dtype()) + first);
+  }
+}
+
 bool unrolls(Width width, const Count &count) { return !count && width.lanes <= kMaxUnrolledLanes; }
 
 Val activeElements(Builder &b, Width width, const Count &count) {
@@ -159,6 +172,10 @@ void store(const Val &value, const Ptr &to, const Count &count) {
   Builder &b = *to.builder;
   Width width = value.width();
   Count active = simplify(count, width);
+  if (auto known = active ? active->constantInt() : std::nullopt; known && !b.target().hasAvx512) {
+    storeInPieces(value, to, static_cast<int>(std::max<std::int64_t>(*known, 0)));
+    return;
+  }
   if (active && !canMask(to, width)) {
     storeEach(value, active, [&](const Val &i) { return to + i; });
     return;

@@ -60,5 +60,18 @@ TEMPLATE_TEST_CASE("strided and gathered accesses stay in their span", "", std::
       checkRoundTrip<TestType>(kernel, width.total(), count, stride, edge);
 }
 
+TEST_CASE("a count may be a constant") {
+  const Target &target = Target::lookUp(GENERATE(from_range(runnableTargets())));
+  Width width{target.lanes(DType::U32), 2};
+  int count = GENERATE_COPY(0, 3, width.lanes, width.total() - 1);
+  CAPTURE(target.name);
+  CompiledKernel kernel(target, [&](Builder &b) {
+    Val value = load(b.buffer(0, DType::U32), width, b.index(count));
+    store(value, b.buffer(1, DType::U32));
+    store(value, b.buffer(2, DType::U32), b.index(count));
+  });
+  checkRoundTrip<std::uint32_t>(kernel, width.total(), count, 1, Edge::End);
+}
+
 } // namespace
 } // namespace tj::test
