@@ -51,7 +51,7 @@ class Judge:
 
     def _conclude(self, trial: "Trial", outcome: object, trusted: bool) -> _core.Guards | None:
         if trial.watch.blind:
-            self.reason = "a debugger and a profiler hold the hooks that would watch it"
+            self.reason = "a debugger or a profiler keeps its lines from being watched"
             return None
         lines = {key: run.lines for key, run in trial.watch.runs.items()}
         self.reason = trial.doubt

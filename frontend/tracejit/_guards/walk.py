@@ -166,7 +166,7 @@ class _Walk:
             self._visit_trusted_module(value, path)
         elif purity.is_immutable(value):
             pass
-        elif purity.is_trusted_module(kind.__module__) and not issubclass(kind, _core.TensorType):
+        elif purity.is_trusted_module(kind.__module__) and not issubclass(kind, (_core.TensorType, tuple)):
             self._visit_trusted_object(value, path)
         else:
             self._visit_instance(value, path)
@@ -303,6 +303,7 @@ class _Walk:
         kind = type(value)
         if kind.__module__.startswith("tracejit") and hasattr(value, "__wrapped__"):
             self._reach(value.__wrapped__, path)
+            self._visit_attributes(value, path)
         elif kind is np.ufunc or kind is type(np.sum):
             self._require_pure(value, path)
         else:

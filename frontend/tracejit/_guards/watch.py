@@ -25,8 +25,8 @@ class Watch:
 
     def __init__(self) -> None:
         self.runs: dict[int, Run] = {}
-        self.blind = False
-        """Whether lines may have run unseen, because a debugger or a profiler had the hooks."""
+        self.blind = True
+        """Whether lines may have run unseen: others had the hooks, or hooks were off, as at a debugger's prompt."""
         self._line_hooks: dict[int, _Hook] = {}
 
     def __enter__(self) -> None:
@@ -34,8 +34,6 @@ class Watch:
             sys.settrace(self._on_call)
         elif sys.getprofile() is None:
             sys.setprofile(self._on_profile_event)
-        else:
-            self.blind = True
 
     def __exit__(self, *exception: object) -> None:
         if sys.gettrace() == self._on_call:
@@ -46,6 +44,7 @@ class Watch:
             self.blind = True
 
     def _on_call(self, frame: FrameType, event: str, argument: object) -> _Hook | None:
+        self.blind = False
         module = frame.f_globals.get("__name__")
         if type(module) is not str:
             module = ""

@@ -188,6 +188,18 @@ def test_with_both_hooks_taken_the_body_runs(debugger):
     assert "debugger" in skipper.judge.reason
 
 
+def test_at_a_debugger_prompt_the_body_runs():
+    skipper = Skipper(lambda: 1)
+    skipped = []
+    previous = sys.gettrace()
+    sys.settrace(lambda *event: skipped.append(skipper.settle()))
+    try:
+        (lambda: None)()
+    finally:
+        sys.settrace(previous)
+    assert skipped == [False]
+
+
 def test_an_exception_gives_the_hook_back():
     before = sys.gettrace()
     with pytest.raises(ZeroDivisionError):

@@ -5,7 +5,7 @@ import weakref
 
 import numpy as np
 import pytest
-from skipper import load
+from skipper import Skipper, load
 
 import tracejit as tj
 
@@ -33,6 +33,8 @@ PROGRAMS = {
         True,
         "o.k = 3",
     ),
+    "attribute_of_a_trace": ("@trace\ndef f(x): return x * f.k\nf.k = 2", True, "f.k = 3"),
+    "captured_shape": ("S = tj.Tensor([1, 2]).shape\ndef f(x): return x * S[0]", True, "S = (3,)"),
     "counter": ("n = 0\ndef f(x):\n global n\n n += 1\n return x * n", False, "n = 0"),
     "idle_counter": ("n = 0\ndef f(x):\n global n\n n += 1\n return x * (n > 9)", False, "pass"),
     "draw": ("g = np.random.default_rng(0)\ndef f(x): return x + g.random(3)", False, "pass"),
@@ -71,6 +73,12 @@ def test_explain_gives_the_reason():
     traced = tj.trace(load("def f(x): return x * (time.time() > 0)")["f"])
     traced(np.ones(2))
     assert "it reaches time.time, which is not known to be pure" in traced.explain()
+
+
+@pytest.mark.parametrize("name", tj.functional.__all__)
+def test_functional_is_pure(name):
+    skipper = Skipper(load(f"def f(): return F.{name} is None", F=tj.functional)["f"])
+    assert skipper.settle(), skipper.judge.reason
 
 
 def test_a_captured_tensor_passed_as_the_argument():
