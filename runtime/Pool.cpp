@@ -53,7 +53,8 @@ std::size_t staggeredOffset(std::uint64_t serial) { return kLine * (12 + serial 
 
 void *mapPages(std::size_t bytes) {
   std::size_t slack = bytes > kHugePage ? kHugePage : 0;
-  void *start = mmap(nullptr, bytes + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  int populate = slack == 0 ? MAP_POPULATE : 0; // One call costs less than a fault for each small page.
+  void *start = mmap(nullptr, bytes + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | populate, -1, 0);
   if (start == MAP_FAILED)
     return nullptr;
   if (slack == 0)
