@@ -118,7 +118,7 @@ def Tj_TestOp : Tj_Op<"test", [HasParent<"WhileOp">]> {
 def Tj_FusionOp : Tj_Op<"fusion", [SingleBlock, NoRegionArguments, Pure]> {
   let summary = "Ops that become one kernel";
   let description = [{
-    The kernel's loops run over the first result. Each further result has that shape, or is met exactly once for each
+    The kernel's loops run over the first result, before any reshape. Each further result has that shape, or is met exactly once for each
     of its elements on the way to an earlier one. `stored` says why the first result could not stay in registers.
   }];
   let arguments = (ins OptionalAttr<StrAttr>:$stored);

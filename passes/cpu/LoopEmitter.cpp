@@ -211,14 +211,21 @@ void LoopEmitter::emitCompaction(plan::CompactOp compact) {
   emit::Ptr places = b.buffer(static_cast<int>(compact.getBuffer()), DType::I64);
   Val limit = values.evaluate(compact.getLimit()), extent = values.evaluate(body.extents()[0]);
   // Each place is written, and then kept or overwritten, so there is no branch on the data.
-  b.whileLoop(
-      {b.index(0), b.index(0)}, [&](ArrayRef<Val> state) { return (state[0] < extent) & (state[1] < limit); },
-      [&](ArrayRef<Val> state) {
-        ValueEmitter::Scope scope(values, 0, state[0]);
-        computeAhead(compact.getValue(), {});
-        emit::store(state[0], places + state[1]);
-        return Vals{state[0] + 1, state[1] + cast(values.get(compact.getValue()), DType::I64)};
-      });
+  Vals state{b.index(0), b.index(0)};
+  for (int steps : {8, 1})
+    state = b.whileLoop(
+        state, [&](ArrayRef<Val> at) { return (at[0] + steps <= extent) & (at[1] + steps <= limit); },
+        [&](ArrayRef<Val> at) {
+          Val kept = at[1];
+          for (int step = 0; step < steps; ++step) {
+            Val place = at[0] + step;
+            ValueEmitter::Scope scope(values, 0, place);
+            computeAhead(compact.getValue(), {});
+            emit::store(place, places + kept);
+            kept = kept + cast(values.get(compact.getValue()), DType::I64);
+          }
+          return Vals{at[0] + steps, kept};
+        });
 }
 
 void LoopEmitter::emitStores() {

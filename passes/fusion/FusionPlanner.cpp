@@ -21,6 +21,8 @@ constexpr int kCheap = 3;
 constexpr int kCheapUnderBroadcast = 8;
 /// LLVM's time grows faster than a block's length, and a longer body gains nothing: it is bound by arithmetic.
 constexpr int kMaxKernelCost = 600;
+/// Dividing the indices of this many elements takes less time than a launch.
+constexpr double kFewElements = 64;
 constexpr int kMaxReductions = 8;
 /// Each result is a stream of writes, and a core keeps up with only so many.
 constexpr std::size_t kMaxResults = 8;
@@ -236,9 +238,19 @@ Refusal FusionPlanner::refuseAt(Operation *op, const Access &access) const {
     return "what it reads is updated in place before its consumer runs";
   if (kernel.cost + infoOf(cast<ir::Primitive>(op).getPrimitive()).cost > kMaxKernelCost)
     return "its consumer's kernel is full";
-  if (value.reduction)
+  auto isLinear = [&](const Size &size) {
+    return llvm::all_of(IndexSet::in(size), [&](int index) { return size.coefficientOf(plan::loopSymbol(index)); });
+  };
+  auto staysDivided = [&](const Size &size) { return !isLinear(size) && !findIndexToSplit(size, space.extents()); };
+  if ((value.needsAxes || value.reduction) && llvm::any_of(access.index, staysDivided) &&
+      count(access.scope) > kFewElements)
+    return "its consumer reshapes it in a way that would cost a division for each element";
+  if (value.reduction) {
+    if (!isLinear(addressOf(access.index, denseStrides(ir::shapeOf(op->getResult(0))))))
+      return "its reduction would be repeated along a part of a reshaped axis";
     if (Refusal refusal = refuseRowValue(value.reduction, access))
       return refusal;
+  }
   if (isContraction(op))
     return refuseContraction(op, access);
 
@@ -285,8 +297,9 @@ bool FusionPlanner::canStoreInPassing(Operation *op, ArrayRef<Access> accesses) 
   Value value = op->getResult(0);
   IndexSet used = IndexSet::in(access.index);
   bool isOncePerElement = used == access.scope && used.includes(kernel.grid) && access.enclosingReductions <= 1;
-  return !kernel.isSolitary && kernel.results.size() < kMaxResults && !access.inChunkedReduction &&
-         storedFor.lookup_or(value, INT_MAX) > kernel.position && (isOncePerElement || facts.of(value).reduction) &&
+  return !kernel.isSolitary && kernel.results.size() < kMaxResults &&
+         storedFor.lookup_or(value, INT_MAX) > kernel.position &&
+         (isOncePerElement || (facts.of(value).reduction && !access.inChunkedReduction)) &&
          (used == kernel.domain || !kernel.hasContraction) && space.covers(access.index, ir::shapeOf(value)) &&
          !refuseAt(op, access);
 }
@@ -294,11 +307,12 @@ bool FusionPlanner::canStoreInPassing(Operation *op, ArrayRef<Access> accesses) 
 void FusionPlanner::store(Operation *op, ArrayRef<Access> accesses, StringRef reason) {
   Value value = op->getResult(0);
   std::optional<Access> own;
-  if (canStoreInPassing(op, accesses)) {
+  bool isInPassing = canStoreInPassing(op, accesses);
+  if (isInPassing) {
     own = accesses.consume_front();
   } else {
     bool isSolitary = isa<ir::UpdateSliceOp, ir::CompactOp>(op);
-    const Shape &shape = ir::shapeOf(isSolitary ? op->getOperands().back() : value);
+    const Shape &shape = ir::shapeOf(isSolitary ? op->getOperands().back() : belowReshapes(value));
     Index index = space.spanning(shape);
     IndexSet domain = IndexSet::in(index);
     own = Access{&kernels.emplace_back(Kernel{.anchor = op,
@@ -314,7 +328,11 @@ void FusionPlanner::store(Operation *op, ArrayRef<Access> accesses, StringRef re
   kernel.results.push_back(value);
   kernel.firstReader = std::min({kernel.firstReader, storedFor.lookup_or(value, INT_MAX),
                                  accesses.empty() ? INT_MAX : accesses.front().kernel->position});
-  addToKernel(op, *own);
+  if (isInPassing || !isa<ir::ReshapeOp>(op))
+    return addToKernel(op, *own);
+  for (; value != belowReshapes(value); value = value.getDefiningOp()->getOperand(0))
+    kernel.ops.insert(value.getDefiningOp());
+  need(value, *own);
 }
 
 void FusionPlanner::addReduction(Operation *op, Access access) {

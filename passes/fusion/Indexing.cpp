@@ -58,6 +58,29 @@ Size simplifyWithin(const Size &size, ArrayRef<Size> extents) {
   return sum;
 }
 
+std::optional<std::pair<int, Size>> findIndexToSplit(const Size &size, ArrayRef<Size> extents) {
+  for (const Term &term : size.terms())
+    for (const Factor &factor : term.factors) {
+      if (factor.kind != Factor::Kind::FloorDiv)
+        continue;
+      if (auto inner = findIndexToSplit(factor.lhs, extents))
+        return inner;
+      for (int index : IndexSet::in(factor.lhs)) {
+        std::optional<Size> stride = factor.lhs.coefficientOf(plan::loopSymbol(index));
+        std::optional<Size> low = stride ? exactDiv(factor.rhs, *stride) : std::nullopt;
+        if (low && low->isKnownNonNegative() && *low != 1 && *low != extents[index] && exactDiv(extents[index], *low))
+          return std::pair(index, *low);
+      }
+    }
+  return std::nullopt;
+}
+
+Value belowReshapes(Value value) {
+  while (auto reshape = value.getDefiningOp<ir::ReshapeOp>())
+    value = reshape->getOperand(0);
+  return value;
+}
+
 bool isContraction(Operation *op) {
   return isa<ir::MatmulOp>(op) && isFloat(ir::dtypeOf(op->getResult(0))) && ir::shapeOf(op->getResult(0)).back() != 1;
 }

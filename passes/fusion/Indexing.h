@@ -18,6 +18,10 @@ std::vector<Size> stridesOf(mlir::Value value);
 Index indexInWindow(mlir::Operation *op, const Index &index);
 /// Drops the divisions that the indices' extents show to be zero.
 Size simplifyWithin(const Size &size, llvm::ArrayRef<Size> extents);
+/// An index in `size` that is divided by a factor of its extent, and that factor. Splitting it removes the division.
+std::optional<std::pair<int, Size>> findIndexToSplit(const Size &size, llvm::ArrayRef<Size> extents);
+/// A kernel's loops run over this value's shape rather than that of its reshaped result, and so need no division.
+mlir::Value belowReshapes(mlir::Value value);
 /// True for a matmul that the contraction emitter takes. Any other is a sum of products like those that users write.
 bool isContraction(mlir::Operation *op);
 
@@ -30,6 +34,8 @@ public:
   /// Distinct indices, none of them in `taken`, that run over `shape`. An axis of size 1 gets the constant 0.
   Index spanning(llvm::ArrayRef<Size> shape, IndexSet taken = {});
 
+  /// The element of `from` that is at `index` once it is reshaped to `to`.
+  Index operandOfReshape(const Shape &from, const Shape &to, const Index &index) const;
   Index operandOfView(mlir::Operation *view, const Index &index) const;
   /// With further indices for the reduced axes.
   Index operandOfReduce(mlir::Operation *reduce, const Index &index);
@@ -42,8 +48,6 @@ public:
   bool covers(const Index &index, const Shape &shape) const { return digitsOf(index, shape).has_value(); }
 
 private:
-  Index operandOfReshape(const Shape &from, const Shape &to, const Index &index) const;
-
   std::vector<Size> extentOf;
   llvm::DenseMap<std::uint64_t, llvm::SmallVector<int, 2>> indicesByExtentHash;
 };

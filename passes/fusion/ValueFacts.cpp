@@ -36,10 +36,12 @@ ValueFacts GraphFacts::derive(Operation *op) const {
     return {.cost = kDear};
   // What is broadcast is either cheap or stored, and is computed seldom.
   if (isa<ir::BroadcastOp>(op))
-    return {.cost = 1};
-  ValueFacts derived{.cost = infoOf(cast<ir::Primitive>(op).getPrimitive()).cost};
+    return {.cost = 1, .needsAxes = true};
+  ValueFacts derived{.cost = infoOf(cast<ir::Primitive>(op).getPrimitive()).cost,
+                     .needsAxes = isa<ir::TransposeOp, ir::SliceOp, ir::IotaOp>(op)};
   for (Value operand : op->getOperands()) {
     derived.cost = std::min(kDear, derived.cost + of(operand).cost);
+    derived.needsAxes |= of(operand).needsAxes;
     if (of(operand).reduction)
       derived.reduction = of(operand).reduction;
   }

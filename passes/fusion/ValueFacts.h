@@ -14,6 +14,8 @@ struct ValueFacts {
   int cost = 1;
   /// A reduction that the value follows from without a broadcast between, as a variance follows from a sum.
   mlir::Operation *reduction = nullptr;
+  /// It reads something through a view other than a reshape, so that an index must be taken apart into its axes.
+  bool needsAxes = false;
   /// The position of the first later slice update of something that the value reads. Computing the value after that
   /// would force the update to work on a copy.
   int expires = INT_MAX;

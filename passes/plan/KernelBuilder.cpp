@@ -16,7 +16,7 @@ KernelBuilder::KernelBuilder(ValueRange values, Block *fused, PlacementOf placem
   builder.setInsertionPointToEnd(body.get());
   Operation *first = values.front().getParentBlock() == fused ? values.front().getDefiningOp() : nullptr;
   bool writesPiece = isa_and_nonnull<ir::UpdateSliceOp, ir::CompactOp>(first);
-  Value anchor = writesPiece ? first->getOperands().back() : values.front();
+  Value anchor = writesPiece ? first->getOperands().back() : belowFusedReshapes(values.front());
   Index domain = space.spanning(ir::shapeOf(anchor));
   if (isa_and_nonnull<ir::CompactOp>(first))
     domain = {plan::loopIndex(space.extents().empty() ? space.addIndex(1) : 0)};
@@ -25,6 +25,8 @@ KernelBuilder::KernelBuilder(ValueRange values, Block *fused, PlacementOf placem
   Result &result = results.emplace_back(Result{element(anchor, domain), domain, domainIndices});
   if (isa_and_nonnull<ir::UpdateSliceOp>(first))
     result.index = indexInWindow(first, domain);
+  if (isa_and_nonnull<ir::ReshapeOp>(first))
+    result.index = space.operandOfReshape(ir::shapeOf(values.front()), ir::shapeOf(anchor), domain);
   if (isa_and_nonnull<ir::CompactOp>(first))
     result.compactionLimit = ir::shapeOf(values.front())[0];
   for (Value other : values.drop_front())
@@ -37,10 +39,15 @@ void KernelBuilder::addResult(Value result, const Shape &shape, const Index &dom
       results.push_back({value, index, IndexSet::in(index)});
       return;
     }
-  if (ir::shapeOf(result) != shape)
+  Value source = belowFusedReshapes(result);
+  if (ir::shapeOf(source) != shape)
     throw Error(ErrorKind::Value, "a fusion's result " + ir::typeOf(result).str() + " does not fit its loops");
-  Value value = element(result, domain);
-  results.push_back({value, domain, domainIndices});
+  Value value = element(source, domain);
+  results.push_back({value, space.operandOfReshape(ir::shapeOf(result), shape, domain), domainIndices});
+}
+
+Value KernelBuilder::belowFusedReshapes(Value value) const {
+  return value.getParentBlock() == fused ? belowReshapes(value) : value;
 }
 
 Type KernelBuilder::elementType(DType dtype) { return ir::ValueType::get(builder.getContext(), TensorType{dtype, {}}); }

@@ -38,6 +38,7 @@ private:
   };
 
   void addResult(mlir::Value result, const Shape &shape, const Index &domain);
+  mlir::Value belowFusedReshapes(mlir::Value value) const;
   mlir::Value element(mlir::Value value, const Index &index);
   mlir::Value compute(mlir::Operation *op, const Index &index);
   mlir::Value load(mlir::Value value, const Index &index);

@@ -1,6 +1,7 @@
 // Reshapes leave divisions in addresses, and tensors' axes leave more loops than their layouts need. An index that is
 // divided is split in two; then indices that every address walks as one are merged, and unused ones dropped.
 #include "passes/Passes.h"
+#include "passes/fusion/Indexing.h"
 #include "passes/plan/KernelBody.h"
 
 using namespace mlir;
@@ -14,27 +15,9 @@ static std::vector<Size> identityMap(std::size_t count) {
   return indices;
 }
 
-/// An index in `size` that is divided by a factor of its extent, and that factor.
-static std::optional<std::pair<int, Size>> findDivision(const Size &size, ArrayRef<Size> extents) {
-  for (const Term &term : size.terms())
-    for (const Factor &factor : term.factors) {
-      if (factor.kind != Factor::Kind::FloorDiv)
-        continue;
-      if (auto inner = findDivision(factor.lhs, extents))
-        return inner;
-      for (int index : IndexSet::in(factor.lhs)) {
-        std::optional<Size> stride = factor.lhs.coefficientOf(plan::loopSymbol(index));
-        std::optional<Size> low = stride ? exactDiv(factor.rhs, *stride) : std::nullopt;
-        if (low && low->isKnownNonNegative() && *low != 1 && *low != extents[index] && exactDiv(extents[index], *low))
-          return std::pair(index, *low);
-      }
-    }
-  return std::nullopt;
-}
-
 static bool splitOneIndex(const KernelBody &body) {
   for (Operation &op : body.block()) {
-    auto division = findDivision(KernelBody::addressIn(&op).value_or(0), body.extents());
+    auto division = findIndexToSplit(KernelBody::addressIn(&op).value_or(0), body.extents());
     if (!division)
       continue;
     auto [index, low] = *division;

@@ -14,7 +14,7 @@ namespace {
 
 /// Reductions over the same indices that can run in one pass.
 struct Sweep {
-  SmallVector<plan::ReduceOp> reductions;
+  SmallVector<Operation *> reductions;
   IndexSet indices;
 };
 
@@ -26,7 +26,9 @@ public:
 
 private:
   SmallVector<Sweep> outermostSweeps() const;
-  ReductionShape shapeOf(const Sweep &sweep) const;
+  IndexSet innerIndices(const Sweep &sweep) const;
+  double count(const IndexSet &indices) const;
+  bool runsWith(const Sweep &sweep, Operation *store) const;
   void split(const Sweep &sweep, int index, std::int64_t chunk);
   double extent(int index) const { return estimates.of(body.extents()[index]); }
 
@@ -41,7 +43,7 @@ SmallVector<Sweep> Splitter::outermostSweeps() const {
     if (body.freeIn(reduce.getOperation()) != body.grid())
       continue;
     IndexSet indices = KernelBody::boundBy(reduce);
-    auto *sweep = llvm::find_if(sweeps, [&](Sweep &other) {
+    auto *sweep = llvm::find_if(sweeps, [&](const Sweep &other) {
       return other.indices == indices && body.depthOf(other.reductions.front()) == body.depthOf(reduce);
     });
     (sweep == sweeps.end() ? sweeps.emplace_back(Sweep{{}, indices}) : *sweep).reductions.push_back(reduce);
@@ -49,9 +51,8 @@ SmallVector<Sweep> Splitter::outermostSweeps() const {
   return sweeps;
 }
 
-/// Goes by the layout of the load that spans most indices.
-ReductionShape Splitter::shapeOf(const Sweep &sweep) const {
-  ReductionShape shape;
+/// The indices of the grid that step through memory more finely than the sweep's, in the load that spans most.
+IndexSet Splitter::innerIndices(const Sweep &sweep) const {
   Operation *widest = nullptr;
   for (Operation *load : body.block().getOps<plan::LoadOp>())
     if (body.freeIn(load).intersects(sweep.indices) &&
@@ -61,36 +62,57 @@ ReductionShape Splitter::shapeOf(const Sweep &sweep) const {
     std::optional<Size> stride = widest ? body.strideOf(widest, index) : std::nullopt;
     return stride && *stride != 0 ? std::abs(estimates.of(*stride)) : INFINITY;
   };
-  double finest = INFINITY;
-  for (int index : sweep.indices) {
-    shape.reduced *= extent(index);
-    finest = std::min(finest, strideOf(index));
-  }
+  IndexSet inner;
   for (int index : body.grid())
-    (strideOf(index) < finest ? shape.inner : shape.outer) *= extent(index);
-  return shape;
+    if (llvm::all_of(sweep.indices, [&](int reduced) { return strideOf(index) < strideOf(reduced); }))
+      inner.insert(index);
+  return inner;
+}
+
+double Splitter::count(const IndexSet &indices) const {
+  double product = 1;
+  for (int index : indices)
+    product *= extent(index);
+  return product;
+}
+
+/// True for a store of the values that the sweep reduces, or of others like them.
+bool Splitter::runsWith(const Sweep &sweep, Operation *store) const {
+  return body.freeIn(store) == (body.grid() | sweep.indices) &&
+         body.depthOf(store) <= body.depthOf(sweep.reductions.front());
 }
 
 void Splitter::split(const Sweep &sweep, int index, std::int64_t chunk) {
-  // In both kernels the chunk's number is the new first index.
-  Size chunkIndex = plan::loopIndex(0);
-  std::vector<Size> extents = body.extents(), shifted;
-  for (std::size_t old = 0; old < extents.size(); ++old)
-    shifted.push_back(plan::loopIndex(static_cast<int>(old) + 1));
-  extents.insert(extents.begin(), ceilDiv(extents[index], chunk));
-  Index place{chunkIndex};
-  Shape partialShape{extents.front()};
-  for (int kept : body.grid()) {
-    place.push_back(shifted[kept]);
-    partialShape.push_back(body.extents()[kept]);
-  }
+  // The chunk's number is a new index of both kernels. It goes where the reduced axes lie in memory, so that each core
+  // gets the part of the data that it gets in the kernels before and after.
+  IndexSet outer = body.grid() - innerIndices(sweep);
+  int chunkNumber = outer.size();
+  Size chunkIndex = plan::loopIndex(chunkNumber);
+  std::vector<Size> extents, shifted(body.extents().size());
+  auto renumber = [&](int old) {
+    shifted[old] = plan::loopIndex(static_cast<int>(extents.size()));
+    extents.push_back(body.extents()[old]);
+  };
+  llvm::for_each(outer, renumber);
+  extents.push_back(ceilDiv(body.extents()[index], chunk));
+  for (int old = 0; old < static_cast<int>(shifted.size()); ++old)
+    if (!outer.contains(old))
+      renumber(old);
+
+  IndexSet kept{chunkNumber};
+  for (int old : body.grid())
+    kept |= IndexSet::in(shifted[old]);
+  Index place = kept.symbols();
+  Shape partialShape;
+  for (int number : kept)
+    partialShape.push_back(extents[number]);
   Size address = addressOf(place, denseStrides(partialShape));
 
   OpBuilder builder(compute);
   SmallVector<Value> partials;
-  for (plan::ReduceOp reduce : sweep.reductions) {
-    TensorType type{ir::dtypeOf(reduce), partialShape};
-    partials.push_back(plan::AllocOp::create(builder, reduce.getLoc(),
+  for (Operation *reduce : sweep.reductions) {
+    TensorType type{ir::dtypeOf(reduce->getResult(0)), partialShape};
+    partials.push_back(plan::AllocOp::create(builder, reduce->getLoc(),
                                              plan::BufferType::get(builder.getContext(), type), ir::SizeAttr()));
   }
   std::int64_t firstPartial = compute.getNumOperands();
@@ -99,17 +121,17 @@ void Splitter::split(const Sweep &sweep, int index, std::int64_t chunk) {
   auto first = cast<plan::ComputeOp>(builder.clone(*compute, copies));
   reindex(*compute.getBody(), extents, shifted);
 
-  Size &length = extents[index + 1];
+  Size &length = extents[*IndexSet::in(shifted[index]).begin()];
   length = exactDiv(length, chunk) ? Size(chunk) : min(length - chunkIndex * chunk, chunk);
   shifted[index] = shifted[index] + chunkIndex * chunk;
   reindex(*first.getBody(), extents, shifted);
-  for (auto store : llvm::make_early_inc_range(first.getOps<plan::StoreOp>()))
-    store.erase();
+  for (Operation *store : body.effects())
+    (runsWith(sweep, store) ? store : copies.lookup(store))->erase();
   for (auto reduce : first.getOps<plan::ReduceOp>())
-    reduce.setIndices((KernelBody::boundBy(reduce) - IndexSet{0}).symbols());
+    reduce.setIndices((KernelBody::boundBy(reduce) - IndexSet{chunkNumber}).symbols());
 
   for (auto [number, original] : llvm::enumerate(sweep.reductions)) {
-    plan::ReduceOp reduce = original;
+    auto reduce = cast<plan::ReduceOp>(original);
     std::int64_t buffer = firstPartial + static_cast<std::int64_t>(number);
     builder.setInsertionPointToEnd(first.getBody());
     plan::StoreOp::create(builder, reduce.getLoc(), copies.lookup(reduce.getResult()), buffer, address, place);
@@ -126,11 +148,13 @@ void Splitter::split(const Sweep &sweep, int index, std::int64_t chunk) {
 bool Splitter::splitOneSweep() {
   // Enough rows that a chunk's partial results are a small part of what it reads.
   constexpr double kFewestRows = 32;
-  // A store over more than the grid would run on the few tasks that are left.
-  if (llvm::any_of(body.effects(), [&](Operation *store) { return body.freeIn(store) != body.grid(); }))
-    return false;
-  for (Sweep &sweep : outermostSweeps()) {
-    ReductionShape shape = shapeOf(sweep);
+  for (const Sweep &sweep : outermostSweeps()) {
+    // Any other store over more than the grid would run on the few tasks that are left.
+    if (llvm::any_of(body.effects(),
+                     [&](Operation *store) { return body.freeIn(store) != body.grid() && !runsWith(sweep, store); }))
+      continue;
+    IndexSet inner = innerIndices(sweep);
+    ReductionShape shape{count(body.grid() - inner), count(sweep.indices), count(inner)};
     // Another reduction over the same index would be cut into chunks too.
     bool isAlone = llvm::all_of(body.block().getOps<plan::ReduceOp>(), [&](plan::ReduceOp other) {
       return body.depthOf(other) >= body.depthOf(sweep.reductions.front()) ||

@@ -1,5 +1,7 @@
 """What fusion, the plan and the loop emitter make of NumPy programs: right values, in few kernels."""
 
+import re
+
 import numpy as np
 import pytest
 import random_programs
@@ -14,7 +16,7 @@ LAUNCHES = {
     "focal_loss": 2,
     "stencil": 2,
     "standardize": 5,
-    "column_softmax": 6,
+    "column_softmax": 5,
     "column_range_narrow": 2,
     "huber_loss_f64": 2,
 }
@@ -74,6 +76,21 @@ def test_long_sums_keep_infinities(special):
     x = np.ones((3, 5000), np.float32)
     x[1, 77] = special
     np.testing.assert_array_equal(tj.trace(lambda x: x.sum(axis=1))(x), [5000, special, 5000])
+
+
+@pytest.mark.parametrize("symbolic_shape", [False, True])
+def test_a_reshaped_reduction_runs_once_for_each_group(symbolic_shape):
+    def group_norm(x, scale):
+        groups = x.reshape(x.shape[0], 4, -1)
+        return (groups - groups.mean(axis=-1, keepdims=True)).reshape(x.shape) * scale
+
+    rng = np.random.default_rng(0)
+    x, scale = rng.standard_normal((8, 32, 9, 9)), rng.standard_normal((32, 1, 1))
+    traced = tj.trace(group_norm, symbolic_shape=symbolic_shape)
+    np.testing.assert_allclose(traced(x, scale), group_norm(x, scale), atol=1e-12)
+    accesses = [line for line in traced.ir("plan").splitlines() if "plan.load" in line or "plan.store" in line]
+    assert not any(re.search(r"floordiv\([^,]*\bi\d", line) for line in accesses)
+    assert launches(traced) == 2
 
 
 def test_an_unrolled_loop_compiles_its_body_once():
