@@ -24,6 +24,11 @@ constexpr std::array kExpm1Of64{0x1.000000p-1,         0x1.5555555555559p-3,  0x
 constexpr std::array kShortExp64{0x1.00000000e7389p+0, 0x1.00000042ab0a5p-1, 0x1.5555534dcbfa0p-3,
                                  0x1.555480e514cffp-5, 0x1.11130d03396aap-7, 0x1.6d961a563bf79p-10,
                                  0x1.9e8e0935510b4p-13};
+/// tanh(r) = r + r^3 P(r^2), to 5.5e-08.
+constexpr std::array kTanh32{-0x1.554fecp-2, 0x1.0c8046p-3};
+/// tanh(r) = r + r^3 P(r^2), to 4.1e-18.
+constexpr std::array kTanh64{-0x1.55555555554bbp-2, 0x1.11111110e056cp-3,  -0x1.ba1ba1160b430p-5,
+                             0x1.664ec9678d76bp-6,  -0x1.223c55ce16f78p-7, 0x1.c37dda940d4bdp-9};
 /// ln 2 in pieces; the first has an exact product with an exponent.
 constexpr std::array kLn2Of32{0x1.62e400p-1, 0x1.7f7d1cp-20};
 /// The same for f64.

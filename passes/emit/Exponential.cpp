@@ -14,7 +14,6 @@ using std::numbers::log2e;
 namespace {
 
 Coefficients piecesOfLn2(const Val &x) { return byPrecision<Coefficients>(x, kLn2Of32, kLn2Of64); }
-Coefficients expm1Tail(const Val &x) { return byPrecision<Coefficients>(x, kExpm1Of32, kExpm1Of64); }
 
 /// An integer, as a float and in the lowest bits of `shifted`, there with a bias.
 struct Exponent {
@@ -72,10 +71,24 @@ Val expBy(const Val &x, llvm::function_ref<Val(const Val &x, const Val &n)> redu
   return reducedExp(clamped, exponent.n) * bitcast(firstHalf, x.dtype()) * bitcast(secondHalf, x.dtype());
 }
 
+/// A long Horner chain stalls the processor even when unrolled, so it is split into its even and odd terms. The
+/// constant term is still added last, for accuracy.
+Val shallowPolynomial(const Val &x, Coefficients coefficients) {
+  constexpr std::size_t kLongestChain = 7;
+  if (coefficients.size() <= kLongestChain)
+    return polynomial(x, coefficients);
+  std::array<llvm::SmallVector<double>, 2> halves;
+  for (auto [power, coefficient] : llvm::enumerate(coefficients.subspan(1)))
+    halves[power % 2].push_back(coefficient);
+  Val z = x * x;
+  Val even = polynomial(z, halves[0]);
+  return fma(fma(polynomial(z, halves[1]), x, even), x, coefficients[0]);
+}
+
 Val expWith(const Val &x, Coefficients coefficients) {
   return expBy(x, [&](const Val &clamped, const Val &n) {
     Val r = subtractLn2Times(clamped, n);
-    return fma(r, polynomial(r, coefficients), 1);
+    return fma(r, shallowPolynomial(r, coefficients), 1);
   });
 }
 
@@ -195,22 +208,23 @@ Val expm1(const Val &x) {
   Val clamped = clamp(x, -40, byPrecision(x, 89.0, 710.0));
   Exponent exponent = nearestInteger(clamped, log2e, exponentBias(x) - 1);
   Val r = subtractLn2Times(clamped, exponent.n);
-  Val reduced = fma(r * r, polynomial(r, expm1Tail(x)), r);
+  Val reduced = fma(r * r, polynomial(r, byPrecision<Coefficients>(x, kExpm1Of32, kExpm1Of64)), r);
   Val half = powerOfTwo(exponent);
   return copySign(select(exponent.n == 0, reduced, fma(half, reduced, half - 0.5) * 2), x);
 }
 
 Val tanh(const Val &x) {
-  // With e = expm1(2 |x|), the result is e / (e + 2). That damps the error of a large e, so ln 2 needs only one piece.
-  Val magnitude = min(byPrecision(x, 10.0, 20.0), abs(x));
-  Exponent exponent = nearestInteger(magnitude, 2 * log2e, exponentBias(x));
-  Val halfR = fma(exponent.n, -ln2 / 2, magnitude);
-  llvm::SmallVector<double> ofHalfR{2};
-  for (auto [power, coefficient] : llvm::enumerate(expm1Tail(x)))
-    ofHalfR.push_back(std::ldexp(coefficient, static_cast<int>(power) + 2));
+  // x = n ln(2) / 2 + r. The first term's tanh is (2^n - 1) / (2^n + 1), and the addition formula joins it with r's.
+  // That damps the error of r as n grows, so ln 2 needs only one piece.
+  double limit = byPrecision(x, 10.0, 20.0);
+  Val clamped = clamp(x, -limit, limit);
+  Exponent exponent = nearestInteger(clamped, 2 * log2e, exponentBias(x));
+  Val r = fma(exponent.n, -ln2 / 2, clamped);
+  Val z = r * r;
+  Val tanhOfR = r * fma(z, polynomial(z, byPrecision<Coefficients>(x, kTanh32, kTanh64)), 1);
   Val scale = powerOfTwo(exponent);
-  Val e = fma(halfR * scale, polynomial(halfR, ofHalfR), scale - 1);
-  return withSignOf(e / (e + 2), x);
+  Val above = -(1 - scale), below = scale + 1; // Written so that -0 stays -0.
+  return fma(below, tanhOfR, above) / fma(above, tanhOfR, below);
 }
 
 Val erf(const Val &x) {

@@ -98,6 +98,11 @@ def pieces(name: str, comment: str, value: Real, widths: Sequence[int]) -> None:
     print_array(name, comment, parts)
 
 
+def odd_tail(function: Function) -> Function:
+    """P such that function(x) = x + x^3 P(x^2)."""
+    return lambda z: (function(mp.sqrt(z)) / mp.sqrt(z) - 1) / z
+
+
 def exponentials() -> None:
     half = mp.ln2 / 2 * 1.001
 
@@ -110,6 +115,8 @@ def exponentials() -> None:
     )
     polynomial("Expm1Of", "expm1(r) = r + r^2 P(r)", tail, lambda r: r**2 / mp.expm1(r), span, {F32: 5, F64: 11})
     polynomial("ShortExp", "exp(r) = 1 + r P(r)", lambda r: mp.expm1(r) / r, lambda r: r / mp.exp(r), span, {F64: 7})
+    formula = "tanh(r) = r + r^3 P(r^2)"
+    polynomial("Tanh", formula, odd_tail(mp.tanh), lambda z: z, (0, (half / 2) ** 2), {F32: 2, F64: 6})
     pieces("Ln2Of32", "ln 2 in pieces; the first has an exact product with an exponent.", mp.ln2, [15, F32])
     pieces("Ln2Of64", "The same for f64.", mp.ln2, [41, F64])
 
@@ -139,9 +146,6 @@ def error_function() -> None:
 
 
 def trigonometry() -> None:
-    def odd_tail(function: Function) -> Function:
-        return lambda z: (function(mp.sqrt(z)) / mp.sqrt(z) - 1) / z
-
     # Rounding a large argument's quadrant can leave a little more than pi/4.
     span = (0, (mp.pi / 4 * 1.02) ** 2)
     polynomial("Sin", "sin(r) = r + r^3 P(r^2)", odd_tail(mp.sin), lambda z: z, span, {F32: 3, F64: 6})
