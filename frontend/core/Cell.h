@@ -8,6 +8,9 @@ namespace tj::frontend {
 
 class Recorder;
 
+/// Counts recordings and their traces, so that they and cells can be put in order of time.
+inline std::uint64_t recordingClock = 0;
+
 /// Its value is in `buffer`, unless a recorder has a newer one pending.
 struct Cell : RefCounted {
   Cell() = default;
@@ -33,6 +36,7 @@ struct Cell : RefCounted {
   ValueId pendingValue = 0;
   int pendingSlot = 0;
 
+  std::uint64_t madeAt = recordingClock;
   /// The recording that made the cell, or took it as an argument.
   std::uint64_t recording = 0;
   /// In that recording: how many loops had begun when it was made, and a bit for each axis whose size is a symbol.

@@ -10,6 +10,7 @@ namespace tj::frontend {
 // Recording costs about as much as NumPy spends on a thousand elements, and a split as much as on ten thousand.
 static constexpr std::int64_t kMaxElementAccesses = 256;
 static constexpr std::int64_t kMaxCheapSplits = 32;
+static constexpr std::int64_t kElementsThatRepayAnOp = 1000;
 static constexpr std::int64_t kElementsThatRepayASplit = 10000;
 
 void Recorder::waitUntilIdle() const {
@@ -75,11 +76,24 @@ Ref<Segment> Recorder::finish() {
   return flush();
 }
 
+static std::int64_t elementsComputedBy(const Trace &trace) {
+  std::int64_t elements = 0;
+  for (const Node &node : trace.graph.nodes())
+    if (infoOf(node.op).cost > 0 && !node.operands.empty())
+      elements += trace.valueOf(elementCount(trace.typeOf(node.operands[0]).shape)).value_or(0);
+  return elements;
+}
+
 void Recorder::giveUpIfWasteful() {
-  bool isElementwise = elementAccesses > kMaxElementAccesses;
-  bool isFragmented = splits > kMaxCheapSplits && elementsComputed < splits * kElementsThatRepayASplit;
-  if ((!isElementwise && !isFragmented) || open->mustStayWhole || !open->openLoops.empty() || !composite.empty() ||
-      settings().isEager)
+  if (open->mustStayWhole || !open->openLoops.empty() || !composite.empty() || settings().isEager)
+    return;
+  bool isElementwise = false;
+  if (elementAccesses >= nextAudit) {
+    nextAudit = elementAccesses + std::max(elementAccesses, kMaxElementAccesses);
+    isElementwise =
+        elementAccesses >= kMaxElementAccesses && elementsComputedBy(*open) < elementAccesses * kElementsThatRepayAnOp;
+  }
+  if (!isElementwise && (splits <= kMaxCheapSplits || elementsComputed >= splits * kElementsThatRepayASplit))
     return;
   const char *reason = isElementwise ? "it works on single elements" : "it keeps reading values after little work";
   split(reason);

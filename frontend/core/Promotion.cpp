@@ -114,6 +114,18 @@ DType commonType(Flavor flavor, std::string_view op, std::span<const OperandType
   return flavor == Flavor::NumPy ? weak : defaultTensorType(weak);
 }
 
+DType reductionType(Flavor flavor, std::string_view name, DType dtype) {
+  if (name == "any" || name == "all")
+    return DType::Bool;
+  if (name == "max" || name == "min")
+    return dtype;
+  if (flavor == Flavor::Tensor && name == "mean")
+    return dtype == DType::F64 ? dtype : DType::F32;
+  if (flavor == Flavor::Tensor)
+    return dtype == DType::Bool ? DType::I32 : dtype;
+  return isFloat(dtype) ? dtype : name == "mean" ? DType::F64 : isUnsigned(dtype) ? DType::U64 : DType::I64;
+}
+
 static Kernel chooseForBool(Op op) {
   if (op == Op::Abs)
     return {std::nullopt, DType::Bool};

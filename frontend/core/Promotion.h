@@ -38,6 +38,9 @@ struct OperandType {
 DType defaultTensorType(DType dtype);
 DType commonType(Flavor flavor, std::string_view op, std::span<const OperandType> operands);
 
+/// The dtype that a reduction of core/Ops.h works in and gives.
+DType reductionType(Flavor flavor, std::string_view name, DType dtype);
+
 /// The primitive to apply once the operands have `dtype`. With none, the result is the operand.
 struct Kernel {
   std::optional<Op> op;

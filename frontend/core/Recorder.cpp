@@ -12,14 +12,9 @@ static constexpr std::size_t kMaxRecentSnapshots = 256;
 
 thread_local Recorder *Recorder::active = nullptr;
 
-static std::uint64_t nextSerial() {
-  static std::uint64_t last = 0;
-  return ++last;
-}
-
 static SymbolInfo tunedFor(std::int64_t size) { return {.typical = typicalSize(size)}; }
 
-Recorder::Recorder(std::shared_ptr<History> history) : history(std::move(history)), number(nextSerial()) {
+Recorder::Recorder(std::shared_ptr<History> history) : history(std::move(history)), number(++recordingClock) {
   followsSites = !settings().isEager;
   beginTrace();
 }
@@ -33,7 +28,7 @@ Recorder::~Recorder() {
 void Recorder::beginTrace() {
   open = new Trace;
   open->mustStayWhole = settings().forbidsReads || settings().capturesConstants;
-  currentEpoch = nextSerial();
+  currentEpoch = ++recordingClock;
   inputOf.clear();
   writtenAt.clear();
   adoptedSizes.clear();
@@ -55,7 +50,7 @@ std::uint64_t Recorder::nextPlace(std::uint64_t context) {
   if (placeCounts.size() <= location)
     placeCounts.resize(location + 1);
   Hash place;
-  place.add(std::array<std::uint64_t, 3>{open->site() ? open->site()->id : 0, placeCounts[location]++, context});
+  place.add(std::array<std::uint64_t, 4>{variant, open->locationKey(), placeCounts[location]++, context});
   return place.low;
 }
 
@@ -95,7 +90,7 @@ ValueId Recorder::import(Cell &cell) {
   if (cell.isPinned)
     checkNoWriteIsPending(buffer);
   bool isOurs = cell.recording == number;
-  std::uint32_t dynamicAxes = isOurs ? cell.dynamicAxes : 0;
+  std::uint32_t dynamicAxes = isOurs ? cell.dynamicAxes : changingAxes(buffer);
   TensorType type = buffer.type();
   InputInfo info;
   for (int axis = 0; axis < buffer.rank(); ++axis) {
@@ -109,7 +104,7 @@ ValueId Recorder::import(Cell &cell) {
     bool isSymbol = dynamicAxes && stride != 0 && stride != 1;
     info.strides.push_back(isSymbol ? open->addSymbol(Symbol::Kind::Integer, SymbolOrigin::Layout, stride) : stride);
   }
-  bool isWeight = !isOurs && !cell.isPinned && buffer.isDense();
+  bool isWeight = !isOurs && cell.madeAt < number && !cell.isPinned && dynamicAxes == 0 && buffer.isDense();
   return addInput({&cell, isOurs ? InputRole::Intermediate : InputRole::Captured, -1, isWeight}, std::move(type),
                   std::move(info));
 }
@@ -126,8 +121,8 @@ ValueId Recorder::read(Cell &cell) {
 TensorType Recorder::typeOf(Cell &cell) {
   if (cell.writer != this)
     compute(cell, "another thread uses a value");
-  bool hasSymbols = cell.recording == number && cell.dynamicAxes != 0 && !isExposed(cell);
-  return cell.writer || hasSymbols ? open->typeOf(read(cell)) : cell.buffer.type();
+  bool mayHaveSymbols = cell.recording == number ? cell.dynamicAxes != 0 && !isExposed(cell) : !cell.isShared();
+  return cell.writer || mayHaveSymbols ? open->typeOf(read(cell)) : cell.buffer.type();
 }
 
 void Recorder::setPending(Cell &cell, ValueId value) {
@@ -152,12 +147,20 @@ void Recorder::claim(Cell &cell) const {
   cell.loopsBefore = loopsBegun;
 }
 
+std::uint32_t Recorder::changingAxes(const Buffer &buffer) {
+  if (settings().shapes == ShapePolicy::Static || settings().capturesConstants)
+    return 0;
+  std::uint32_t axes = 0;
+  std::uint64_t place = nextPlace(kNumDTypes + buffer.rank());
+  for (int axis = 0; axis < buffer.rank(); ++axis)
+    axes |= static_cast<std::uint32_t>(history->keepsChanging(place + axis, buffer.shape[axis])) << axis;
+  return axes;
+}
+
 void Recorder::adoptArray(Cell &cell) {
-  claim(cell);
   beginOp();
-  for (int axis = 0; axis < cell.buffer.rank() && settings().shapes != ShapePolicy::Static; ++axis)
-    cell.dynamicAxes |= static_cast<std::uint32_t>(history->keepsChanging(nextPlace(axis), cell.buffer.shape[axis]))
-                        << axis;
+  claim(cell);
+  cell.dynamicAxes = changingAxes(cell.buffer);
 }
 
 Ref<Cell> Recorder::define(ValueId value) {
@@ -218,6 +221,12 @@ Size Recorder::numberSize(std::int64_t value, Symbol::Kind kind, std::int64_t co
     return value;
   Ref<Cell> cell = new Cell(Buffer::holding(Scalar::fromInt(DType::I64, value)));
   return open->bind(addInput({cell, InputRole::Number}, {DType::I64, {}}), kind, value);
+}
+
+Size Recorder::newSize(const Size &size) {
+  if (!size.isConstant() || size.constant() < 2 || settings().shapes == ShapePolicy::Static)
+    return size;
+  return numberSize(size.constant(), Symbol::Kind::Extent, -2);
 }
 
 Size Recorder::sizeFrom(ValueId tensor) {
@@ -298,7 +307,7 @@ void Recorder::closeLoop() {
   loopMarks.pop_back();
   open->openLoops.pop_back();
   sizesFromData.clear();
-  currentEpoch = nextSerial();
+  currentEpoch = ++recordingClock;
 }
 
 } // namespace tj::frontend

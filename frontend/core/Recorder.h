@@ -84,6 +84,8 @@ public:
   ValueId numberValue(Scalar value, const Shape &shape);
   /// The same for a bound of a slice. Numbers with another `context` are not compared.
   Size numberSize(std::int64_t value, Symbol::Kind kind, std::int64_t context);
+  /// The same for the size of a new array.
+  Size newSize(const Size &size);
   /// The value of a tensor of one integer.
   Size sizeFrom(ValueId tensor);
   /// A size of this or an earlier trace, in terms of this one.
@@ -114,6 +116,8 @@ public:
   void giveUpIfWasteful();
   void countElementAccess() { ++elementAccesses; }
 
+  /// Numbers are compared only with those of calls of the same variant.
+  std::uint64_t variant = 0;
   /// False where ops come from no line of the user's.
   bool followsSites = true;
   /// Where and why recording stopped early.
@@ -143,6 +147,8 @@ private:
   void dropPending(Cell &cell);
   void closeLoop();
   std::uint64_t nextPlace(std::uint64_t context);
+  /// A bit for each axis whose size has differed at this place in the code.
+  std::uint32_t changingAxes(const Buffer &buffer);
   void waitUntilIdle() const;
 
   Ref<Segment> flush();
@@ -159,7 +165,7 @@ private:
   std::uint32_t loopsBegun = 0;
   /// `loopsBegun` just after each open loop began.
   std::vector<std::uint32_t> loopMarks;
-  std::int64_t elementAccesses = 0, splits = 0, elementsComputed = 0;
+  std::int64_t elementAccesses = 0, nextAudit = 0, splits = 0, elementsComputed = 0;
 
   Ref<Trace> open;
   std::vector<TraceInput> inputs;

@@ -29,6 +29,7 @@ void Trace::moveTo(Ref<Site> site, std::string_view composite) {
   if (isNew)
     entry->second = graph.addLocation({site->file, site->line, std::string(composite)});
   currentLocation = entry->second;
+  currentLocationKey = key;
   currentSite = std::move(site);
 }
 

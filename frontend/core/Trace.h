@@ -47,6 +47,8 @@ public:
   /// Says where the ops that follow come from.
   void moveTo(Ref<Site> site, std::string_view composite);
   const Ref<Site> &site() const { return currentSite; }
+  /// The same for a location in every trace.
+  std::uint64_t locationKey() const { return currentLocationKey; }
   LocationId location() const { return currentLocation; }
 
   ValueId add(Op op, std::vector<ValueId> operands, Attrs attrs = {}) {
@@ -100,6 +102,7 @@ private:
 
   Ref<Site> currentSite;
   LocationId currentLocation = kNoLocation;
+  std::uint64_t currentLocationKey = 0;
   std::unordered_map<std::uint64_t, LocationId> locationIds;
   std::unordered_set<Hash> knownConditions;
   Hash sizeHash;

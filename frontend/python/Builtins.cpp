@@ -3,6 +3,7 @@
 
 #include "frontend/core/Ops.h"
 #include "frontend/python/Dispatch.h"
+#include "frontend/python/Methods.h"
 #include "ops/Error.h"
 
 namespace tj::frontend {
@@ -60,8 +61,7 @@ static void addElementwise(py::module_ &module) {
   py::dict functions;
   for (const Elementwise &function : elementwiseFunctions()) {
     py::int_ index(definitions.size());
-    definitions.push_back(
-        {function.name, reinterpret_cast<PyCFunction>(reinterpret_cast<void *>(callElementwise)), METH_FASTCALL, {}});
+    definitions.push_back(method(function.name, callElementwise, METH_FASTCALL));
     functions[function.name] =
         steal(PyCFunction_NewEx(&definitions.back(), index.ptr(), py::object(module.attr("__name__")).ptr()));
   }
@@ -76,19 +76,6 @@ static void addElementwise(py::module_ &module) {
     else if (function != elementwiseFunctions().end().base() && function->numOperands() == std::ssize(operands))
       result = applyElementwise(*function, itemsOf(operands), flavorOf(itemsOf(operands)));
     return result ? result : throw NoLowering();
-  });
-}
-
-static py::object reduceBuiltin(std::string_view name, py::handle array, py::handle axis, bool keepsDims,
-                                py::handle dtype) {
-  Recorder &recorder = requireRecorder();
-  Operand operand = exact(array);
-  DType working = dtype.is_none() ? operand.type.dtype : parseDType(dtype);
-  int rank = isTensor(operand.object) ? cellOf(operand.object).rank() : py::getattr(operand.object, "ndim").cast<int>();
-  std::vector<std::int64_t> axes = parseAxes(axis, rank);
-  return recorder.record([&] {
-    return makeResult(recorder, reduce(recorder.trace(), name, operand.value(recorder, working), axes, keepsDims),
-                      operand.kind == Operand::Kind::Tensor ? Flavor::Tensor : Flavor::NumPy);
   });
 }
 
@@ -109,7 +96,7 @@ static void addArrayOps(py::module_ &module) {
       types.push_back(Operand::require(object, Flavor::Tensor).type);
     return dtypeObject(commonType(Flavor::Tensor, op, types));
   });
-  module.def("reduce", reduceBuiltin);
+  module.def("reduce", recordReduction);
   module.def("concat", [](const py::sequence &parts, py::handle axis) {
     std::vector<Operand> operands = exactAll(parts);
     if (operands.empty())
@@ -133,21 +120,20 @@ static void addArrayOps(py::module_ &module) {
   module.def("iota", [](py::handle length, py::handle dtype) {
     DType type = parseDType(dtype);
     return recordTensor([&](Recorder &recorder) {
-      Shape shape{max(parseSize(length, &recorder), 0)};
+      Shape shape{recorder.newSize(max(parseSize(length, &recorder), 0))};
       return recorder.trace().add(Op::Iota, {}, {.type = {type, std::move(shape)}, .axes = {0}});
     });
   });
 }
 
 static void addViews(py::module_ &module) {
-  module.def("reshape", [](py::handle array, py::handle shape) {
-    return applyViewOp(array, [&](Trace &trace, Recorder *recorder, const TensorType &type) -> View {
-      return {reshapeStep(trace, type, parseShape(shape, recorder))};
-    });
-  });
+  module.def("reshape", py::overload_cast<py::handle, py::handle>(&reshape));
   module.def("broadcast_to", [](py::handle array, py::handle shape) {
     return applyViewOp(array, [&](Trace &trace, Recorder *recorder, const TensorType &type) -> View {
-      return {broadcastStep(trace, type, parseShape(shape, recorder))};
+      Shape sizes = parseShape(shape, recorder);
+      for (std::size_t i = 0; recorder && i + type.shape.size() < sizes.size(); ++i)
+        sizes[i] = recorder->newSize(sizes[i]);
+      return {broadcastStep(trace, type, std::move(sizes))};
     });
   });
   module.def("transpose", [](py::handle array, const py::sequence &order) {

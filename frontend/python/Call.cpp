@@ -16,6 +16,12 @@ static std::int64_t tunedSize(std::int64_t size) {
   return static_cast<std::int64_t>(std::bit_ceil(static_cast<std::uint64_t>(std::max<std::int64_t>(size, 16))));
 }
 
+static std::uint64_t hashOf(const auto &words) {
+  Hash hash;
+  hash.add(std::string_view(reinterpret_cast<const char *>(words.data()), words.size() * sizeof(words[0])));
+  return hash.low;
+}
+
 /// A list's items, or a dict's keys and then its values.
 static py::object contentsOf(py::handle container) {
   py::object contents = steal(PySequence_List(container.ptr()));
@@ -69,15 +75,12 @@ void Call::noteLayout() {
   typical = layout.typical;
 }
 
-std::uint64_t Call::kind() {
-  std::vector<std::uint64_t> words = described.structure;
-  words.insert(words.end(), described.scalars.begin(), described.scalars.end());
-  if (function->history->settings.shapes == ShapePolicy::Static)
-    words.insert(words.end(), described.layout.begin(), described.layout.end());
-  Hash hash;
-  hash.add(words);
-  return hash.low;
+std::uint64_t Call::variant() const {
+  bool isStatic = function->history->settings.shapes == ShapePolicy::Static;
+  return hashOf(std::array{hashOf(described.structure), isStatic ? hashOf(described.layout) : 0});
 }
+
+std::uint64_t Call::kind() const { return hashOf(std::array{variant(), hashOf(described.scalars)}); }
 
 namespace {
 
@@ -192,6 +195,7 @@ py::object Call::substitute(py::handle object, int depth) {
 std::pair<py::tuple, py::dict> Call::start(const std::vector<NamedAxis> &axes, std::vector<std::string> argumentNames,
                                            bool isTrusted) {
   recorder = new Recorder(function->history);
+  recorder->variant = variant();
   record = new CallRecord;
   record->argumentNames = std::move(argumentNames);
   if (described.repeatsArray)
@@ -217,6 +221,7 @@ std::pair<py::tuple, py::dict> Call::start(const std::vector<NamedAxis> &axes, s
   for (auto [name, value] : keywords)
     ownKeywords[name] = substitute(value, 0);
   standIns.clear();
+  hasStarted = true;
   Recorder::makeCurrent(recorder.get());
   return {ownArguments, ownKeywords};
 }
@@ -262,6 +267,8 @@ py::object Call::conclude(py::handle result) {
 
 py::object Call::finish(py::handle result) {
   if (Recorder::current() == recorder.get()) {
+    auto stop = [](Call *call) { call->stopRecording(); };
+    const std::unique_ptr<Call, decltype(stop)> scope(this);
     recorder->followsSites = false; // The graph must not depend on who called.
     detachViews(*recorder, result);
     if (recorder->settings().capturesConstants)
@@ -281,7 +288,7 @@ py::object Call::finish(py::handle result) {
 
 void Call::fail() {
   stopRecording();
-  if (!recorder)
+  if (!hasStarted)
     return;
   while (!recorder->trace().openLoops.empty())
     recorder->abandonLoop();

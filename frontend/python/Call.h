@@ -8,7 +8,7 @@ namespace tj::frontend {
 /// An axis that the user named: the array, the axis, the name, and the least, typical and greatest size.
 using NamedAxis = std::tuple<py::object, int, std::string, std::int64_t, std::int64_t, std::int64_t>;
 
-/// After `start`, exactly one of `finish` and `fail` must follow.
+/// After `start`, even one that threw, exactly one of `finish` and `fail` must follow.
 class Call {
 public:
   Call(Ref<FunctionState> function, py::tuple arguments, py::dict keywords);
@@ -31,7 +31,7 @@ public:
   const std::string &obstacle() const { return whyNotRepeatable; }
   bool hasEscapedValue() const { return escaped; }
   /// Equal for calls that one replay could serve, as far as can be told before they run.
-  std::uint64_t kind();
+  std::uint64_t kind() const;
   /// Equal for calls that did the same work.
   std::uint64_t outcome() const;
   /// How the arguments differ from all earlier ones; empty if they do not.
@@ -42,6 +42,8 @@ public:
 
 private:
   void describe(Signature &signature) const;
+  /// Calls that differ in this never share a graph.
+  std::uint64_t variant() const;
   void noteLayout();
   void addArguments(const std::vector<NamedAxis> &axes);
   py::object substitute(py::handle object, int depth);
@@ -70,7 +72,7 @@ private:
   Ref<CallRecord> record;
   ResultPlan plan;
   std::string whyNotRepeatable;
-  bool escaped = false;
+  bool hasStarted = false, escaped = false;
 };
 
 void addCallClass(py::module_ &module);

@@ -16,8 +16,7 @@ Flavor flavorOf(Objects operands) {
 
 /// Throws unless a stand-in among the operands is being recorded.
 static void checkIsTraced(Objects operands) {
-  auto isTraced = [](PyObject *item) { return isStandIn(item) && asStandIn(item).recorder(); };
-  if (!std::ranges::any_of(operands, isTraced) || numPyTrapsErrors())
+  if (!std::ranges::any_of(operands, isTraced))
     throw NoLowering();
 }
 

@@ -1,6 +1,7 @@
 // The CPython and NumPy C APIs, and the passage of errors between them and C++.
 #pragma once
 
+#define PYBIND11_NO_ASSERT_GIL_HELD_INCREF_DECREF // It would cost a tenth of a warm call.
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
@@ -71,6 +72,10 @@ template <typename Body> int guardedStatus(Body body) noexcept {
 
 template <typename Function> PyType_Slot slot(int id, Function *function) {
   return {id, reinterpret_cast<void *>(function)};
+}
+
+template <typename Function> PyMethodDef method(const char *name, Function *function, int flags) noexcept {
+  return {name, reinterpret_cast<PyCFunction>(reinterpret_cast<void *>(function)), flags, nullptr};
 }
 
 /// Makes a class that Python can subclass, and adds it to the module. `name` is the full, static name.

@@ -7,8 +7,6 @@ namespace tj::frontend {
 Package package;
 PyTypeObject *tensorBase, *standInBase, *symIntBase;
 
-py::object callMethod(py::handle self, const char *name, Objects arguments) { return call(self.attr(name), arguments); }
-
 py::object makeTensor(Ref<Cell> cell, PyTypeObject *type) {
   py::object object = steal(type->tp_alloc(type, 0));
   new (&reinterpret_cast<TensorObject *>(object.ptr())->cell) Ref<Cell>(std::move(cell));

@@ -17,9 +17,6 @@ extern Package package;
 
 bool isLibraryCode(PyCodeObject *code);
 
-/// Calls a method that the package defines.
-py::object callMethod(py::handle self, const char *name, Objects arguments);
-
 struct TensorObject {
   PyObject base;
   Ref<Cell> cell;
@@ -80,6 +77,11 @@ inline bool isSymInt(py::handle object) { return Py_TYPE(object.ptr()) == packag
 inline Cell &cellOf(py::handle tensor) { return *reinterpret_cast<TensorObject *>(tensor.ptr())->cell; }
 inline StandIn &asStandIn(py::handle object) { return reinterpret_cast<StandInObject *>(object.ptr())->state; }
 inline SymIntObject &asSymInt(py::handle object) { return *reinterpret_cast<SymIntObject *>(object.ptr()); }
+
+/// Whether it is a stand-in whose arithmetic is being recorded.
+inline bool isTraced(py::handle object) {
+  return isStandIn(object) && asStandIn(object).recorder() && !numPyTrapsErrors();
+}
 
 py::object makeTensor(Ref<Cell> cell, PyTypeObject *type = package.tensor);
 py::object makeStandIn(StandIn state);

@@ -44,7 +44,7 @@ void Operand::classify() {
     object = flavor == Flavor::Tensor ? call(reinterpret_cast<PyObject *>(package.tensor), {&raw, 1})
                                       : steal(PyArray_FROM_O(raw));
   } else if (flavor == Flavor::Tensor && (PyArray_Check(raw) || py::hasattr(raw, "__dlpack__"))) {
-    object = callMethod(reinterpret_cast<PyObject *>(package.tensor), "_from_foreign", {&raw, 1});
+    object = py::handle(reinterpret_cast<PyObject *>(package.tensor)).attr("_from_foreign")(object);
   } else {
     return;
   }

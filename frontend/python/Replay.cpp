@@ -37,9 +37,9 @@ Replay::Replay(const Signature &signature, std::vector<LayoutPattern> layout, Re
     Buffer seen; // The call may have changed the cell, so this is taken from the graph.
     seen.dtype = input.type.dtype;
     for (const Size &size : input.type.shape)
-      seen.shape.push(size.constant());
+      seen.shape.push(segment.trace->valueOf(size).value_or(0));
     for (const Size &stride : segment.trace->graph.inputs()[i].info.strides)
-      seen.strides.push(stride.constant());
+      seen.strides.push(segment.trace->valueOf(stride).value_or(0));
     captured.push_back({i, seen, cell.isPinned});
   }
   for (const Effect &effect : segment.effects)
@@ -54,6 +54,17 @@ int Replay::traverse(visitproc visit, void *arg) const {
   return 0;
 }
 
+/// Nearly all sizes are linear, and need none of the general machinery.
+static std::int64_t evaluate(const Size &size, std::span<const std::int64_t> symbols) {
+  std::int64_t value = size.constant();
+  for (const Term &term : size.terms()) {
+    if (term.factors.size() != 1 || term.factors[0].kind != Factor::Kind::Symbol)
+      return size.evaluate([&](Symbol symbol) { return symbols[symbol.index]; });
+    value += term.coefficient * symbols[term.factors[0].symbol.index];
+  }
+  return value;
+}
+
 bool Replay::bindSizes(const Signature &signature, std::vector<std::int64_t> &values) const {
   if (structure != signature.structure || scalars != signature.scalars)
     return false;
@@ -65,13 +76,9 @@ bool Replay::bindSizes(const Signature &signature, std::vector<std::int64_t> &va
     else if (signature.layout[i] != (pattern.symbol < 0 ? pattern.value : values[pattern.symbol]))
       return false;
   }
-  const std::vector<Condition> &conditions = record->segment->trace->conditions;
-  if (conditions.empty())
-    return true;
-  const SizeValues valueOf = [&](Symbol symbol) { return values[symbol.index]; };
-  return std::ranges::all_of(conditions, [&](const Condition &condition) {
+  return std::ranges::all_of(record->segment->trace->conditions, [&](const Condition &condition) {
     return condition.position ||
-           holds(condition.relation, condition.lhs.evaluate(valueOf), condition.rhs.evaluate(valueOf));
+           holds(condition.relation, evaluate(condition.lhs, values), evaluate(condition.rhs, values));
   });
 }
 
@@ -161,7 +168,7 @@ py::object Replay::build(const ResultPlan &plan, const Signature &signature, Run
   case Kind::Object:
     return plan.object;
   case Kind::Size:
-    return py::int_(plan.size.evaluate(run.sizeValues()));
+    return py::int_(evaluate(plan.size, run.symbols));
   case Kind::Scalar:
     return makeNumPyScalar(run.results[plan.index]);
   case Kind::Argument: {

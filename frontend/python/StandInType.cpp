@@ -1,5 +1,6 @@
 // The C half of the NumPy stand-in.
 #include "frontend/python/Dispatch.h"
+#include "frontend/python/Methods.h"
 
 namespace tj::frontend {
 
@@ -33,6 +34,68 @@ static PyObject *arrayUfunc(PyObject *self, PyObject *const *arguments, Py_ssize
   });
 }
 
+static constexpr const char *kReductions[] = {"sum", "prod", "mean", "max", "min", "any", "all"};
+
+/// Records a plain reduction, or a `numpy.where` of arrays with axes. Null for any other call.
+static py::object tryCommonFunction(PyObject *function, Objects arguments, PyObject *keywords) {
+  static const auto &names = *[] {
+    auto *table = new std::unordered_map<PyObject *, const char *>();
+    py::module_ numpy = py::module_::import("numpy");
+    for (const char *name : kReductions)
+      (*table)[py::object(numpy.attr(name)).release().ptr()] = name;
+    (*table)[py::object(numpy.attr("where")).release().ptr()] = nullptr;
+    return table;
+  }();
+  static const Elementwise &where = elementwise("where");
+  auto entry = names.find(function);
+  if (entry == names.end() || arguments.empty())
+    return {};
+  if (entry->second)
+    return tryPlainReduction(entry->second, arguments[0], arguments.subspan(1), keywords);
+  if (arguments.size() != 3 || !isTraced(arguments[0]) || asStandIn(arguments[0]).rank() == 0 ||
+      flavorOf(arguments) != Flavor::NumPy)
+    return {};
+  try {
+    return applyElementwise(where, arguments, Flavor::NumPy);
+  } catch (const NoLowering &) {
+    return {};
+  }
+}
+
+/// The package's `_function` takes all but the most common calls.
+static PyObject *arrayFunction(PyObject *self, PyObject *const *arguments, Py_ssize_t count) {
+  return guarded([&] {
+    if (count == 4 && PyTuple_CheckExact(arguments[2]) && PyDict_CheckExact(arguments[3]))
+      if (py::object result = tryCommonFunction(arguments[0], itemsOf(arguments[2]), arguments[3]))
+        return result;
+    return call(py::handle(self).attr("_function"), Objects(arguments, count));
+  });
+}
+
+static py::object callInPackage(py::handle self, const char *method, py::handle arguments, py::handle keywords) {
+  return self.attr("_method")(method, arguments, keywords ? borrow(keywords) : py::dict());
+}
+
+template <int Index> static PyObject *reduction(PyObject *self, PyObject *arguments, PyObject *keywords) {
+  return guarded([&] {
+    py::object result = tryPlainReduction(kReductions[Index], self, itemsOf(arguments), keywords);
+    return result ? result : callInPackage(self, kReductions[Index], arguments, keywords);
+  });
+}
+
+static PyObject *reshapeMethod(PyObject *self, PyObject *sizes, PyObject *keywords) {
+  return guarded([&] {
+    if (keywords || itemsOf(sizes).empty() || !asStandIn(self).recorder())
+      return callInPackage(self, "reshape", sizes, keywords);
+    return reshape(self, itemsOf(sizes).size() == 1 ? itemsOf(sizes)[0] : sizes);
+  });
+}
+
+static PyObject *getTransposed(PyObject *self, void * /*closure*/) {
+  return guarded(
+      [&] { return asStandIn(self).recorder() ? transpose(self) : callInPackage(self, "transpose", py::tuple(), {}); });
+}
+
 static PyObject *getShape(PyObject *self, void * /*closure*/) {
   return guarded([&] {
     StandIn &array = asStandIn(self);
@@ -54,6 +117,7 @@ static int getBuffer(PyObject *self, Py_buffer *view, int flags) {
 
 static PyGetSetDef properties[] = {
     {"shape", getShape, nullptr, nullptr, nullptr},
+    {"T", getTransposed, nullptr, nullptr, nullptr},
     {"ndim", [](PyObject *self, void *) { return PyLong_FromLong(asStandIn(self).rank()); }, nullptr, nullptr, nullptr},
     {"dtype", [](PyObject *self, void *) { return dtypeObject(asStandIn(self).cell->dtype()).release().ptr(); },
      nullptr, nullptr, nullptr},
@@ -62,9 +126,21 @@ static PyGetSetDef properties[] = {
     {},
 };
 
+template <int Index> static PyMethodDef reductionMethod() noexcept {
+  return method(kReductions[Index], reduction<Index>, METH_VARARGS | METH_KEYWORDS);
+}
+
 static PyMethodDef methods[] = {
-    {"__array_ufunc__", reinterpret_cast<PyCFunction>(reinterpret_cast<void *>(arrayUfunc)),
-     METH_FASTCALL | METH_KEYWORDS, nullptr},
+    method("__array_ufunc__", arrayUfunc, METH_FASTCALL | METH_KEYWORDS),
+    method("__array_function__", arrayFunction, METH_FASTCALL),
+    method("reshape", reshapeMethod, METH_VARARGS | METH_KEYWORDS),
+    reductionMethod<0>(),
+    reductionMethod<1>(),
+    reductionMethod<2>(),
+    reductionMethod<3>(),
+    reductionMethod<4>(),
+    reductionMethod<5>(),
+    reductionMethod<6>(),
     {},
 };
 

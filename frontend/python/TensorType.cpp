@@ -1,5 +1,6 @@
 // The C half of `Tensor`.
 #include "frontend/python/Dispatch.h"
+#include "frontend/python/Methods.h"
 
 namespace tj::frontend {
 
@@ -28,13 +29,21 @@ static PyGetSetDef properties[] = {
     {"ndim", [](PyObject *self, void *) { return PyLong_FromLong(cellOf(self).rank()); }, nullptr, nullptr, nullptr},
     {"dtype", [](PyObject *self, void *) { return dtypeObject(cellOf(self).dtype()).release().ptr(); }, nullptr,
      nullptr, nullptr},
+    {"T", [](PyObject *self, void *) { return guarded([&] { return transpose(self); }); }, nullptr, nullptr, nullptr},
     {},
 };
+
+static PyObject *reshapeMethod(PyObject *self, PyObject *sizes) {
+  return guarded([&] { return reshape(self, itemsOf(sizes).size() == 1 ? itemsOf(sizes)[0] : sizes); });
+}
+
+static PyMethodDef methods[] = {{"reshape", reshapeMethod, METH_VARARGS, nullptr}, {}};
 
 void addTensorType(py::module_ &module) {
   std::vector<PyType_Slot> slots = operatorSlots();
   slots.insert(slots.end(), {slot(Py_tp_new, create), slot(Py_tp_dealloc, deallocate<TensorObject>),
-                             slot(Py_tp_hash, PyBaseObject_Type.tp_hash), slot(Py_tp_getset, properties)});
+                             slot(Py_tp_hash, PyBaseObject_Type.tp_hash), slot(Py_tp_getset, properties),
+                             slot(Py_tp_methods, methods)});
   tensorBase = addType(module, "tracejit._core.TensorBase", sizeof(TensorObject), std::move(slots));
 }
 

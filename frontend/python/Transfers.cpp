@@ -138,8 +138,7 @@ void addTransfers(py::module_ &module) {
     });
   });
   module.def("is_recording", [] { return Recorder::current() != nullptr; });
-  module.def("is_traced",
-             [](py::handle array) { return isStandIn(array) && asStandIn(array).recorder() && !numPyTrapsErrors(); });
+  module.def("is_traced", isTraced);
   py::class_<Pause>(module, "Pause").def(py::init<>()).def("resume", &Pause::resume);
 }
 

@@ -59,7 +59,7 @@ class SymInt(_core.SymIntBase):
     __slots__ = ()
 
     @property  # type: ignore[misc]
-    def __class__(self) -> type:  # type: ignore[override]
+    def __class__(self) -> type:
         return int
 
     def __index__(self) -> int:

@@ -14,7 +14,10 @@ from tracejit import functional as F
 from tracejit._ops import DTypeLike, Operand, composite
 from tracejit._sizes import SymInt
 
-_DEFAULT_DTYPES = {np.dtype(np.float64): np.dtype(np.float32), np.dtype(np.int64): np.dtype(np.int32)}
+_DEFAULT_DTYPES: dict[Any, np.dtype[Any]] = {
+    np.dtype(np.float64): np.dtype(np.float32),
+    np.dtype(np.int64): np.dtype(np.int32),
+}
 _CPU = 1  # In DLPack.
 
 
@@ -46,7 +49,7 @@ def _from_host(data: Any, dtype: DTypeLike) -> Tensor:
     if source.kind in "uO" and source.itemsize == 8 and isinstance(data, int | list | tuple):
         array = np.array(data, dtype or np.int32)  # NumPy took an integer for unsigned or an object only by its size.
         source = array.dtype
-    target = _DEFAULT_DTYPES.get(source, source) if dtype is None else np.dtype(dtype)
+    target: np.dtype[Any] = _DEFAULT_DTYPES.get(source, source) if dtype is None else np.dtype(dtype)
     if source.kind in "iu" and target.kind in "iu" and array.size and not np.can_cast(source, target):
         for bound in (int(array.min()), int(array.max())):
             if not np.iinfo(target).min <= bound <= np.iinfo(target).max:
@@ -54,7 +57,7 @@ def _from_host(data: Any, dtype: DTypeLike) -> Tensor:
     if source.kind == "f" and target.kind in "iu":  # Our cast saturates, and NumPy's does not.
         return _from_host(array, source).astype(target)
     with np.errstate(over="ignore"):
-        return _core.copy_to_tensor(np.require(array, target if source.kind in "biuf" else None, "AE"))
+        return _core.copy_to_tensor(np.require(array, target if source.kind in "biuf" else source, ["A", "E"]))
 
 
 def _from_data(data: Any, dtype: DTypeLike) -> Tensor:
@@ -97,10 +100,6 @@ class Tensor(_core.TensorBase):
         return math.prod(self.shape)
 
     @property
-    def T(self) -> Tensor:
-        return self.transpose()
-
-    @property
     def _tuple_shape(self) -> tuple[int, ...]:
         return tuple(map(int, self.shape))
 
@@ -117,14 +116,11 @@ class Tensor(_core.TensorBase):
     def astype(self, dtype: DTypeLike) -> Tensor:
         return _astype(self, dtype)
 
-    def reshape(self, *shape: Any) -> Tensor:
-        return _core.reshape(self, shape[0] if len(shape) == 1 else shape)
-
     def transpose(self, *axes: Any) -> Tensor:
         """Reverses the axes if none are given."""
         if len(axes) == 1 and isinstance(axes[0], list | tuple):
             return F.transpose(self, axes[0])
-        return F.transpose(self, axes or range(self.ndim - 1, -1, -1))
+        return F.transpose(self, axes) if axes else self.T
 
     def detach(self) -> Tensor:
         return self[...]

@@ -6,6 +6,7 @@ the call runs in NumPy. Most work on Tensors of exactly NumPy's dtypes, to share
 
 from __future__ import annotations
 
+import inspect
 import math
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -65,7 +66,7 @@ def _dtype_of(value: Any) -> np.dtype[Any]:
 # NumPy writes these in terms of methods and subscripts, which stand-ins have.
 for _function in (np.shape, np.ndim, np.size, np.iscomplexobj, np.isrealobj, np.real, np.moveaxis, np.rollaxis, np.flip,
                   np.split, np.array_split, np.hsplit, np.vsplit):  # fmt: skip
-    LOWERINGS[_function] = _function.__wrapped__  # type: ignore[attr-defined]
+    LOWERINGS[_function] = inspect.unwrap(_function)
 
 
 @lowers(np.result_type)
@@ -81,45 +82,27 @@ def result_type(*values: Any) -> np.dtype[Any]:
 # Reductions.
 
 
-def _check_axes(axis: Axes) -> None:
+def _reduce(name: str, a: Any, axis: Axes, dtype: DTypeLike, keepdims: bool) -> Any:
     expect(not isinstance(axis, list))
-
-
-def _accumulate(name: str, a: Any, axis: Axes, dtype: DTypeLike, keepdims: bool) -> Any:
-    _check_axes(axis)
-    if dtype is None and a.dtype.kind != "f":
-        dtype = np.uint64 if a.dtype.kind == "u" else np.int64
     return _core.reduce(name, a, axis, keepdims, dtype)
 
 
 @lowers(np.sum)
 def _sum(a: Any, axis: Axes = None, dtype: DTypeLike = None, *, keepdims: bool = False) -> Any:
-    return _accumulate("sum", a, axis, dtype, keepdims)
+    return _reduce("sum", a, axis, dtype, keepdims)
 
 
 @lowers(np.prod)
 def _prod(a: Any, axis: Axes = None, dtype: DTypeLike = None, *, keepdims: bool = False) -> Any:
-    return _accumulate("prod", a, axis, dtype, keepdims)
+    return _reduce("prod", a, axis, dtype, keepdims)
 
 
-@lowers(np.max, np.amax)
-def _max(a: Any, axis: Axes = None, *, keepdims: bool = False) -> Any:
-    return _core.reduce("max", a, axis, keepdims, None)
+def _reduction_without_dtype(name: str) -> Callable[..., Any]:
+    return lambda a, axis=None, *, keepdims=False: _reduce(name, a, axis, None, keepdims)
 
 
-@lowers(np.min, np.amin)
-def _min(a: Any, axis: Axes = None, *, keepdims: bool = False) -> Any:
-    return _core.reduce("min", a, axis, keepdims, None)
-
-
-@lowers(np.any)
-def _any(a: Any, axis: Axes = None, *, keepdims: bool = False) -> Any:
-    return _core.reduce("any", a, axis, keepdims, np.bool_)
-
-
-@lowers(np.all)
-def _all(a: Any, axis: Axes = None, *, keepdims: bool = False) -> Any:
-    return _core.reduce("all", a, axis, keepdims, np.bool_)
+for _name in ("max", "min", "amax", "amin", "any", "all"):
+    LOWERINGS[getattr(np, _name)] = _reduction_without_dtype(_name[-3:])
 
 
 @lowers(np.count_nonzero)
@@ -135,9 +118,7 @@ def _float_type(a: Any, dtype: DTypeLike) -> np.dtype[Any]:
 
 @lowers(np.mean)
 def _mean(a: Any, axis: Axes = None, dtype: DTypeLike = None, *, keepdims: bool = False) -> Any:
-    return _core.reduce(
-        "mean", a, axis, keepdims, None if dtype is None and a.dtype.kind == "f" else _float_type(a, dtype)
-    )
+    return _reduce("mean", a, axis, _float_type(a, dtype), keepdims)
 
 
 def _variance(a: Any, axis: Axes, dtype: DTypeLike, ddof: int, keepdims: bool) -> Tensor:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -19,7 +20,7 @@ from tracejit._ops import DTypeLike
 _LEFT_TO_NUMPY = (_core.NoLowering, TypeError, OverflowError, np.exceptions.AxisError)
 
 
-def _lower(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+def _lower(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     lowering = LOWERINGS.get(function)
     if lowering is None:
         raise _core.NoLowering
@@ -29,7 +30,7 @@ def _lower(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[st
     expect(out is None or _core.is_traced(out))
     result = lowering(
         *args, **{key: value for key, value in kwargs.items() if key != "out" and value is not np._NoValue}
-    )  # type: ignore[attr-defined]
+    )
     if out is None:
         return result
     expect(out.shape == result.shape and out.dtype == result.dtype)
@@ -37,23 +38,8 @@ def _lower(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[st
     return out
 
 
-def _call_method(self: StandIn, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-    return host.run(lambda real, *a, **k: getattr(real, name)(*a, **k), (self, *args), kwargs, name)
-
-
-def _method(name: str, lowering: Callable[..., Any] | None = None) -> Callable[..., Any]:
-    """By default it has the arguments and the lowering of the function with this name."""
-    function = getattr(np, name, None)
-
-    def method(self: StandIn, *args: Any, **kwargs: Any) -> Any:
-        if _core.is_traced(self):
-            try:
-                return lowering(self, *args, **kwargs) if lowering else _lower(function, (self, *args), kwargs)  # type: ignore[arg-type]
-            except _LEFT_TO_NUMPY:
-                pass
-        return _call_method(self, name, args, kwargs)
-
-    return method
+def _forwarding(name: str) -> Callable[..., Any]:
+    return lambda self, *args, **kwargs: self._method(name, args, kwargs)
 
 
 def _reading(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -87,6 +73,23 @@ def _transpose(array: StandIn, *axes: Any) -> Any:
 
 LOWERINGS[np.astype] = _astype
 
+_METHODS: dict[str, Callable[..., Any]] = {
+    "copy": _copy,
+    "astype": _astype,
+    "fill": _fill,
+    "transpose": _transpose,
+    "reshape": lambda array, *shape, **options: LOWERINGS[np.reshape](array, _one_or_all(shape), **options),
+    "flatten": lambda array: _core.reshape(_copy(array), array.size),
+    "conj": lambda array: array,
+    "conjugate": lambda array: array,
+}
+# These take the arguments of the function with their name.
+for (
+    _name
+) in """all any argmax argmin clip dot max mean min nonzero prod ravel repeat round squeeze std sum swapaxes take
+        var""".split():
+    _METHODS[_name] = functools.partial(_lower, getattr(np, _name))
+
 
 class StandIn(_core.StandInBase):
     """An ndarray or a NumPy scalar whose ops are recorded. Outside its call it acts as its real array."""
@@ -94,16 +97,16 @@ class StandIn(_core.StandInBase):
     __slots__ = ()
 
     @property  # type: ignore[misc]
-    def __class__(self) -> type:  # type: ignore[override]
+    def __class__(self) -> type:
         return self.dtype.type if self._is_scalar else np.ndarray
 
-    def __array_function__(
+    def _function(
         self, function: Callable[..., Any], types: Iterable[type], args: Sequence[Any], kwargs: Mapping[str, Any]
     ) -> Any:
         is_plain = all(kind is StandIn or kind is np.ndarray for kind in types)
         if is_plain and _core.is_traced(self):
             try:
-                return _lower(function, args, kwargs)
+                return _lower(function, *args, **kwargs)
             except _LEFT_TO_NUMPY:
                 pass
         # A stand-in in an unusual container would bring the dispatcher back here.
@@ -123,6 +126,14 @@ class StandIn(_core.StandInBase):
             except _LEFT_TO_NUMPY:
                 pass
         return host.run(getattr(ufunc, method), inputs, options, ufunc.__name__)
+
+    def _method(self, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        if name in _METHODS and _core.is_traced(self):
+            try:
+                return _METHODS[name](self, *args, **kwargs)
+            except _LEFT_TO_NUMPY:
+                pass
+        return host.run(lambda real, /, *a, **k: getattr(real, name)(*a, **k), (self, *args), kwargs, name)
 
     @staticmethod
     def _operate(name: str, operands: tuple[Any, ...]) -> Any:
@@ -152,7 +163,7 @@ class StandIn(_core.StandInBase):
         if name.startswith("__") or not hasattr(kind, name):
             raise AttributeError(f"'numpy.{kind.__name__}' object has no attribute {name!r}")
         if callable(getattr(kind, name)):
-            return lambda *args, **kwargs: _call_method(self, name, args, kwargs)
+            return lambda *args, **kwargs: self._method(name, args, kwargs)
         return host.run(getattr, (self, name), {}, name)
 
     def __array__(self, dtype: DTypeLike = None, copy: bool | None = None) -> NDArray[Any]:
@@ -215,23 +226,10 @@ class StandIn(_core.StandInBase):
         return self
 
     @property
-    def T(self) -> Any:
-        return self.transpose()
-
-    @property
     def mT(self) -> Any:
         return self.swapaxes(-1, -2)
 
-    copy = __copy__ = _method("copy", _copy)
-    astype = _method("astype", _astype)
-    fill = _method("fill", _fill)
-    transpose = _method("transpose", _transpose)
-    reshape = _method(
-        "reshape", lambda self, *shape, **kwargs: LOWERINGS[np.reshape](self, _one_or_all(shape), **kwargs)
-    )
-    flatten = _method("flatten", lambda self: _core.reshape(_copy(self), self.size))
-    conj = conjugate = _method("conjugate", lambda self: self)
-
+    __copy__ = _forwarding("copy")
     __bool__ = _reading(bool)
     __int__ = _reading(int)
     __float__ = _reading(float)
@@ -246,5 +244,5 @@ class StandIn(_core.StandInBase):
     tolist = _reading(lambda real: real.tolist())
 
 
-for _name in "all any argmax argmin clip dot max mean min nonzero prod ravel repeat round squeeze std sum swapaxes take var".split():
-    setattr(StandIn, _name, _method(_name))
+for _name in _METHODS.keys() - vars(_core.StandInBase).keys():
+    setattr(StandIn, _name, _forwarding(_name))

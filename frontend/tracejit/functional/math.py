@@ -19,19 +19,14 @@ if TYPE_CHECKING:
 __all__ = ["argmax", "argmin", "dot", "matmul", "max", "mean", "min", "norm", "normalize", "prod", "std", "sum", "var"]
 
 
-def _accumulate(name: str, inp: Operand, axis: Axes, keepdims: bool) -> Tensor:
-    inp = as_tensor(inp)
-    return _core.reduce(name, inp, axis, keepdims, np.int32 if inp.dtype.kind == "b" else None)
-
-
 @composite
 def sum(inp: Operand, axis: Axes = None, keepdims: bool = False) -> Tensor:
-    return _accumulate("sum", inp, axis, keepdims)
+    return _core.reduce("sum", as_tensor(inp), axis, keepdims, None)
 
 
 @composite
 def prod(inp: Operand, axis: Axes = None, keepdims: bool = False) -> Tensor:
-    return _accumulate("prod", inp, axis, keepdims)
+    return _core.reduce("prod", as_tensor(inp), axis, keepdims, None)
 
 
 @composite
@@ -47,8 +42,7 @@ def min(inp: Operand, axis: Axes = None, keepdims: bool = False) -> Tensor:
 @composite
 def mean(inp: Operand, axis: Axes = None, keepdims: bool = False) -> Tensor:
     """float32, unless the input is float64."""
-    inp = as_tensor(inp)
-    return _core.reduce("mean", inp, axis, keepdims, None if inp.dtype.char == "d" else np.float32)
+    return _core.reduce("mean", as_tensor(inp), axis, keepdims, None)
 
 
 @composite
@@ -105,8 +99,8 @@ def norm(inp: Operand, ord: float | None = None, axis: Axes = None, keepdims: bo
 
 @composite
 def normalize(inp: Operand, ord: float | None = None, axis: Axes = None, eps: float = 1e-12) -> Tensor:
-    inp = as_float(inp)
-    return inp / elemwise.maximum(norm(inp, ord, axis, True), eps)
+    x = as_float(inp)
+    return x / elemwise.maximum(norm(x, ord, axis, True), eps)
 
 
 @composite

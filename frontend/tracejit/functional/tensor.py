@@ -285,8 +285,8 @@ def cond_take(mask: Operand, x: Operand) -> tuple[Tensor, Tensor]:
 @composite
 def take(inp: Operand, index: Operand, axis: int | None = None) -> Tensor:
     """As `numpy.take`."""
-    inp = flatten(inp) if axis is None else as_tensor(inp)
-    return inp[at(_core.normalize_axis(axis or 0, inp.ndim), _as_index(index))]
+    source = flatten(inp) if axis is None else as_tensor(inp)
+    return source[at(_core.normalize_axis(axis or 0, source.ndim), _as_index(index))]
 
 
 def _as_index(index: Operand) -> Tensor:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 import os
 from collections.abc import Sequence
 from typing import Any, BinaryIO, NamedTuple
@@ -70,7 +71,7 @@ class Outputs(tuple[Any, ...]):
 @functools.lru_cache
 def _outputs_class(names: tuple[str, ...]) -> type[Outputs]:
     # An output called "index" or "count" must win over the tuple's method.
-    shadowed = {name: property(lambda self, name=name: self[name]) for name in ("index", "count") if name in names}  # type: ignore[misc]
+    shadowed = {name: property(operator.itemgetter(name)) for name in names if hasattr(tuple, name)}
     return type("Outputs", (Outputs,), {"names": names, **shadowed})
 
 
@@ -103,8 +104,9 @@ class Graph:
     def _to_ndarray(self, place: int, value: Any) -> Any:
         if not isinstance(value, np.ndarray | np.generic) and hasattr(value, "__dlpack__"):
             return np.from_dlpack(value)
-        is_python = isinstance(value, list | tuple) or type(value) in (bool, int, float)
-        return np.require(value, self.inputs[place].dtype if is_python else None, "AE")
+        if isinstance(value, list | tuple) or type(value) in (bool, int, float):
+            return np.array(value, self.inputs[place].dtype)
+        return np.require(value, requirements=["A", "E"])
 
     def __repr__(self) -> str:
         def show(ports: list[Port]) -> str:

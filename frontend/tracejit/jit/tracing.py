@@ -106,9 +106,9 @@ class trace(_core.Function):
 
         axes = self._dynamic_axes.find(args, kwargs) if self._dynamic_axes else []
         names = _argument_names(arrays, kwargs) if self._capture_as_const else []
-        own_args, own_kwargs = call.start(axes, names, bool(self._without_host))
         creation.begin_capture(self._package)
         try:
+            own_args, own_kwargs = call.start(axes, names, bool(self._without_host))
             with trial or contextlib.nullcontext():
                 result = self._function(*own_args, **own_kwargs)
         except BaseException as error:

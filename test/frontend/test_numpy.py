@@ -1,0 +1,385 @@
+"""Plain NumPy code gives the same under `trace`."""
+
+import copy
+import io
+import itertools
+import operator
+import pickle
+import warnings
+
+import numpy as np
+import pytest
+import scipy.special
+from oracle import assert_same, check, check_call, integers, is_skipped, normal
+
+import tracejit as tj
+
+A, B, V = normal(5, 7), normal(5, 7, seed=1), normal(7)
+CUBE = normal(3, 4, 5)
+INTS, PLACES = integers(5, 7), integers(2, 3, low=-5, high=5, dtype=np.int64)
+SPECIAL = np.array(
+    [0.0, -0.0, 1e-20, 0.5, -0.5, 1, -1, 2.5, 8, 1000, -30, 89, 1e30, np.inf, -np.inf, np.nan], np.float32
+)
+
+UNARY = """negative positive absolute fabs sign signbit square reciprocal sqrt exp exp2 expm1 log log2 log10 log1p
+    floor ceil trunc rint tanh arcsin arccos arctan sinh cosh arcsinh arccosh arctanh isnan isinf isfinite logical_not
+    deg2rad rad2deg""".split()
+BINARY = """add subtract multiply divide maximum minimum fmax fmin arctan2 copysign hypot logaddexp equal not_equal less
+    less_equal greater greater_equal logical_and logical_or logical_xor""".split()
+
+
+def each(names):
+    ufuncs = [getattr(np, name) for name in names]
+    return lambda *arrays: [ufunc(*arrays) for ufunc in ufuncs]
+
+
+# Each is one graph that a file can hold.
+PURE = {
+    "unary": (each(UNARY), SPECIAL),
+    "binary": (each(BINARY), SPECIAL[:, None], SPECIAL),
+    "trigonometry": (each(["sin", "cos", "tan"]), normal(9, dtype=np.float64)),
+    "operators": (
+        lambda a, b: (2 - a * b / 3, a // 0.5, a % 0.75, -(abs(a) ** 1.5), 2**a, a**2, +a, *divmod(a, 2)),
+        A,
+        B,
+    ),
+    "integer operators": (lambda i: (i // 4, i % -4, i**3, i / 2, ~i & 5 | 8 ^ i, i << 2, i >> 1, np.floor(i)), INTS),
+    "booleans": (lambda a: ((a > 0) + (a > 1), (a > 0) * (a < 1), ~(a > 0) ^ True, (a > 0) * 2, (a > 0).sum()), A),
+    "broadcast": (lambda a, v: a[:, None, :1] * v[:, None] + v, A, V),
+    "where and clip": (
+        lambda a, v: (np.where(a > 0, a, v), np.where(a, 1, 0.5), a.clip(-1, v), np.clip(a, None, 0)),
+        A,
+        V,
+    ),
+    "casts": (lambda a: (a.astype(np.int8), a.astype("float16"), a.astype(bool), a.astype(float)), A * 20),
+    "sums": (lambda c: (c.sum(), np.sum(c, 1), c.sum(axis=(0, -1), keepdims=True), c.prod(-1), c.mean(0)), CUBE),
+    "integer sums": (lambda i: (i.sum(), i.astype(np.uint8).sum(0), i.mean(1), i.sum(dtype=np.int8), i.var()), INTS),
+    "extremes": (lambda c: (c.max(), np.min(c, 1), c.argmax(), c.argmin(1), np.argmax(c, -1, keepdims=True)), CUBE),
+    "extremes with NaN": (lambda x: (x.max(), x.argmax(), x.argmin()), SPECIAL),
+    "statistics": (lambda a: (a.var(0), a.std(1, ddof=1), np.linalg.norm(a), np.linalg.norm(a, 1, axis=0)), A),
+    "truth": (lambda i: (i.any(), i.all(0), np.count_nonzero(i, 1), np.add.reduce(i), np.maximum.reduce(i, 1)), INTS),
+    "products": (lambda a, b, v: (a @ b.T, a @ v, v @ a.T, v @ v, np.dot(a.T, b), np.outer(v, a[0])), A, B, V),
+    "batched products": (lambda c: (c @ c.mT, c @ c[0].T, c[0].T @ c, c[:, None] @ c.mT, c[0, :, 0] @ c), CUBE),
+    "integer product": (lambda i: (i @ i.T, (i > 5) @ (i.T > 5)), INTS),
+    "slices": (lambda a: (a[1:, :-2] + 1, a[::-1, ::2] + 1, a[-2, 5:1:-2] + 1, a[2, 3], a[..., None, 4:100] + 1), A),
+    "empty slices": (lambda a: (a[3:1] + 1, a[9:].sum(0), a[:0].T @ a[:0], a[:0].any()), A),
+    "reshapes": (lambda c: (c.reshape(-1, 5) + 1, c.T.ravel(), c.flatten(), np.moveaxis(c, 0, 2) + 1), CUBE),
+    "axes": (lambda c: (np.expand_dims(c, (0, -1)).squeeze(0) + 1, c.swapaxes(0, 2) + 1, np.flip(c, 1) + 1), CUBE),
+    "joins": (
+        lambda a, v: (np.concatenate([a, v[None]]), np.stack([v, v], 1), np.hstack([a, a > 0]), np.vstack([v, a])),
+        A,
+        V,
+    ),
+    "copies": (lambda a: (a.repeat(2, 0), np.tile(a, (2, 1, 2)), np.roll(a, -2, 1), np.pad(a, 1), np.diff(a)), A),
+    "gathers": (
+        lambda a, p: (a[p], a[:, p], a[p, p], a[[0, -1], 1:], a[p[0, 0]], np.take(a, p), a.take(p, 1)),
+        A,
+        PLACES,
+    ),
+    "gathers apart": (
+        lambda c: (c[[0, 2], :, [1, 4]], c[:, [[0], [1]], [1, 4]], c[1, :, [0, 3]], c[None, ..., [1]]),
+        CUBE,
+    ),
+    "along an axis": (lambda a: np.take_along_axis(a, a.argmax(1)[:, None], 1), A),
+    "masks": (lambda a: (a[a > 0] * 2, a[a[:, 0] > 0], a[:, a[0] < 0].sum(1), a[a > 0].mean(), a[a > 99]), A),
+    "nonzero": (lambda i: (*np.nonzero(i > 3), np.flatnonzero(i), np.argwhere(i < 0), *np.where(i[0])), INTS),
+    "creation": (
+        lambda v: (np.zeros(v.shape) + np.ones_like(v), np.full(3, 2), np.arange(v.shape[0]) + v, np.eye(2)),
+        V,
+    ),
+    "constants": (
+        lambda v: (v + np.linspace(0, 1, 7), v[:2] * [1, 2], np.array([v[0], 2 * v[1]]), v * np.float64(2)),
+        V,
+    ),
+    "sizes as operands": (lambda a: a / a.shape[1] + (a.size - a.shape[0] // 2), A),
+    "no axes": (lambda x: (x + 1, x[()], x[None] * 2, x.sum(), np.where(x > 0, x, 0), x.copy()), np.array(2.0)),
+}
+
+
+def fill_by_rows(a):
+    out = np.empty((3, a.shape[1]))
+    for i in range(3):
+        out[i] = a[i] * i
+    out[1:, ::2] += 1
+    out.T[0] = -1
+    out[out < -0.5] = 0
+    return out
+
+
+PURE["local writes"] = (fill_by_rows, A)
+
+
+@pytest.mark.parametrize(
+    "options", [{"opt_level": 0}, {"opt_level": 1}, {}, {"symbolic_shape": True}], ids=["O0", "O1", "O2", "symbols"]
+)
+@pytest.mark.parametrize("name", PURE)
+def test_is_one_graph(name, options):
+    traced = check(*PURE[name], symbolic=True, **options)
+    assert traced.stats.compiles == 1
+    assert is_skipped(traced)
+
+
+@pytest.mark.parametrize("name", PURE)
+def test_through_a_file(name):
+    function, *arguments = PURE[name]
+    traced = tj.trace(function, capture_as_const=True)
+    expected = traced(*arguments)
+    file = io.BytesIO()
+    traced.dump(file)
+    results = tj.load(io.BytesIO(file.getvalue()))(*arguments)
+    if isinstance(expected, list | tuple):
+        assert_same(list(results), [np.asarray(value) for value in expected])
+    else:
+        assert_same(results, np.asarray(expected))
+
+
+@pytest.mark.parametrize(
+    "name", ["slices", "empty slices", "reshapes", "copies", "masks", "local writes", "statistics"]
+)
+def test_symbols_serve_other_sizes(name):
+    function, example = PURE[name]
+    traced = check(function, example, symbolic_shape=True)
+    for shape in [(11, 20, 5), (3, 4, 5), (4, 9, 10)]:
+        check_call(traced, function, normal(*shape[: example.ndim]))
+
+
+def write_through_views(a, b):
+    row, flat = a[1], a.reshape(-1)
+    row *= 2
+    flat[::3] = b.ravel()[::3]
+    a.T[2] += row[:5]
+    return row.sum(), flat + 0
+
+
+def write_to_a_copy(a):
+    a.T.reshape(-1)[:] = 0
+    a[:, 0].ravel()[:] = 0
+    a[[0, 1]][:] = 0
+    a.astype(np.float32).fill(0)
+
+
+def scalars_are_copies(a):
+    first = a[0, 0]
+    total = first
+    total += 1
+    a[0, 0] = 9
+    return first, total
+
+
+def swap(a, b):
+    a[:], b[:] = b.copy(), a.copy()
+
+
+WRITES = {
+    "through views": (write_through_views, A, B),
+    "to a copy": (write_to_a_copy, A),
+    "scalars are copies": (scalars_are_copies, A),
+    "swap": (swap, A, B),
+    "out": (lambda a, b: np.multiply(np.add(a, 1, out=b), b, a[::-1]), A, B),
+    "out of a reduction": (lambda a, v: np.sum(a, axis=0, out=v), A, V),
+    "overlapping": (lambda v: operator.iadd(v[1:], v[:-1]), V),
+    "casting": (lambda i, a: operator.setitem(i, (slice(2), ...), a[None, :2] * 5), INTS, A),
+    "by a mask": (lambda a, v: operator.setitem(a, a[:, 0] > 0, v), A, V),
+    "at a computed place": (lambda a: operator.setitem(a, (a[:, 0].argmax(), -1), 7), A),
+    "copyto and fill": (lambda a, v: (np.copyto(a, v), v.fill(3)), A, V),
+}
+
+
+@pytest.mark.parametrize("options", [{"opt_level": 0}, {}, {"symbolic_shape": True}], ids=["O0", "O2", "symbols"])
+@pytest.mark.parametrize("name", WRITES)
+def test_writes_reach_the_caller(name, options):
+    assert is_skipped(check(*WRITES[name], symbolic=True, **options))
+
+
+def sort_in_place(a):
+    doubled = a * 2
+    a.sort()
+    return doubled + a
+
+
+def keep_real_view(a):
+    b = a + 1
+    diagonal = np.lib.stride_tricks.as_strided(b, (5,), (32,))
+    before = b * 2
+    diagonal[:] = 0
+    b += 1
+    return before, b, diagonal.sum()
+
+
+def add_to_real(a):
+    total = np.random.default_rng(0).random(a.shape)
+    total += a
+    total[0] = a[1]
+    return total
+
+
+HOST = {
+    "function": (lambda a: np.cumsum(a * 2, 1) + np.sort(a), A),
+    "several results": (lambda i: (np.unique(i + 1, return_counts=True), np.modf(i / 2)), INTS),
+    "method": (lambda a: (a + 1).cumprod(0).trace(), A),
+    "in place": (sort_in_place, A),
+    "kept view": (keep_real_view, A),
+    "real target": (add_to_real, A),
+    "scatter": (lambda a, p: operator.setitem(a, (p[0], p[1]), [1, 2, 3]), A, PLACES),
+    "ufunc options": (lambda a, b: (np.add(a, b, out=b, where=a > 0), np.add.at(a, [0, 0], 1), a.sum(initial=1)), A, B),
+    "scipy": (lambda a: scipy.special.gammaln(a * a) + scipy.special.softmax(a, axis=1), A),
+    "complex": (lambda a: abs(a * 1j + 1), A),
+    "exact comparison": (lambda i: (i.astype(np.int8) < 300, i.astype(np.uint64) > i.astype(np.int64)), abs(INTS)),
+    "values": (lambda v: (float(v.sum() * 0), (v > 0).tolist(), f"{v[0]:.2f}", str(v > 0), 9 in v, bytes(v)), V),
+    "attributes": (lambda a: (a.T.strides, a.flags.c_contiguous, a.flat[8], a.nbytes, hasattr(a, "toarray")), A),
+    "copies": (lambda a: (copy.copy(a), copy.deepcopy(a), pickle.loads(pickle.dumps(a + 1))), A),
+    "branch": (lambda a: a[: int((a > 0).sum()) % 5] * 2 if a.max() > 0 else a, A),
+    "size from data": (lambda a: (len(a[a > 0]), a[a > 0].shape, a[a > 0][:3] + a[a < 0][:3]), A),
+}
+
+
+@pytest.mark.parametrize("symbolic_shape", [None, True])
+@pytest.mark.parametrize("name", HOST)
+def test_what_has_no_lowering_runs_in_numpy(name, symbolic_shape):
+    assert not is_skipped(check(*HOST[name], symbolic_shape=symbolic_shape))
+
+
+DTYPES = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64".split()
+
+
+@pytest.mark.parametrize("name", ["add", "divide", "floor_divide", "power", "arctan2", "less", "left_shift", "matmul"])
+def test_promotion(name):
+    ufunc = getattr(np, name)
+
+    def dtypes(*arrays):
+        found = []
+        for a, b in itertools.product(arrays, [*arrays, True, 2, 2.0, np.float32(2), np.int16(2)]):
+            try:
+                found.append(ufunc(a, b).dtype)
+            except (TypeError, ValueError):
+                found.append(None)
+        return found
+
+    arrays = [np.ones(2, dtype) for dtype in DTYPES]
+    assert tj.trace(dtypes)(*arrays) == dtypes(*arrays)
+
+
+@pytest.mark.parametrize("dtype", DTYPES[1:])
+def test_every_dtype(dtype):
+    x = integers(3, 19, low=1, high=12, dtype=dtype)
+    check(lambda x: (x * x - 1, x // 3, x % 3, np.sqrt(x), x.max(1), x.sum(0), x.T @ x, x[x > 5]), x, symbolic=True)
+
+
+ERRORS = {
+    "broadcast": (lambda a: a + a.T, ValueError),
+    "matmul": (lambda a: a @ a, ValueError),
+    "reshape": (lambda a: a.reshape(4, -1), ValueError),
+    "axis": (lambda a: a.sum(2), np.exceptions.AxisError),
+    "index": (lambda a: a[5], IndexError),
+    "too many indices": (lambda a: a[0, 0, 0], IndexError),
+    "float index": (lambda a: a[a], IndexError),
+    "mask": (lambda a: a[a[0] > 0], IndexError),
+    "empty maximum": (lambda a: a[:0].max(), ValueError),
+    "unsafe cast": (lambda a: operator.iadd(a.astype(int), 0.5), TypeError),
+    "growing in place": (lambda a: operator.iadd(a[0], a), ValueError),
+    "bool minus": (lambda a: -(a > 0), TypeError),
+    "large integer": (lambda a: a.astype(np.uint8) + 256, OverflowError),
+    "negative power": (lambda a: a.astype(int) ** -1, ValueError),
+    "broadcast view": (lambda a: operator.iadd(np.broadcast_to(a, (2, 5, 7)), 1), ValueError),
+    "truth": (lambda a: bool(a), ValueError),
+    "attribute": (lambda a: a.numpy(), AttributeError),
+    "hash": (hash, TypeError),
+}
+
+
+@pytest.mark.parametrize("name", ERRORS)
+def test_errors_have_the_class_of_numpys(name):
+    function, error = ERRORS[name]
+    for version in (function, tj.trace(function)):
+        with pytest.raises(error):
+            version(A.copy())
+
+
+def test_a_stand_in_passes_for_its_value():
+    def kinds(a):
+        total = a.sum()
+        return [isinstance(a, np.ndarray), np.isscalar(a), np.isscalar(total), isinstance(total, np.floating),
+                isinstance(a.shape[0], int), np.asarray(a) is a, np.ndim(a), np.result_type(a, 1.0)]  # fmt: skip
+
+    check(kinds, A, symbolic=True, symbolic_shape=True)
+
+
+def test_a_stand_in_acts_as_its_array_after_the_call():
+    kept = []
+    traced = tj.trace(lambda a: kept.extend([a * 2, a[1], a.sum()]))
+    a = A.copy()
+    traced(a)
+    doubled, row, total = kept
+    row += 1
+    assert_same([doubled + 1, np.sum(doubled), a[1], total * 2], [A * 2 + 1, np.sum(A * 2), A[1] + 1, A.sum() * 2])
+    assert_same(tj.trace(lambda x: x + doubled)(doubled), A * 4)
+
+
+def test_a_result_that_is_an_argument_or_its_view_still_is():
+    traced = tj.trace(lambda a: (a, a[1:].T))
+    for _ in range(3):
+        a = A.copy()
+        same, view = traced(a)
+        view[:] = 0
+        assert same is a
+        assert not a[1:].any()
+
+
+def test_results_that_share_memory_still_do():
+    traced = tj.trace(lambda a: ((b := a + 1), b, b[::2]))
+    for _ in range(3):
+        first, second, view = traced(A)
+        assert first is second
+        assert np.shares_memory(first, view)
+
+
+def test_subclasses_and_other_dtypes_pass_through():
+    traced = tj.trace(lambda x: x * 2)
+    for value in (np.ma.array([1.0, 2.0], mask=[0, 1]), np.array([1j]), np.array([1], ">i4"), np.array([1], object)):
+        result = traced(value)
+        assert type(result) is type(value)
+        assert result.tolist() == (value * 2).tolist()
+
+
+def test_ops_run_in_numpy_when_errstate_raises():
+    def divide(a):
+        with np.errstate(divide="raise"):
+            return 1 / a
+
+    with pytest.raises(FloatingPointError):
+        tj.trace(divide)(np.zeros(3))
+    traced = check(lambda a: 1 / a, np.zeros(3))
+    with np.errstate(divide="raise"), pytest.raises(FloatingPointError):
+        traced(np.zeros(3))
+
+
+def test_a_loop_over_elements_finishes_in_numpy():
+    def running_sum(v):
+        for i in range(1, len(v)):
+            v[i] += v[i - 1]
+        return v * 2
+
+    traced = tj.trace(running_sum)
+    v = integers(2000, dtype=np.int64)
+    with pytest.warns(UserWarning, match=r"test_numpy\.py:\d+: it works on single elements"):
+        check_call(traced, running_sum, v)
+    with warnings.catch_warnings(action="error"):
+        check_call(traced, running_sum, v)
+    assert traced.stats.body_runs == 1
+
+
+def test_elements_that_scale_large_arrays_stay_traced():
+    def polynomial(x, coefficients):
+        total = 0 * x
+        for i in range(260):
+            total = total + coefficients[i] * x
+        return total.shape
+
+    assert is_skipped(check(polynomial, np.ones(5000), np.ones(260)))
+
+
+def test_numpy_is_itself_outside_a_body():
+    zeros = np.zeros
+    check(lambda a: a + np.zeros(7), A)
+    assert type(np) is type(io)
+    assert np.zeros is zeros
