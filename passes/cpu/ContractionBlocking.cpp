@@ -55,11 +55,12 @@ void chooseTile(const Contraction &product, const Target &target, Blocking &bloc
   // A low tile is wider, so that it still has 8 independent sums.
   blocking.tileVectors = std::min(widest, std::max(fullVectors, 8 / blocking.tileRows));
 
-  // Padding is wasted work: 80 columns take 128 in tiles of 64, and 96 in tiles of 32.
-  auto padded = [&](int vectors) { return roundUp(product.n.size.constant(), std::int64_t{vectors} * blocking.lanes); };
-  while (product.n.size.isConstant() && blocking.tileVectors > 2 &&
-         padded(blocking.tileVectors) * 7 > padded(blocking.tileVectors / 2) * 8)
-    blocking.tileVectors /= 2;
+  // A tile of their own for the last columns takes time to compile, so it must save 3% of the work.
+  if (product.n.size.isConstant()) {
+    std::int64_t vectors = llvm::divideCeilSigned(product.n.size.constant(), blocking.lanes);
+    auto last = static_cast<int>(vectors % blocking.tileVectors);
+    blocking.narrowTileVectors = (blocking.tileVectors - last) * 32 > vectors ? last : 0;
+  }
 }
 
 /// True if a matrix with contiguous rows or columns is known to span little enough to stay in L1.
@@ -73,7 +74,7 @@ std::int64_t chooseBandRows(const Contraction &product, const Blocking &blocking
   for (const Extent &axis : product.batch)
     tasksPerBand *= static_cast<double>(axis.estimate());
   // Each band packs a live `b` again, which is not worth it if the columns can feed a few threads.
-  std::int64_t least = !product.isBPacked && tasksPerBand >= 4 ? kBandRows / 2 : kLeastBandRows;
+  std::int64_t least = !product.isBPacked && tasksPerBand >= 4 ? kBandRows / 4 : kLeastBandRows;
   auto bands = static_cast<std::int64_t>(std::ceil(kEnoughTasks / std::max(tasksPerBand, 1.0)));
   std::int64_t share = bands == 1 ? kBandRows : product.m.estimate() / bands + blocking.tileRows;
   return atMost(std::clamp(share, least, kBandRows), product.m, blocking.tileRows);

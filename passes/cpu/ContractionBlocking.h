@@ -13,8 +13,8 @@ constexpr int kMaxUnroll = 4;
 struct Blocking {
   int lanes;
   int tileRows, tileVectors, unroll;
-  /// The height of a second tile for the last rows; 0 if there is none.
-  int shortTileRows;
+  /// Of smaller tiles for the last rows and the last columns; 0 if there are none.
+  int shortTileRows, narrowTileVectors;
   /// Upper bounds. `blockColumns` and `bandRows` are whole tiles, and `runColumns` is whole blocks.
   std::int64_t depth, blockColumns, runColumns, bandRows;
   bool packsA;

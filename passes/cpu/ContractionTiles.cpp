@@ -47,7 +47,7 @@ private:
   void emitRun(Place place, const Span &run);
   void packB(const Place &place);
   void emitStrip(const Place &place, const Val &tileRow);
-  void emitTile(const Place &place, const Val &tileRow, int rows, const Val &tileColumn, const Ptr &sums);
+  void emitTile(const Place &place, const Val &tileRow, int rows, const Val &tileColumn, int vectors, const Ptr &sums);
   void aimAtA(RegisterTile &tile, const Place &place, const Val &tileRow, int rows) const;
   void aimAtB(RegisterTile &tile, const Place &place, const Val &tileColumn) const;
   void prefetchPackedB(RegisterTile &tile, const Place &place, const Val &tileRow) const;
@@ -172,9 +172,15 @@ void TiledEmitter::emitStrip(const Place &place, const Val &tileRow) {
   // Sums that are finished at once need not outlive the strip.
   Ptr sums = select(depthBlocks == 1, allSums, place.sums + tileRow * (tileRows * blocking.blockColumns));
   auto emitTiles = [&](int height) {
-    b.forLoop(0, ceilDiv(place.block.size, tileColumns), 1, [&](const Val &tileColumn) {
-      emitTile(place, tileRow, height, tileColumn, sums + tileColumn * tileColumns);
-    });
+    bool hasNarrowTile = blocking.narrowTileVectors != 0;
+    Val wideTiles = hasNarrowTile ? place.block.size / tileColumns : ceilDiv(place.block.size, tileColumns);
+    auto emitOne = [&](const Val &tileColumn, int vectors) {
+      emitTile(place, tileRow, height, tileColumn, vectors, sums + tileColumn * tileColumns);
+    };
+    if (!hasNarrowTile || product.n.estimate() > tileColumns)
+      b.forLoop(0, wideTiles, 1, [&](const Val &tileColumn) { emitOne(tileColumn, blocking.tileVectors); });
+    if (hasNarrowTile)
+      b.ifThen(wideTiles * tileColumns < place.block.size, [&] { emitOne(wideTiles, blocking.narrowTileVectors); });
   };
   if (blocking.shortTileRows == 0)
     emitTiles(tileRows);
@@ -184,18 +190,21 @@ void TiledEmitter::emitStrip(const Place &place, const Val &tileRow) {
   b.ifThen(place.isLastDepth, [&] { emitEpilogue(place, rows, sums); });
 }
 
-void TiledEmitter::emitTile(const Place &place, const Val &tileRow, int rows, const Val &tileColumn, const Ptr &sums) {
+void TiledEmitter::emitTile(const Place &place, const Val &tileRow, int rows, const Val &tileColumn, int vectors,
+                            const Ptr &sums) {
   RegisterTile tile;
   aimAtA(tile, place, tileRow, rows);
   aimAtB(tile, place, tileColumn);
-  // The short tile of a tall product runs too seldom to repay the compile time.
-  if (rows == tileRows || in.m.constantInt().value_or(INT64_MAX) < 4 * std::int64_t{tileRows})
+  tile.columns.truncate(vectors);
+  // Tiles at the edges of a large product run too seldom to repay the compile time.
+  bool isLow = in.m.constantInt().value_or(INT64_MAX) < 4 * std::int64_t{tileRows};
+  if (vectors == blocking.tileVectors && (rows == tileRows || isLow))
     tile.unroll = blocking.unroll;
   if (product.isBPacked && tile.unroll > 1 && in.m.constantInt() != tileRows)
     prefetchPackedB(tile, place, tileRow);
   if (blocking.prefetchesLiveB && tile.unroll > 1)
     prefetchLiveB(tile, place, tileRow, tileColumn);
-  Width width{blocking.lanes, blocking.tileVectors};
+  Width width{blocking.lanes, vectors};
   // Each block starts from zero, which keeps the rounding error near that of pairwise summation.
   Vals results = accumulateTile(tile, place.depths.size, exactDiv(product.k.size, tile.unroll).has_value(),
                                 Vals(rows, b.constant(dtype, 0, width)));
