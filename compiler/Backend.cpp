@@ -6,6 +6,7 @@
 
 #include "llvm/Analysis/TargetLibraryInfo.h"
 #include "llvm/IR/LegacyPassManager.h"
+#include "llvm/IR/OptBisect.h"
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Passes/PassBuilder.h"
 #include "llvm/Support/TargetSelect.h"
@@ -39,6 +40,12 @@ std::unique_ptr<llvm::TargetMachine> createMachine(const Target &target) {
       x86->createTargetMachine(llvm::Triple(target.triple), target.cpu, target.features, options, llvm::Reloc::PIC_,
                                llvm::CodeModel::Small, llvm::CodeGenOptLevel::Default));
 }
+
+class SkipStrengthReduction : public llvm::OptPassGate {
+public:
+  bool isEnabled() const override { return true; }
+  bool shouldRunPass(llvm::StringRef pass, llvm::StringRef) const override { return pass != "Loop Strength Reduction"; }
+};
 
 /// Compiles one module at a time.
 class Backend {
@@ -84,6 +91,8 @@ public:
       function.addFnAttr("prefer-vector-width", "512");
       function.addFnAttr("no-builtins");
       irPasses.run(function, functionAnalyses);
+      if (function.hasFnAttribute(kAddressesAreFinal))
+        module.getContext().setOptPassGate(skipStrengthReduction);
     }
     functionAnalyses.clear();
   }
@@ -108,6 +117,7 @@ private:
   llvm::ModuleAnalysisManager moduleAnalyses;
   llvm::FunctionPassManager irPasses;
 
+  SkipStrengthReduction skipStrengthReduction;
   llvm::SmallString<0> output;
   llvm::raw_svector_ostream stream{output};
   llvm::legacy::PassManager codePasses;

@@ -5,6 +5,9 @@
 
 namespace tj {
 
+/// An attribute of an emitted function: LLVM need not search for cheaper ways to step its addresses.
+constexpr std::string_view kAddressesAreFinal = "tracejit-addresses-are-final";
+
 struct Target {
   std::string name;
   /// For LLVM. `cpu` is also the feature level that a machine needs to run the code.

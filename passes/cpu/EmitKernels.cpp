@@ -59,6 +59,10 @@ static Geometry emitKernel(plan::KernelOp kernel, const Target &target) {
   OpBuilder at(kernel);
   auto module = ModuleOp::create(at, kernel.getLoc(), kernel.getSymName());
   emit::Builder b(OpBuilder::atBlockEnd(module.getBody()), kernel.getLoc(), kernel.getSymName(), target);
+  // A map's inner loop steps all its operands by one index already, and for a stencil the search is most of the
+  // compile.
+  if (!shape.body().contraction() && kernel.getOps<plan::ReduceOp>().empty())
+    b.function().setPassthroughAttr(at.getStrArrayAttr(StringRef(kAddressesAreFinal)));
   ValueEmitter values(b, shape.body());
   LoopEmitter loops(b, shape, values);
   Geometry geometry;

@@ -55,6 +55,8 @@ struct Access {
   IndexSet scope;
   int enclosingReductions = 0;
   bool inChunkedReduction = false;
+  /// That reduction walks down columns, which suits loads far better than stores.
+  bool walksColumns = false;
   /// The consumer addresses memory itself, so only views can come between.
   bool needsMemory = false;
 
@@ -181,6 +183,7 @@ std::vector<Access> FusionPlanner::takeAccesses(Value value) {
     same->scope |= access.scope;
     same->enclosingReductions = std::max(same->enclosingReductions, access.enclosingReductions);
     same->inChunkedReduction |= access.inChunkedReduction;
+    same->walksColumns |= access.walksColumns;
     same->needsMemory |= access.needsMemory;
   }
   return distinct;
@@ -297,7 +300,7 @@ bool FusionPlanner::canStoreInPassing(Operation *op, ArrayRef<Access> accesses) 
   Value value = op->getResult(0);
   IndexSet used = IndexSet::in(access.index);
   bool isOncePerElement = used == access.scope && used.includes(kernel.grid) && access.enclosingReductions <= 1;
-  return !kernel.isSolitary && kernel.results.size() < kMaxResults &&
+  return !kernel.isSolitary && !access.walksColumns && kernel.results.size() < kMaxResults &&
          storedFor.lookup_or(value, INT_MAX) > kernel.position &&
          (isOncePerElement || (facts.of(value).reduction && !access.inChunkedReduction)) &&
          (used == kernel.domain || !kernel.hasContraction) && space.covers(access.index, ir::shapeOf(value)) &&
@@ -344,6 +347,7 @@ void FusionPlanner::addReduction(Operation *op, Access access) {
   access.scope |= IndexSet::in(access.index);
   ++access.enclosingReductions;
   access.inChunkedReduction |= isChunked;
+  access.walksColumns |= isChunked && facts.shapeOfReduction(op).inner > 1;
   need(op->getOperand(0), std::move(access));
 }
 

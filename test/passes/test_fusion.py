@@ -16,7 +16,7 @@ LAUNCHES = {
     "focal_loss": 2,
     "stencil": 2,
     "standardize": 5,
-    "column_softmax": 5,
+    "column_softmax": 6,
     "column_range_narrow": 2,
     "huber_loss_f64": 2,
 }
