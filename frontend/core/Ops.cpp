@@ -86,8 +86,7 @@ Shape alignForBroadcast(Trace &trace, std::string_view op, const TensorType &fro
     const Size &wanted = shape[shape.size() - aligned.size() + i];
     if (aligned[i] == wanted || trace.resolve(aligned[i]) == 1) {
       aligned[i] = aligned[i] == wanted ? wanted : 1;
-    } else if (aligned[i].isConstant() ? trace.require(Relation::Equal, aligned[i], wanted)
-                                       : trace.expect(Relation::Equal, aligned[i], wanted)) {
+    } else if (trace.expect(Relation::Equal, aligned[i], wanted)) {
       aligned[i] = wanted;
     } else {
       fits = trace.decide(Relation::Equal, aligned[i], 1);
@@ -136,7 +135,7 @@ ValueId reduce(Trace &trace, std::string_view name, ValueId value, const std::ve
     return mean(trace, value, axes, keepsDims);
   Shape kept = trace.shapeOf(value);
   for (std::int64_t axis : axes) {
-    if ((name == "max" || name == "min") && !trace.require(Relation::LessEqual, 1, kept[axis]))
+    if ((name == "max" || name == "min") && !trace.expect(Relation::LessEqual, 1, kept[axis]))
       throw Error(ErrorKind::Value, std::string(name) + ": axis " + std::to_string(axis) +
                                         " is empty: " + trace.describe(trace.typeOf(value)));
     kept[axis] = 1;
@@ -162,7 +161,7 @@ ValueId matmul(Trace &trace, ValueId a, ValueId b) {
   if (typeB.rank() == 1)
     right.emplace_back(1);
   const Size rows = left.end()[-2], columns = right.back();
-  if (!trace.require(Relation::Equal, left.back(), right.end()[-2]))
+  if (!trace.expect(Relation::Equal, left.back(), right.end()[-2]))
     failOnShapes(trace, "matmul", "inner sizes differ", typeA, typeB);
   const Size inner = left.back().isConstant() ? left.back() : right.end()[-2];
 
@@ -199,7 +198,7 @@ ValueId concat(Trace &trace, std::vector<ValueId> parts, int axis) {
     Shape shape = first.shape;
     shape[axis] = type.shape[axis];
     for (int i = 0; i < type.rank(); ++i)
-      if (!trace.require(Relation::Equal, shape[i], type.shape[i]))
+      if (!trace.expect(Relation::Equal, shape[i], type.shape[i]))
         failOnShapes(trace, "concat", "sizes differ off the joined axis", first, type);
     part = retype(trace, part, shape);
   }

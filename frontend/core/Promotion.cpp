@@ -164,6 +164,10 @@ static Kernel chooseAsNumPy(const Elementwise &function, DType dtype, std::span<
     return {function.op, isFloat(dtype) ? dtype : DType::F64};
   case Typing::Logical:
     return {function.op, DType::Bool};
+  case Typing::Power:
+    if (operands[0].dtype == DType::Bool) // `**` and `numpy.power` differ on its dtype.
+      throw NoLowering();
+    return {function.op, dtype};
   case Typing::Compare:
     if (isAllIntegers && isFloat(dtype)) // NumPy compares i64 with u64 exactly.
       throw NoLowering();

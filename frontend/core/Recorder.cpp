@@ -283,7 +283,7 @@ std::vector<ValueId> Recorder::endLoop(std::vector<ValueId> next) {
     const TensorType before = open->typeOf(carried[i]), after = open->typeOf(next[i]);
     bool isSame = before.dtype == after.dtype && before.rank() == after.rank();
     for (int axis = 0; isSame && axis < before.rank(); ++axis)
-      isSame = open->require(Relation::Equal, before.shape[axis], after.shape[axis]);
+      isSame = open->expect(Relation::Equal, before.shape[axis], after.shape[axis]);
     if (!isSame)
       failOnShapes(*open, "while_loop", "the body changes the type of value " + std::to_string(i), before, after);
     next[i] = retype(*open, next[i], before.shape);

@@ -135,11 +135,16 @@ bool Trace::decide(Relation relation, const Size &lhs, const Size &rhs) {
 }
 
 bool Trace::expect(Relation relation, const Size &lhs, const Size &rhs) {
-  return mustStayWhole || !openLoops.empty() ? require(relation, lhs, rhs) : decide(relation, lhs, rhs);
-}
-
-bool Trace::require(Relation relation, const Size &lhs, const Size &rhs) {
-  if (valueOf(lhs) && valueOf(rhs))
+  bool isKnown = true, countsElements = false;
+  for (const Size *size : {&lhs, &rhs}) {
+    if (size->isConstant())
+      continue;
+    size->forEachSymbol([&](Symbol symbol) {
+      isKnown &= symbols[symbol.index].value.has_value();
+      countsElements |= !symbols[symbol.index].value && symbol.kind == Symbol::Kind::Extent;
+    });
+  }
+  if (isKnown || (countsElements && !mustStayWhole && openLoops.empty()))
     return decide(relation, lhs, rhs);
   if (std::optional<bool> answer = prove(relation, resolve(lhs), resolve(rhs)))
     return *answer;

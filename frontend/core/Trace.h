@@ -72,10 +72,9 @@ public:
 
   /// Whether the relation holds in this call. The graph is then valid only where the answer is the same.
   bool decide(Relation relation, const Size &lhs, const Size &rhs);
-  /// As `decide`, for a relation that had better hold. Where that depends on data, the graph may check it instead.
+  /// As `decide`, for a relation that had better hold. If that depends on a Tensor that serves as a size, or on any
+  /// data where there can be no split, it is taken to hold, and the graph checks it.
   bool expect(Relation relation, const Size &lhs, const Size &rhs);
-  /// As `expect`, where failing is the only other outcome, so that a split would gain nothing.
-  bool require(Relation relation, const Size &lhs, const Size &rhs);
   /// Makes the graph fail unless the relation, which depends on data, holds.
   void requireOfData(Relation relation, const Size &lhs, const Size &rhs);
   /// The value in this call. The graph is then valid only for that value.

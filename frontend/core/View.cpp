@@ -18,17 +18,17 @@ ViewStep reshapeStep(Trace &trace, const TensorType &from, Shape shape) {
   for (Size &size : shape) {
     if (!inferred && size == -1)
       inferred = &size;
-    else if (trace.require(Relation::LessEqual, 0, size))
+    else if (trace.expect(Relation::LessEqual, 0, size))
       known = known * trace.resolve(size);
     else
       failOnShapes(trace, "reshape", "only one size may be negative, and it must be -1", from, asked);
   }
   if (inferred) {
-    if (!trace.require(Relation::LessEqual, 1, known))
+    if (!trace.expect(Relation::LessEqual, 1, known))
       failOnShapes(trace, "reshape", "the size for -1 is ambiguous", from, asked);
     *inferred = exactDiv(count, known).value_or(floorDiv(count, known));
   }
-  if (!trace.require(Relation::Equal, count, elementCount(shape)))
+  if (!trace.expect(Relation::Equal, count, elementCount(shape)))
     failOnShapes(trace, "reshape", "the number of elements changes", from, asked);
   return {Op::Reshape, {.type = {from.dtype, std::move(shape)}}};
 }
@@ -42,7 +42,7 @@ ViewStep transposeStep(const TensorType &from, std::vector<std::int64_t> axes) {
 ViewStep broadcastStep(Trace &trace, const TensorType &from, Shape shape) {
   checkRank(shape);
   for (const Size &size : shape)
-    if (!trace.require(Relation::LessEqual, 0, size))
+    if (!trace.expect(Relation::LessEqual, 0, size))
       failOnShapes(trace, "broadcast_to", "a size is negative", from, {from.dtype, shape});
   alignForBroadcast(trace, "broadcast_to", from, shape);
   return {Op::Broadcast, {.type = {from.dtype, std::move(shape)}}};
@@ -63,7 +63,7 @@ public:
       position = given + extent * isNegative(given);
     else if (!trace.decide(Relation::LessEqual, 0, given))
       position = given + extent;
-    if (!trace.require(Relation::LessEqual, 0, position) || !trace.require(Relation::LessEqual, position + 1, extent))
+    if (!trace.expect(Relation::LessEqual, 0, position) || !trace.expect(Relation::LessEqual, position + 1, extent))
       throw Error(ErrorKind::Index, "index " + shown(index) + " is out of bounds for axis " + std::to_string(axis) +
                                         " with size " + shown(extent));
     return loosened(position, Symbol::Kind::Extent);

@@ -49,6 +49,13 @@ static void raiseAtSite(PyObject *type, const char *message) {
   PyErr_Format(type, "%s: %s", currentSite()->str().c_str(), message);
 }
 
+/// Whether it starts as "model.py:12: " does. A graph knows the lines of its own ops.
+static bool beginsWithSite(std::string_view message) {
+  std::string_view head = message.substr(0, message.find(": "));
+  std::size_t lastOther = head.find_last_not_of("0123456789");
+  return lastOther != std::string_view::npos && lastOther + 1 < head.size() && head[lastOther] == ':';
+}
+
 void raiseCurrentException() {
   try {
     throw;
@@ -61,7 +68,9 @@ void raiseCurrentException() {
   } catch (const TraceError &error) {
     raiseAtSite(traceError, error.what());
   } catch (const RuntimeError &error) {
-    if (error.status != TJ_ERROR_IO)
+    if (beginsWithSite(error.what()))
+      PyErr_SetString(classOf(error.status), error.what());
+    else if (error.status != TJ_ERROR_IO)
       raiseAtSite(classOf(error.status), error.what());
     else if (PyObject *arguments = Py_BuildValue("(is)", error.errorNumber, error.what()))
       PyErr_SetObject(PyExc_OSError, py::reinterpret_steal<py::object>(arguments).ptr());

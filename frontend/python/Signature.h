@@ -6,7 +6,7 @@
 namespace tj::frontend {
 
 /// Containers deeper than this are opaque. That also ends cycles.
-constexpr int kMaxNesting = 32;
+constexpr int kMaxNesting = 16;
 
 inline bool isNamedTuple(PyObject *object) {
   return PyTuple_Check(object) && (Py_TYPE(object)->tp_flags & Py_TPFLAGS_HEAPTYPE) &&

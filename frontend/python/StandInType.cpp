@@ -106,6 +106,10 @@ static PyObject *getShape(PyObject *self, void * /*closure*/) {
   });
 }
 
+static int setShape(PyObject * /*self*/, PyObject * /*shape*/, void * /*closure*/) {
+  return guardedStatus([] { throw TraceError("the shape of a traced array cannot be set: use `x = x.reshape(...)`"); });
+}
+
 static int getBuffer(PyObject *self, Py_buffer *view, int flags) {
   return guardedStatus([&] {
     if (asStandIn(self).isScalar) // NumPy would take the buffer for an array's, and not ask for `__array__`.
@@ -116,7 +120,7 @@ static int getBuffer(PyObject *self, Py_buffer *view, int flags) {
 }
 
 static PyGetSetDef properties[] = {
-    {"shape", getShape, nullptr, nullptr, nullptr},
+    {"shape", getShape, setShape, nullptr, nullptr},
     {"T", getTransposed, nullptr, nullptr, nullptr},
     {"ndim", [](PyObject *self, void *) { return PyLong_FromLong(asStandIn(self).rank()); }, nullptr, nullptr, nullptr},
     {"dtype", [](PyObject *self, void *) { return dtypeObject(asStandIn(self).cell->dtype()).release().ptr(); },

@@ -102,6 +102,8 @@ py::object getItem(py::handle array, py::handle key) {
   }
   StandIn &source = asStandIn(array);
   Recorder *recorder = recorderForIndex(source, key);
+  if (!Recorder::current())
+    return steal(PyObject_GetItem(source.lend("a subscript runs in NumPy").ptr(), key.ptr()));
   if (!recorder)
     return array.attr("_index")(key);
   return recorder->record([&] {
@@ -180,6 +182,10 @@ static void assignToStandIn(Recorder &recorder, StandIn &array, py::handle key, 
 void setItem(py::handle array, py::handle key, py::handle value) {
   if (!value)
     throw Error(ErrorKind::Value, "cannot delete array elements");
+  if (isStandIn(array) && !Recorder::current()) {
+    asStandIn(array).lend("an assignment runs in NumPy")[key] = value;
+    return;
+  }
   if (isStandIn(array)) {
     try {
       if (Recorder *recorder = recorderForIndex(asStandIn(array), key))

@@ -27,7 +27,7 @@ static Size combineSizes(Trace &trace, std::string_view op, const Size &a, const
     return a * b;
   if (op == "min" || op == "max")
     return op == "min" ? min(a, b) : max(a, b);
-  if (!trace.require(Relation::NotEqual, b, 0)) {
+  if (!trace.expect(Relation::NotEqual, b, 0)) {
     py::set_error(PyExc_ZeroDivisionError, "integer division or modulo by zero");
     throw py::error_already_set();
   }

@@ -213,6 +213,13 @@ def add_to_real(a):
     return total
 
 
+def largest_or_none(a):
+    try:
+        return a[a > 99].max()
+    except ValueError:
+        return None
+
+
 HOST = {
     "function": (lambda a: np.cumsum(a * 2, 1) + np.sort(a), A),
     "several results": (lambda i: (np.unique(i + 1, return_counts=True), np.modf(i / 2)), INTS),
@@ -223,6 +230,8 @@ HOST = {
     "scatter": (lambda a, p: operator.setitem(a, (p[0], p[1]), [1, 2, 3]), A, PLACES),
     "ufunc options": (lambda a, b: (np.add(a, b, out=b, where=a > 0), np.add.at(a, [0, 0], 1), a.sum(initial=1)), A, B),
     "scipy": (lambda a: scipy.special.gammaln(a * a) + scipy.special.softmax(a, axis=1), A),
+    "power of bools": (lambda a: ((a > 0) ** 2, np.power(a > 0, 2)), A),
+    "error from a size": (largest_or_none, A),
     "complex": (lambda a: abs(a * 1j + 1), A),
     "exact comparison": (lambda i: (i.astype(np.int8) < 300, i.astype(np.uint64) > i.astype(np.int64)), abs(INTS)),
     "values": (lambda v: (float(v.sum() * 0), (v > 0).tolist(), f"{v[0]:.2f}", str(v > 0), 9 in v, bytes(v)), V),

@@ -71,5 +71,7 @@ def test_random_program(seed):
     exec(source, scope)
     traced = tj.trace(scope["program"], symbolic_shape=rng.choice([None, True]), opt_level=rng.choice([0, 2, 2]))
     for rows, columns, n in [(4, 5, 1)] * 3 + [(3, 8, 1), (3, 8, 2), (1, 1, 1), (9, 2, 3), (4, 5, 1)]:
-        ours, theirs = ([integers(rows, columns, dtype=np.int64), integers(2 * columns, dtype=np.int64)[::-2]] for _ in "ab")
+        ours, theirs = (
+            [integers(rows, columns, dtype=np.int64), integers(2 * columns, dtype=np.int64)[::-2]] for _ in "ab"
+        )
         assert_same([traced(*ours, n), ours], [scope["program"](*theirs, n), theirs])

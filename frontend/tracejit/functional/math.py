@@ -64,9 +64,12 @@ def place_of_extreme(name: str, inp: Tensor, axis: Axes, keepdims: bool, dtype: 
     extreme = _core.reduce(name, inp, axes, True, None)
     is_extreme = (inp == extreme) | (inp != inp) if inp.dtype.kind == "f" else inp == extreme
     shape = [size if i in axes else 1 for i, size in enumerate(inp.shape)]
-    places = _core.iota(math.prod(shape), dtype)
+    count = math.prod(shape)
+    narrowest = np.int32 if type(count) is int and count < 2**31 else dtype  # Twice the lanes.
+    places = _core.iota(count, narrowest)
     places = along(places, axes[0], inp.ndim) if len(axes) == 1 else _core.reshape(places, shape)
-    return _core.reduce("min", elemwise.select(is_extreme, places, np.iinfo(dtype).max), axes, keepdims, None)
+    candidates = elemwise.select(is_extreme, places, np.iinfo(narrowest).max)
+    return _core.cast(_core.reduce("min", candidates, axes, keepdims, None), dtype)
 
 
 @composite
