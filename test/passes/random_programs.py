@@ -24,9 +24,9 @@ class Program:
         self.random = random.Random(seed)
         self.data = np.random.default_rng(seed)
         self.dtype = self.random.choice(DTYPES)
-        self.sizes = self.random.sample(SIZES, 3) + [self.random.choice([0, 1, 2, 7, 24, 24])]
+        self.sizes = [*self.random.sample(SIZES, 3), self.random.choice([0, 1, 2, 7, 24, 24])]
         self.lines, self.values, self.arguments = [], {"np": np}, {}
-        self.names = []
+        self.names, self.weights = [], {}
         self.argument(self.shape())
         steps = [self.unary, self.binary, self.binary, self.binary, self.reduce, self.reduce, self.normalize]
         steps += [self.transpose, self.reshape, self.slice, self.matmul, self.concat, self.take, self.write]
@@ -69,11 +69,11 @@ class Program:
         """A value that broadcasts with `shape`, or a new argument that does."""
         for name in self.random.sample(self.names, len(self.names)):
             try:
-                if math.prod(np.broadcast_shapes(shape, np.shape(self.values[name]))) <= MAX_ELEMENTS:
-                    if self.random.random() < 0.6:
-                        return name
+                size = math.prod(np.broadcast_shapes(shape, np.shape(self.values[name])))
             except ValueError:
                 continue
+            if size <= MAX_ELEMENTS and self.random.random() < 0.6:
+                return name
         return self.argument([self.random.choice([size, size, 1]) for size in shape][self.random.randint(0, 1) :])
 
     def add(self, expression):
@@ -140,7 +140,12 @@ class Program:
         if not shape or columns * max(math.prod(shape[:-1]), math.prod(shape[:-2]) * shape[-1]) > MAX_ELEMENTS:
             return
         batch = list(shape[:-2]) if self.random.random() < 0.5 else []
-        if self.random.random() < 0.3:
+        if self.random.random() < 0.4:
+            y = f"w{len(self.weights)}"
+            self.weights[y] = self.values[y] = self.data.integers(-3, 4, [*batch, shape[-1], columns]).astype(
+                self.dtype
+            )
+        elif self.random.random() < 0.4:
             y = f"np.swapaxes({self.argument([*batch, columns, shape[-1]])}, -1, -2)"
         else:
             y = self.argument([*batch, shape[-1], columns])
@@ -173,10 +178,11 @@ class Program:
 
 def check(seed):
     program = Program(seed)
-    scope = {"np": np}
+    scope = {"np": np, **program.weights}
     exec(compile(program.source, f"<program {seed}>", "exec"), scope)
     options = {
         "opt_level": program.random.choice([0, 1, 2, 2, 2, 2, 2, 2]),
+        "capture_as_const": program.random.random() < 0.7,
         "symbolic_shape": program.random.random() < 0.35,
     }
     plain_arguments, traced_arguments = program.make_arguments(), program.make_arguments()
