@@ -103,6 +103,8 @@ private:
   IndexSpace space;
   std::deque<Kernel> kernels;
   DenseMap<Value, std::vector<Access>> accessesOf;
+  /// Sources that a kernel reads from memory. It must not also hold a copy, which would stand for all its uses.
+  std::vector<std::pair<Kernel *, Operation *>> storedSources;
   /// For values that must be in memory: the first position that reads them there.
   DenseMap<Value, int> storedFor;
 };
@@ -121,7 +123,10 @@ void FusionPlanner::needStored(Value value, int position) {
 
 void FusionPlanner::need(Value value, Access access) {
   Operation *op = value.getDefiningOp();
-  if (ir::kindOf(op) == OpKind::Source && !isa<ir::EmptyOp>(op) && !access.needsMemory)
+  bool isSource = ir::kindOf(op) == OpKind::Source && !isa<ir::EmptyOp>(op);
+  if (isSource && access.needsMemory)
+    storedSources.emplace_back(access.kernel, op);
+  if (isSource && !access.needsMemory)
     access.kernel->ops.insert(op);
   else
     accessesOf[value].push_back(std::move(access));
@@ -464,6 +469,11 @@ void FusionPlanner::visit(Operation *op) {
 std::vector<PlannedKernel> FusionPlanner::run() {
   for (Operation *op : llvm::reverse(facts.ops()))
     visit(op);
+  for (auto [kernel, op] : storedSources) {
+    while (kernel->mergedInto)
+      kernel = kernel->mergedInto;
+    kernel->ops.remove(op);
+  }
   std::vector<PlannedKernel> planned;
   for (Kernel &kernel : llvm::reverse(kernels)) {
     if (kernel.mergedInto)
