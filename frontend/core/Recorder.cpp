@@ -46,7 +46,7 @@ void Recorder::beginOp() {
 }
 
 std::uint64_t Recorder::nextPlace(std::uint64_t context) {
-  auto location = static_cast<std::size_t>(open->location() + 1);
+  std::size_t location = open->location() - kNoLocation;
   if (placeCounts.size() <= location)
     placeCounts.resize(location + 1);
   Hash place;

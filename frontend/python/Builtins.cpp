@@ -150,7 +150,7 @@ static void addViews(py::module_ &module) {
 }
 
 static void addLoops(py::module_ &module) {
-  using Step = std::vector<ValueId> (*)(Recorder &, std::vector<ValueId>);
+  using Step = std::vector<ValueId> (*)(Recorder &, const std::vector<ValueId> &);
   auto define = [&](const char *name, Step step) {
     module.def(name, [step](const py::sequence &tensors) {
       Recorder &recorder = requireRecorder();
@@ -163,9 +163,9 @@ static void addLoops(py::module_ &module) {
       });
     });
   };
-  define("begin_loop", [](Recorder &recorder, std::vector<ValueId> values) { return recorder.beginLoop(values); });
-  define("end_loop",
-         [](Recorder &recorder, std::vector<ValueId> values) { return recorder.endLoop(std::move(values)); });
+  define("begin_loop",
+         [](Recorder &recorder, const std::vector<ValueId> &values) { return recorder.beginLoop(values); });
+  define("end_loop", [](Recorder &recorder, const std::vector<ValueId> &values) { return recorder.endLoop(values); });
   module.def("test_loop", [](py::handle condition) {
     Recorder &recorder = requireRecorder();
     Operand operand = exact(condition);

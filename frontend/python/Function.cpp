@@ -31,7 +31,8 @@ py::object callBody(const FunctionState &state, Objects arguments, PyObject *key
 }
 
 /// Inside a trace, a function is just its body.
-py::object callInline(Ref<Recorder> recorder, const FunctionState &state, Objects arguments, PyObject *keywordNames) {
+py::object callInline(const Ref<Recorder> &recorder, const FunctionState &state, Objects arguments,
+                      PyObject *keywordNames) {
   if (state.name.empty() || !recorder->composite.empty())
     return callBody(state, arguments, keywordNames);
   recorder->composite = state.name;

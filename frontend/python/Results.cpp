@@ -142,8 +142,8 @@ void Delivery::deliverItems(py::handle container, ResultPlan &plan, int depth) {
   } else if (PyList_Check(container.ptr())) {
     plan = {Kind::List};
     auto list = py::reinterpret_borrow<py::list>(container);
-    for (std::size_t i = 0; i < list.size(); ++i)
-      list[i] = deliver(py::object(list[i]), plan.items.emplace_back(), depth + 1);
+    for (std::size_t i = 0; py::handle item : list)
+      list[i++] = deliver(item, plan.items.emplace_back(), depth + 1);
   } else {
     plan = {Kind::Dict};
     auto dict = py::reinterpret_borrow<py::dict>(container);

@@ -115,7 +115,9 @@ def assign_in_graph(array: Any, key: Any, value: Operand) -> bool:
 
     axis = 0
     for place, part in enumerate(parts):
-        if _is_array(part):  # The gather counts a negative index from the end, and checks the range.
+        if isinstance(given[place], int | np.integer) and not isinstance(given[place], _core.StandInBase):
+            parts[place] = given[place]
+        elif _is_array(part):  # The gather counts a negative index from the end, and checks the range.
             parts[place] = _core.as_size(_core.gather(_core.iota(array.shape[axis], np.int64), [part]))
         axis += spare if part is Ellipsis else _axes_taken(part)
     array[tuple(parts)] = value

@@ -80,6 +80,7 @@ PURE = {
         lambda c: (c[[0, 2], :, [1, 4]], c[:, [[0], [1]], [1, 4]], c[1, :, [0, 3]], c[None, ..., [1]]),
         CUBE,
     ),
+    "gather from a range": (lambda p: (r := np.arange(6))[p.ravel()] + r, PLACES),
     "along an axis": (lambda a: np.take_along_axis(a, a.argmax(1)[:, None], 1), A),
     "masks": (lambda a: (a[a > 0] * 2, a[a[:, 0] > 0], a[:, a[0] < 0].sum(1), a[a > 0].mean(), a[a > 99]), A),
     "nonzero": (lambda i: (*np.nonzero(i > 3), np.flatnonzero(i), np.argwhere(i < 0), *np.where(i[0])), INTS),
