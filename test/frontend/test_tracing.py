@@ -332,7 +332,9 @@ def test_ir_and_explain():
     assert traced.stats.traces == 2
 
 
-def test_a_warm_call_takes_no_new_memory():
+def test_a_warm_call_takes_no_new_memory(request):
+    tj.set_num_threads(1)  # A worker takes its scratch when it first gets a share, which may be on any call.
+    request.addfinalizer(lambda: tj.set_num_threads(0))
     traced = tj.trace(lambda x: (x - x.mean(0)) @ x.T)
     x = normal(300, 200)
     run_counts(traced, x)
