@@ -10,7 +10,7 @@ from benchmarks.suites import SUITES, Session
 from benchmarks.worker import set_up_environment
 
 
-def main():
+def main() -> int:
     cores = len(os.sched_getaffinity(0))
     parser = argparse.ArgumentParser(prog="./dev bench", description="Times tracejit against its peers.")
     parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)} (default: all)")

@@ -1,23 +1,23 @@
 """Every case that engines are compared on, by suite and name, and the check of a result."""
 
-from collections.abc import Callable
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
 from benchmarks.variants import VARIANTS, doubles
-from benchmarks.workloads import KERNELS, normal, uniform
+from benchmarks.workloads import KERNELS, Array, Formula, MakeArrays, Namespace, Results, normal, uniform
 
 
 @dataclass(frozen=True)
 class Case:
-    function: Callable
+    function: Formula
     """Takes a NumPy-like namespace, then the inputs, then the weights."""
-    inputs: Callable[[], list]
-    weights: Callable[[], list] = list
+    inputs: MakeArrays
+    weights: MakeArrays = list
     """Arrays that an engine may treat as constants."""
 
-    def check(self, results):
+    def check(self, results: Results) -> None:
         """Raises unless the results have NumPy's shapes and dtypes, and the values that it gives in float64."""
         arrays = self.inputs() + self.weights()
         plain, exact = as_tuple(self.function(np, *arrays)), as_tuple(self.function(np, *doubles(*arrays)))
@@ -29,19 +29,19 @@ class Case:
             np.testing.assert_allclose(actual, expected, rtol=tolerance, atol=tolerance * np.abs(expected).mean())
 
 
-def as_tuple(results):
+def as_tuple(results: Results) -> tuple[Array, ...]:
     return tuple(results) if isinstance(results, tuple | list) else (results,)
 
 
-def _product(xp, a, b):
+def _product(xp: Namespace, a: Array, b: Array) -> Array:
     return a @ b
 
 
-def _constant_matmul(m, k, n):
+def _constant_matmul(m: int, k: int, n: int) -> Case:
     return Case(_product, lambda: [normal(m, k)], lambda: [uniform(k, n, low=-1.0)])
 
 
-def _live_matmuls(m, k, n):
+def _live_matmuls(m: int, k: int, n: int) -> dict[str, Case]:
     name = f"{m}x{k}x{n}"
     return {
         name: Case(_product, lambda: [normal(m, k), uniform(k, n, low=-1.0)]),
@@ -51,11 +51,11 @@ def _live_matmuls(m, k, n):
     }
 
 
-def _batched_matmul(batch, m, k, n):
+def _batched_matmul(batch: int, m: int, k: int, n: int) -> Case:
     return Case(_product, lambda: [normal(batch, m, k), uniform(batch, k, n, low=-1.0)])
 
 
-def _joined(sizes):
+def _joined(sizes: Iterable[int]) -> str:
     return "x".join(map(str, sizes))
 
 

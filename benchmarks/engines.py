@@ -1,55 +1,63 @@
 """Each engine turns a case into a call with no arguments, set up as its own users would for speed."""
 
+from __future__ import annotations
+
 import functools
 import os
 import types
 import warnings
+from collections.abc import Callable
 
 import numpy as np
 
+from benchmarks.cases import Case
+from benchmarks.workloads import Array, Namespace, Results
 
-def _threads():
+Call = Callable[[], Results]
+
+
+def _threads() -> int:
     return len(os.sched_getaffinity(0))
 
 
-def numpy(case):
+def numpy(case: Case) -> Call:
     return functools.partial(case.function, np, *case.inputs(), *case.weights())
 
 
 @functools.cache
-def _torch():
+def _torch() -> tuple[types.ModuleType, Namespace]:
     """PyTorch, and a namespace that gives its functions NumPy's names."""
     import torch
 
     torch.set_num_threads(_threads())
     torch.set_grad_enabled(False)
-    xp = types.ModuleType("torch_as_numpy")
+    xp: Namespace = types.ModuleType("torch_as_numpy")
     for name in "abs clip cos exp log maximum mean minimum sin sqrt sum tanh where".split():
         setattr(xp, name, getattr(torch, name))
     xp.max, xp.min = torch.amax, torch.amin
     return torch, xp
 
 
-def _torch_module(case):
+def _torch_module(case: Case) -> tuple[Callable[..., Results], tuple[Array, ...]]:
     torch, xp = _torch()
 
-    class Model(torch.nn.Module):
-        def __init__(self):
+    class Model(torch.nn.Module):  # type: ignore[misc, name-defined]
+        def __init__(self) -> None:
             super().__init__()
             self.weights = torch.nn.ParameterList(map(torch.from_numpy, case.weights()))
 
-        def forward(self, *inputs):
+        def forward(self, *inputs: Array) -> Results:
             return case.function(xp, *inputs, *self.weights)
 
     return Model().eval(), tuple(map(torch.from_numpy, case.inputs()))
 
 
-def torch_eager(case):
+def torch_eager(case: Case) -> Call:
     torch, xp = _torch()
     return functools.partial(case.function, xp, *map(torch.from_numpy, case.inputs() + case.weights()))
 
 
-def torch_compile(case):
+def torch_compile(case: Case) -> Call:
     torch, xp = _torch()
     from torch._inductor import cpu_vec_isa
 
@@ -68,7 +76,7 @@ def torch_compile(case):
     return functools.partial(compiled, *inputs)
 
 
-def jax_jit(case):
+def jax_jit(case: Case) -> Call:
     import jax
 
     jax.config.update("jax_platforms", "cpu")
@@ -77,7 +85,7 @@ def jax_jit(case):
     inputs, weights = jax.block_until_ready(jax.device_put((case.inputs(), case.weights())))
     compiled = jax.jit(lambda *inputs: case.function(jax.numpy, *inputs, *weights))
 
-    def call():
+    def call() -> Results:
         results = compiled(*inputs)
         (results[0] if type(results) is tuple else results).block_until_ready()
         return results
@@ -85,7 +93,7 @@ def jax_jit(case):
     return call
 
 
-def onnx_runtime(case):
+def onnx_runtime(case: Case) -> Call:
     import onnxruntime
 
     torch, _ = _torch()
@@ -98,7 +106,7 @@ def onnx_runtime(case):
     return functools.partial(session.run, [each.name for each in session.get_outputs()], feed)
 
 
-def tracejit(case):
+def tracejit(case: Case) -> Call:
     import tracejit as tj
 
     function, weights = case.function, [tj.Tensor(weight) for weight in case.weights()]
@@ -107,13 +115,13 @@ def tracejit(case):
     return functools.partial(tj.trace(lambda *inputs: function(np, *inputs, *weights)), *map(tj.Tensor, case.inputs()))
 
 
-def tracejit_eager(case):
+def tracejit_eager(case: Case) -> Call:
     import tracejit as tj
 
     return functools.partial(case.function, tj.functional, *map(tj.Tensor, case.inputs()))
 
 
-ENGINES = {
+ENGINES: dict[str, Callable[[Case], Call]] = {
     "numpy": numpy,
     "torch": torch_eager,
     "torch.compile": torch_compile,

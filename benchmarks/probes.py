@@ -5,21 +5,22 @@ import os
 import statistics
 import time
 import timeit
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks.cases import CASES, as_tuple
-from benchmarks.engines import ENGINES
-from benchmarks.workloads import normal
+from benchmarks.engines import ENGINES, Call
+from benchmarks.workloads import Array, Results, normal
 
 _WARM_UP_CALLS = 5
 _SHORTEST_SAMPLE = 1e-3  # Seconds. Short calls are timed in batches, so that reading the clock does not count.
 
-_current = {}
+_current: dict[str, Call] = {}
 
 
-def prepare(engine, suite, name):
+def prepare(engine: str, suite: str, name: str) -> bool:
     """Makes a case the one that `time_prepared` times, and checks its first and its warm result."""
     case = CASES[suite][name]
     call = _current["call"] = ENGINES[engine](case)
@@ -28,33 +29,33 @@ def prepare(engine, suite, name):
     return True
 
 
-def time_prepared(seconds):
+def time_prepared(seconds: float) -> float:
     return _median_time(_current["call"], seconds)
 
 
-def _warm_up(call):
+def _warm_up(call: Call) -> Results:
     for _ in range(_WARM_UP_CALLS):
         results = call()
     return results
 
 
-def _median_time(call, seconds):
+def _median_time(call: Call, seconds: float) -> float:
     timer = timeit.Timer(call)
     batch = 1
     while timer.timeit(batch) < _SHORTEST_SAMPLE:
         batch *= 2
-    samples = []
+    samples: list[float] = []
     end = time.perf_counter() + seconds
     while len(samples) < 3 or time.perf_counter() < end:
         samples.append(timer.timeit(batch) / batch)
     return statistics.median(samples)
 
 
-def _cached_files():
+def _cached_files() -> set[Path]:
     return {path for path in Path(os.environ["TRACEJIT_CACHE_DIR"]).rglob("*") if path.is_file()}
 
 
-def time_first_two_calls(engine, name):
+def time_first_two_calls(engine: str, name: str) -> float:
     """Needs a new process. It raises if tracejit compiles at import, or after those calls."""
     case = CASES["kernels"][name]
     call = ENGINES[engine](case)
@@ -72,11 +73,11 @@ def time_first_two_calls(engine, name):
     return seconds
 
 
-def time_recording(kind, seconds):
+def time_recording(kind: str, seconds: float) -> float:
     """The time that one more op adds to a call whose body always runs."""
     import tracejit as tj
 
-    def chain(x, y, pairs):
+    def chain(x: Array, y: Array, pairs: int) -> Array:
         for _ in range(pairs):
             x = x * 0.5 + y
         return x
@@ -84,7 +85,7 @@ def time_recording(kind, seconds):
     x = normal(16)
     argument = tj.Tensor(x) if kind == "Tensor" else x
 
-    def time_chain(pairs):
+    def time_chain(pairs: int) -> float:
         traced = tj.trace(lambda x, y: chain(x, y, pairs), without_host=False)
         np.testing.assert_allclose(_warm_up(lambda: traced(argument, argument)), chain(x, x, pairs), rtol=1e-5)
         if traced.stats.kernels == 0:
@@ -95,7 +96,7 @@ def time_recording(kind, seconds):
     return (time_chain(many) - time_chain(few)) / (2 * (many - few))
 
 
-def count_eager_kernels():
+def count_eager_kernels() -> int:
     """Needs a new process. How many kernels `x[i] * c` compiles over 1,000 values of each."""
     import tracejit as tj
 
@@ -110,14 +111,14 @@ def count_eager_kernels():
 MALLOC_TRACER = "libc_malloc_debug.so.0"
 
 
-def _tracer_function(name):
+def _tracer_function(name: str) -> Callable[[], None]:
     # The library exports only versioned names, which ctypes cannot look up by itself.
     dlvsym = ctypes.CDLL(None).dlvsym
     dlvsym.restype, dlvsym.argtypes = ctypes.c_void_p, [ctypes.c_void_p, ctypes.c_char_p, ctypes.c_char_p]
     return ctypes.CFUNCTYPE(None)(dlvsym(ctypes.CDLL(MALLOC_TRACER)._handle, name.encode(), b"GLIBC_2.2.5"))
 
 
-def measure_memory(name):
+def measure_memory(name: str) -> dict[str, float]:
     """Needs MALLOC_TRACER preloaded. The bytes of inputs, results and arena, and a warm call's allocations."""
     case = CASES["kernels"][name]
     call = ENGINES["tracejit"](case)
@@ -127,7 +128,7 @@ def measure_memory(name):
         "inputs": sum(array.nbytes for array in case.inputs()),
         "results": sum(result.nbytes for result in results),
         "result count": len(results),
-        "arena": call.func.stats.arena_bytes,
+        "arena": call.func.stats.arena_bytes,  # type: ignore[attr-defined]  # This engine's call is a partial.
     }
     del results
     log = Path(os.environ["TRACEJIT_CACHE_DIR"], "malloc.log")

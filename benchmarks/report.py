@@ -3,11 +3,14 @@
 import os
 import platform
 import statistics
+from collections.abc import Sequence
 from importlib import metadata
 from pathlib import Path
 
+Times = dict[str, dict[str, float | None]]  # Seconds by case, then engine. A failure is None.
 
-def print_machine():
+
+def print_machine() -> None:
     lines = Path("/proc/cpuinfo").read_text().splitlines()
     facts = {name.strip(): value.strip() for name, _, value in (line.partition(":") for line in lines)}
     vectors = next((name for name in ("avx512f", "avx2") if name in facts.get("flags", "").split()), "sse2")
@@ -17,22 +20,22 @@ def print_machine():
     print(", ".join([f"Python {platform.python_version()}", *peers]))
 
 
-def duration(seconds):
+def duration(seconds: float | None) -> str:
     if seconds is None:
         return "-"
     value, unit = (seconds * 1e6, "µs") if seconds < 1e-3 else (seconds * 1e3, "ms")
     return f"{value:.{2 if value < 10 else 1 if value < 100 else 0}f} {unit}"
 
 
-def size(count):
+def size(count: float) -> str:
     return f"{count:.0f} B" if count < 10_000 else f"{count / 1024:.0f} KB"
 
 
-def verdict(met):
+def verdict(met: bool) -> str:
     return "met" if met else "MISSED"
 
 
-def print_table(title, header, rows):
+def print_table(title: str, header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     """The first column is aligned left, and the others right."""
     if not rows:
         return
@@ -44,15 +47,17 @@ def print_table(title, header, rows):
         print(f"| {' | '.join(cells)} |", flush=True)
 
 
-def print_comparison(title, times, ours, rivals, each=None, mean=None):
+def print_comparison(
+    title: str, times: Times, ours: str, rivals: Sequence[str], each: float | None = None, mean: float | None = None
+) -> None:
     """`times` is by case, then engine. `each` and `mean` are bars for the speed-up over the fastest rival."""
     engines = list(next(iter(times.values()), ()))
     speedups, rows = [], []
     for name, row in times.items():
-        best = min((row[engine] for engine in rivals if row.get(engine)), default=None)
+        best = min((time for engine in rivals if (time := row.get(engine))), default=None)
         cells = [name, *(duration(row[engine]) for engine in engines)]
-        if best and row.get(ours):
-            speedups.append(best / row[ours])
+        if best and (our_time := row.get(ours)):
+            speedups.append(best / our_time)
             cells += [f"{speedups[-1]:.2f}x", verdict(speedups[-1] >= each) if each else ""]
         else:
             cells += ["-", "-"]

@@ -2,12 +2,16 @@
 
 import contextlib
 import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatch
+from typing import TypeVar, cast
 
 from benchmarks import probes, report
 from benchmarks.cases import CASES
 from benchmarks.worker import Worker
+
+T = TypeVar("T")
 
 PEERS = ["numpy", "torch", "torch.compile", "jax.jit", "onnxruntime"]
 
@@ -22,19 +26,19 @@ class Session:
     seconds: float
     failures: int = 0
 
-    def select(self, names):
+    def select(self, names: Iterable[str]) -> list[str]:
         return [name for name in names if any(fnmatch(name, pattern) for pattern in self.case_patterns)]
 
-    def attempt(self, label, worker, *call):
+    def attempt(self, label: str, worker: Worker, function: Callable[..., T], *arguments: object) -> T | None:
         """A failure, such as a wrong result, is reported and leaves a gap in the table."""
         try:
-            return worker.run(*call)
+            return worker.run(function, *arguments)
         except Exception as error:
             self.failures += 1
             print(f"FAILED: {label}: {type(error).__name__}: {error}", file=sys.stderr)
             return None
 
-    def time_warm_calls(self, suite, engines, names=None):
+    def time_warm_calls(self, suite: str, engines: Sequence[str], names: Sequence[str] | None = None) -> report.Times:
         """The time of a call, by case and engine: the least over alternating rounds of each round's median."""
         names = self.select(names or CASES[suite])
         engines = [engine for engine in engines if engine in self.engines and names]
@@ -42,7 +46,7 @@ class Session:
             workers = {engine: stack.enter_context(Worker()) for engine in engines}
             return {name: self._time_case(workers, suite, name) for name in names}
 
-    def _time_case(self, workers, suite, name):
+    def _time_case(self, workers: Mapping[str, Worker], suite: str, name: str) -> dict[str, float | None]:
         ready = {
             engine: worker
             for engine, worker in workers.items()
@@ -50,62 +54,66 @@ class Session:
         }
         return dict.fromkeys(workers) | self.alternate(ready)
 
-    def alternate(self, workers):
+    def alternate(self, workers: Mapping[str, Worker]) -> dict[str, float]:
         rounds = [
             {engine: worker.run(probes.time_prepared, self.seconds) for engine, worker in workers.items()}
             for _ in range(self.rounds)
         ]
         return {engine: min(times[engine] for times in rounds) for engine in workers}
 
-    def in_new_process(self, label, *call, **environment):
+    def in_new_process(
+        self, label: str, function: Callable[..., T], *arguments: object, **environment: str
+    ) -> T | None:
         with Worker(**environment) as worker:
-            return self.attempt(label, worker, *call)
+            return self.attempt(label, worker, function, *arguments)
 
 
-def kernels(session):
+def kernels(session: Session) -> None:
     times = session.time_warm_calls("kernels", [*PEERS, "tracejit"])
     report.print_comparison("Kernels", times, "tracejit", PEERS, each=1, mean=2)
 
 
-def variants(session):
+def variants(session: Session) -> None:
     times = session.time_warm_calls("variants", [*PEERS, "tracejit"])
     report.print_comparison("Other formulas and odd sizes", times, "tracejit", PEERS, each=1, mean=2)
 
 
-def tiny(session):
+def tiny(session: Session) -> None:
     times = session.time_warm_calls("kernels", ["numpy", "tracejit"], ["tiny"])
     report.print_comparison("A warm call on 16 floats", times, "tracejit", ["numpy"], each=2)
 
 
-def matmul_constant(session):
+def matmul_constant(session: Session) -> None:
     times = session.time_warm_calls("matmul-constant", [*PEERS, "tracejit"])
     report.print_comparison("Matmul with a constant weight, M x K x N", times, "tracejit", ["onnxruntime"], each=0.95)
 
 
-def matmul_live(session):
+def matmul_live(session: Session) -> None:
     times = session.time_warm_calls("matmul-live", [*PEERS, "tracejit"])
     report.print_comparison("Matmul with both operands live, M x K x N", times, "tracejit", PEERS, each=0.9)
 
 
-def eager(session):
+def eager(session: Session) -> None:
     times = session.time_warm_calls("eager", ["numpy", "torch", "tracejit.eager"])
     report.print_comparison("An eager op on 16 floats", times, "tracejit.eager", ["torch"], each=1)
 
 
-def cold(session):
+def cold(session: Session) -> None:
     engines = [engine for engine in ("jax.jit", "tracejit") if engine in session.engines]
-    times = {}
+    times: report.Times = {}
     for name in session.select(CASES["kernels"]):
-        samples = {engine: [] for engine in engines}
+        samples: dict[str, list[float | None]] = {engine: [] for engine in engines}
         for engine in engines * min(session.rounds, 3):
             samples[engine].append(
                 session.in_new_process(f"{engine} on {name}", probes.time_first_two_calls, engine, name)
             )
-        times[name] = {engine: None if None in each else min(each) for engine, each in samples.items()}
+        times[name] = {
+            engine: None if None in each else min(cast("list[float]", each)) for engine, each in samples.items()
+        }
     report.print_comparison("The first two calls, with an empty cache", times, "tracejit", ["jax.jit"], mean=2)
 
 
-def record(session):
+def record(session: Session) -> None:
     rows = []
     for kind in session.select(["ndarray", "Tensor"]):
         if seconds := session.in_new_process(kind, probes.time_recording, kind, session.seconds * session.rounds):
@@ -113,13 +121,13 @@ def record(session):
     report.print_table("Recording an op", ["operands", "time", "bar: under 2 µs"], rows)
 
 
-def eager_kernels(session):
+def eager_kernels(session: Session) -> None:
     count = session.in_new_process("x[i] * c", probes.count_eager_kernels)
     rows = [] if count is None else [["x[i] * c", str(count), report.verdict(count <= 3)]]
     report.print_table("Kernels compiled over 1,000 values of i and c", ["case", "kernels", "bar: at most 3"], rows)
 
 
-def memory(session):
+def memory(session: Session) -> None:
     rows = []
     with Worker(LD_PRELOAD=probes.MALLOC_TRACER) as worker:
         for name in session.select(CASES["kernels"]):

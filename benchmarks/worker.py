@@ -5,11 +5,15 @@ import multiprocessing
 import os
 import signal
 import tempfile
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from typing import Self, TypeVar
 from unittest import mock
 
+T = TypeVar("T")
 
-def set_up_environment(threads):
+
+def set_up_environment(threads: int) -> None:
     """Gives every process that starts from now on the same cores and threads, and a fair allocator."""
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:threads])
     for name in ("TRACEJIT_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
@@ -22,7 +26,7 @@ def set_up_environment(threads):
     os.environ["TORCH_LOGS"] = "-onnx"
 
 
-def _die_with_parent():
+def _die_with_parent() -> None:
     """Without this, a stopped worker would outlive a parent that is killed."""
     set_parent_death_signal = 1
     ctypes.CDLL(None).prctl(set_parent_death_signal, int(signal.SIGKILL))
@@ -31,27 +35,27 @@ def _die_with_parent():
 class Worker:
     """Starts with an empty tracejit cache. While it is stopped, its spinning threads cannot slow another engine."""
 
-    def __init__(self, **environment):
+    def __init__(self, **environment: str) -> None:
         self._cache = tempfile.TemporaryDirectory(prefix="tracejit-bench-")
         self._pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _die_with_parent)
         with mock.patch.dict(os.environ, environment, TRACEJIT_CACHE_DIR=self._cache.name):
             self._pid = self._pool.submit(os.getpid).result()
 
-    def run(self, function, *arguments):
+    def run(self, function: Callable[..., T], *arguments: object) -> T:
         self._signal(signal.SIGCONT)
         try:
             return self._pool.submit(function, *arguments).result()
         finally:
             self._signal(signal.SIGSTOP)
 
-    def _signal(self, number):
+    def _signal(self, number: signal.Signals) -> None:
         if any(child.pid == self._pid for child in multiprocessing.active_children()):
             os.kill(self._pid, number)
 
-    def __enter__(self):
+    def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *exception):
+    def __exit__(self, *exception: object) -> None:
         self._signal(signal.SIGCONT)
         self._pool.shutdown()
         self._cache.cleanup()

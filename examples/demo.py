@@ -4,50 +4,57 @@ import subprocess
 import tempfile
 import time
 import timeit
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 import tracejit as tj
 
+Array = NDArray[Any]
 
-def add_layer_norm(x, residual, gain, bias):
+
+def add_layer_norm(x: Array, residual: Array, gain: Array, bias: Array) -> Array:
     h = x + residual
     d = h - h.mean(axis=-1, keepdims=True)
-    return d / np.sqrt((d * d).mean(axis=-1, keepdims=True) + 1e-5) * gain + bias
+    y: Array = d / np.sqrt((d * d).mean(axis=-1, keepdims=True) + 1e-5) * gain + bias
+    return y
 
 
-def make_inputs(rows, width=768):
+def make_inputs(rows: int, width: int = 768) -> dict[str, Array]:
     random = np.random.default_rng(0)
     shapes = {"x": (rows, width), "residual": (rows, width), "gain": (width,), "bias": (width,)}
     return {name: random.standard_normal(shape, dtype=np.float32) for name, shape in shapes.items()}
 
 
-def heading(text):
+def heading(text: str) -> None:
     print(f"\n=== {text}\n", flush=True)
 
 
-def compare_with_numpy(result, inputs):
+def compare_with_numpy(result: Array, inputs: dict[str, Array]) -> None:
     expected = add_layer_norm(*inputs.values())
     np.testing.assert_allclose(result, expected, rtol=1e-4, atol=1e-5)
     print(f"The {result.shape} result is within {np.abs(result - expected).max():.1e} of NumPy's.")
 
 
-def seconds_per_call(function, inputs):
+def seconds_per_call(function: Callable[..., Array], inputs: dict[str, Array]) -> float:
     return min(timeit.repeat(lambda: function(*inputs.values()), number=10, repeat=10)) / 10
 
 
-def run_with_tj_run(path, inputs):
-    command = [Path(tj.__file__).parent / "bin/tj-run", path.name, "--output", "y=y.npy"]
+def run_with_tj_run(path: Path, inputs: dict[str, Array]) -> Array:
+    command: list[str | Path] = [Path(tj.__file__).parent / "bin/tj-run", path.name, "--output", "y=y.npy"]
     for name, array in inputs.items():
         np.save(path.parent / f"{name}.npy", array)
         command += ["--input", f"{name}={name}.npy"]
     print("$ tj-run", *command[1:], flush=True)
     subprocess.run(command, cwd=path.parent, check=True)
-    return np.load(path.parent / "y.npy")
+    result: Array = np.load(path.parent / "y.npy")
+    return result
 
 
-def main():
+def main() -> None:
     rows = {0: "rows"}
     traced = tj.trace(add_layer_norm, capture_as_const=True, dynamic_axes={"x": rows, "residual": rows})
     inputs = make_inputs(rows=1024)

@@ -8,15 +8,20 @@ import json
 import math
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any, cast
 
 import numpy as np
 from huggingface_hub import hf_hub_download
+from numpy.typing import NDArray
 from safetensors.numpy import load_file
 from tokenizers import Tokenizer
 
 import tracejit as tj
 import tracejit.functional as F
+
+Embeddings = NDArray[np.float32]
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 MAX_TOKENS = 256
@@ -36,13 +41,13 @@ SENTENCES = [
 class Encoder:
     """A BERT encoder whose output is the mean of its tokens, scaled to unit length."""
 
-    def __init__(self, config, weights):
+    def __init__(self, config: dict[str, Any], weights: dict[str, NDArray[Any]]) -> None:
         self.layers = config["num_hidden_layers"]
         self.heads = config["num_attention_heads"]
         self.epsilon = config["layer_norm_eps"]
         self.weights = {name: tj.Tensor(array) for name, array in weights.items()}
 
-    def __call__(self, ids, mask):
+    def __call__(self, ids: tj.Tensor, mask: tj.Tensor) -> tj.Tensor:
         """`ids` is int32, and `mask` is float32 with 0 for padding. Both are batch x length."""
         x = F.embedding(ids, self.weights["embeddings.word_embeddings.weight"])
         x = x + self.weights["embeddings.token_type_embeddings.weight"][0]
@@ -54,13 +59,13 @@ class Encoder:
         total = (x * mask[:, :, None]).sum(axis=1)
         return total / F.sqrt((total * total).sum(axis=1, keepdims=True))
 
-    def layer(self, name, x, penalty):
+    def layer(self, name: str, x: tj.Tensor, penalty: tj.Tensor) -> tj.Tensor:
         attended = self.attention(f"{name}.attention.self", x, penalty)
         x = self.norm(f"{name}.attention.output.LayerNorm", x + self.linear(f"{name}.attention.output.dense", attended))
         hidden = F.gelu(self.linear(f"{name}.intermediate.dense", x))
         return self.norm(f"{name}.output.LayerNorm", x + self.linear(f"{name}.output.dense", hidden))
 
-    def attention(self, name, x, penalty):
+    def attention(self, name: str, x: tj.Tensor, penalty: tj.Tensor) -> tj.Tensor:
         batch, length, width = x.shape
         query, key, value = (
             self.linear(f"{name}.{part}", x)
@@ -71,15 +76,15 @@ class Encoder:
         scores = F.matmul(query, key, transpose_b=True) * (1 / math.sqrt(width // self.heads)) + penalty
         return (F.softmax(scores, axis=-1) @ value).transpose(0, 2, 1, 3).reshape(batch, length, width)
 
-    def linear(self, name, x):
+    def linear(self, name: str, x: tj.Tensor) -> tj.Tensor:
         return F.linear(x, self.weights[f"{name}.weight"], self.weights[f"{name}.bias"])
 
-    def norm(self, name, x):
+    def norm(self, name: str, x: tj.Tensor) -> tj.Tensor:
         gain, bias = self.weights[f"{name}.weight"], self.weights[f"{name}.bias"]
         return F.layer_norm(x, gain.shape, affine=True, weight=gain, bias=bias, eps=self.epsilon)
 
 
-def download():
+def download() -> tuple[dict[str, Any], dict[str, NDArray[Any]], Tokenizer]:
     """The model's configuration, weights and tokenizer."""
     config = json.loads(Path(hf_hub_download(MODEL, "config.json")).read_text())
     weights = load_file(hf_hub_download(MODEL, "model.safetensors"))
@@ -89,23 +94,23 @@ def download():
     return config, weights, tokenizer
 
 
-def tokenize(tokenizer, sentences):
+def tokenize(tokenizer: Tokenizer, sentences: list[str]) -> tuple[tj.Tensor, tj.Tensor]:
     encodings = tokenizer.encode_batch(sentences)
     ids = np.array([each.ids for each in encodings], np.int32)
     return tj.Tensor(ids), tj.Tensor(np.array([each.attention_mask for each in encodings], np.float32))
 
 
-def trace(encoder):
-    axes = {0: "batch", 1: tj.Dim("length", min=1, max=MAX_TOKENS)}
+def trace(encoder: Encoder) -> tj.trace:
+    axes: dict[int, str | tj.Dim] = {0: "batch", 1: tj.Dim("length", min=1, max=MAX_TOKENS)}
 
     @tj.trace(symbolic=True, capture_as_const=True, dynamic_axes={"ids": axes, "mask": axes})
-    def embed(ids, mask):
+    def embed(ids: tj.Tensor, mask: tj.Tensor) -> tj.Tensor:
         return encoder(ids, mask)
 
-    return embed
+    return cast(tj.trace, embed)
 
 
-def embed_with_transformers(sentences):
+def embed_with_transformers(sentences: list[str]) -> Embeddings:
     import torch
     from transformers import AutoModel, AutoTokenizer
 
@@ -113,10 +118,13 @@ def embed_with_transformers(sentences):
     tokens = tokenizer(sentences, padding=True, truncation=True, max_length=MAX_TOKENS, return_tensors="pt")
     with torch.no_grad():
         states = AutoModel.from_pretrained(MODEL)(**tokens).last_hidden_state
-    return torch.nn.functional.normalize((states * tokens["attention_mask"][:, :, None]).sum(dim=1)).numpy()
+    total = (states * tokens["attention_mask"][:, :, None]).sum(dim=1)
+    return cast(Embeddings, torch.nn.functional.normalize(total).numpy())
 
 
-def rank(title, embed, tokenizer, query, sentences):
+def rank(
+    title: str, embed: Callable[..., tj.Tensor], tokenizer: Tokenizer, query: str, sentences: list[str]
+) -> Embeddings:
     """Prints the ranking, and returns all embeddings. The query is a batch of its own, with another size and length."""
     start = time.perf_counter()
     embeddings = np.concatenate([embed(*tokenize(tokenizer, batch)).numpy() for batch in (sentences, [query])])
@@ -127,7 +135,7 @@ def rank(title, embed, tokenizer, query, sentences):
     return embeddings
 
 
-def main(arguments=None):
+def main(arguments: list[str] | None = None) -> dict[str, Embeddings]:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("query", nargs="?", default=QUERY)
     parser.add_argument("sentences", nargs="*", default=SENTENCES)
