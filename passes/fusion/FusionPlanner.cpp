@@ -398,6 +398,8 @@ bool FusionPlanner::readsOnlyWhatItWrites(Operation *update) const {
 
 void FusionPlanner::addUpdate(Operation *op, const Access &access) {
   needStored(op->getOperand(0), access.kernel->position);
+  if (Operation *whole = op->getOperand(0).getDefiningOp(); ir::kindOf(whole) == OpKind::Source)
+    storedSources.emplace_back(access.kernel, whole);
   // A temporary of the slice's size is cheaper than a copy of the whole.
   if (readsOnlyWhatItWrites(op))
     need(op->getOperand(1), access);

@@ -93,6 +93,15 @@ def test_a_reshaped_reduction_runs_once_for_each_group(symbolic_shape):
     assert launches(traced) == 2
 
 
+def test_a_constant_can_be_both_updated_and_read():
+    def program(x):
+        result = np.zeros_like(x)
+        result[:4] = np.maximum(x, 0)[4:]
+        return result
+
+    np.testing.assert_array_equal(tj.trace(program)(np.arange(8.0) - 5), [0, 0, 1, 2, 0, 0, 0, 0])
+
+
 def test_an_unrolled_loop_compiles_its_body_once():
     def program(x):
         for row in range(1, 50):

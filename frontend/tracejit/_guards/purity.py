@@ -27,7 +27,7 @@ _IMMUTABLE_TYPES = frozenset(
         type(np.c_),
         type(np.mgrid),
         type(np.ogrid),
-        type(collections.namedtuple("Pair", "first").first),
+        type(vars(collections.namedtuple("Pair", "first"))["first"]),
     }
 )
 

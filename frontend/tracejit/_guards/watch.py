@@ -55,7 +55,9 @@ class Watch:
             lines: set[int] = set()
             self.runs[id(code)] = Run(code, module, lines)
             self._line_hooks[id(code)] = _line_recorder(lines)
-        return self._line_hooks[id(code)](frame, event, argument)
+        hook = self._line_hooks[id(code)]
+        hook(frame, event, argument)
+        return hook
 
     def _on_profile_event(self, frame: FrameType, event: str, argument: object) -> None:
         if event == "call" and self._on_call(frame, event, argument):
