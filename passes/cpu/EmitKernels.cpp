@@ -23,9 +23,9 @@ static Geometry emitProduct(emit::Builder &b, const KernelShape &shape, ValueEmi
       throw Error(ErrorKind::Value, "plan.contract needs two loads whose addresses are linear in m, n and k");
     };
     Size rowStride = stride(row), columnStride = isPacked ? 0 : stride(column);
-    std::vector<Size> batchStrides;
+    std::vector<Size> batchStrides(m);
     for (int index = 0; index < m; ++index)
-      batchStrides.push_back(stride(index));
+      batchStrides[index] = stride(index);
     Size offset = load.getAddress().substitute(
         [](Symbol symbol) { return symbol.kind == Symbol::Kind::Loop ? Size(0) : Size(symbol); });
     emit::Ptr first = b.buffer(static_cast<int>(load.getBuffer()), ir::dtypeOf(load)) + values.evaluate(offset);

@@ -269,7 +269,8 @@ void LoopEmitter::emitRuns(ArrayRef<int> outer, int last, std::int64_t unit, Arr
   b.whileLoop(
       start, [](ArrayRef<Val> state) { return state[0] > 0; },
       [&](ArrayRef<Val> state) {
-        Val left = state[0], from = state[1], to = emit::min(from + left, perRun);
+        const Val &left = state[0], &from = state[1];
+        Val to = emit::min(from + left, perRun);
         {
           ValueEmitter::Scope scope(values, outer, state.drop_front(2));
           computeAhead(stored, {});

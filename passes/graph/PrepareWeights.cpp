@@ -47,7 +47,8 @@ void WeightPreparer::findKnownValues(ArrayRef<Operation *> ops) {
   for (Operation *op : ops) {
     // A gather can fail, and its error belongs to the call.
     if (ir::kindOf(op) == OpKind::Effect || isa<ir::GatherOp>(op) || !isStatic(ir::shapeOf(op->getResult(0))) ||
-        !isStatic(ir::attrsOf(op).sizes) || !llvm::all_of(op->getOperands(), [&](Value v) { return known.count(v); }))
+        !isStatic(ir::attrsOf(op).sizes) ||
+        !llvm::all_of(op->getOperands(), [&](Value v) { return known.contains(v); }))
       continue;
     double sources = 0;
     for (Value operand : op->getOperands())
@@ -160,14 +161,14 @@ void WeightPreparer::run(bool packs) {
   findKnownValues(ops);
   DenseSet<Operation *> dead;
   for (Operation *op : ops)
-    if (packs && isa<ir::MatmulOp>(op) && !known.count(op->getResult(0)))
+    if (packs && isa<ir::MatmulOp>(op) && !known.contains(op->getResult(0)))
       packOperandOf(op);
   for (Operation *op : llvm::reverse(ops))
     if (op->getNumResults() && llvm::all_of(op->getUsers(), [&](Operation *user) { return dead.contains(user); }))
       dead.insert(op);
 
   main.walk([&](Operation *op) {
-    if (!dead.contains(op) && (op->getNumResults() != 1 || !known.count(op->getResult(0))))
+    if (!dead.contains(op) && (op->getNumResults() != 1 || !known.contains(op->getResult(0))))
       for (Value operand : op->getOperands())
         hoistBelowViews(operand);
   });

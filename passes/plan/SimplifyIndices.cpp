@@ -10,6 +10,7 @@ namespace tj {
 
 static std::vector<Size> identityMap(std::size_t count) {
   std::vector<Size> indices;
+  indices.reserve(count);
   for (std::size_t index = 0; index < count; ++index)
     indices.push_back(plan::loopIndex(static_cast<int>(index)));
   return indices;
