@@ -26,8 +26,7 @@ static Geometry emitProduct(emit::Builder &b, const KernelShape &shape, ValueEmi
     std::vector<Size> batchStrides(m);
     for (int index = 0; index < m; ++index)
       batchStrides[index] = stride(index);
-    Size offset = load.getAddress().substitute(
-        [](Symbol symbol) { return symbol.kind == Symbol::Kind::Loop ? Size(0) : Size(symbol); });
+    Size offset = atFirstStep(load.getAddress());
     emit::Ptr first = b.buffer(static_cast<int>(load.getBuffer()), ir::dtypeOf(load)) + values.evaluate(offset);
     return Matrices{first, batchStrides, rowStride, columnStride};
   };

@@ -34,9 +34,9 @@ int KernelShape::chooseLanes(int index, const Target &target) const {
   return lanes;
 }
 
-bool KernelShape::keepsWhole(int index) const {
-  constexpr double kManyRows = 16, kLongestRow = 1 << 14;
-  return count(analysis.grid() - IndexSet{index}) >= kManyRows && extent(index) <= kLongestRow;
+bool KernelShape::isWorthSharing(const IndexSet &indices) const {
+  constexpr double kManyRows = 16, kLargestStage = 1 << 14;
+  return count(analysis.grid() - indices) >= kManyRows && count(indices) <= kLargestStage;
 }
 
 } // namespace tj::cpu

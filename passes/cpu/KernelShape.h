@@ -17,8 +17,9 @@ public:
 
   /// The elements in one register when `index` is vectorized: those of the widest value that varies with it.
   int lanesOf(int index) const { return laneCounts[index]; }
-  /// True if each task runs all of the grid's vector index, so that a run of tasks can share what is staged over it.
-  bool keepsWhole(int index) const;
+  /// True if `indices` span few elements and the rest of the grid many rows. Each task can then run all of them, and a
+  /// run of tasks can share what is staged over them.
+  bool isWorthSharing(const IndexSet &indices) const;
 
 private:
   int chooseLanes(int index, const Target &target) const;

@@ -338,7 +338,7 @@ Geometry LoopEmitter::emitTasks() {
   }
   // Indices whose extents vary with others cannot be counted into tasks.
   auto *inner = llvm::find_if(order, [&](int index) { return !IndexSet::in(body.extents()[index]).empty(); });
-  if (inner == order.end() && widths.contains(order.back()) && shape.keepsWhole(order.back())) {
+  if (inner == order.end() && widths.contains(order.back()) && shape.isWorthSharing({order.back()})) {
     bool isStaged =
         llvm::any_of(body.block(), [&](Operation &op) { return KernelBody::boundBy(&op).contains(order.back()); });
     inner -= isStaged || body.extents()[order.back()].isConstant();

@@ -85,13 +85,11 @@ double Scheduler::stepCost(Operation *op, const IndexSet &vectors) const {
 
 /// True if tasks differ only in indices that the op lacks, so that one call can compute it ahead for all its tasks.
 bool Scheduler::isSameForAllRows(Operation *op, const IndexSet &vectors) const {
-  constexpr double kManyRows = 16, kLargestStage = 1 << 14;
   if (isa<plan::IndexOp>(op) || !op->getNumResults() || body().depthOf(op) != 0)
     return false;
   const IndexSet &indices = body().freeIn(op);
   IndexSet shared = indices & body().grid();
-  return indices.intersects(vectors) && vectors.includes(shared) && shape.count(indices) <= kLargestStage &&
-         shape.count(body().grid() - indices) >= kManyRows &&
+  return indices.intersects(vectors) && vectors.includes(shared) && shape.isWorthSharing(indices) &&
          llvm::all_of(indices, [&](int index) { return IndexSet::in(body().extents()[index]).empty(); });
 }
 
@@ -165,9 +163,7 @@ void Scheduler::tileForTransposing(const IndexSet &vectors) {
     std::optional<int> index = isa<plan::IndexOp>(op) ? std::nullopt : runsAlong(&op, vectors);
     if (!index || !needsTiles(*index))
       continue;
-    std::vector<Size> extents = body().extents(), replacements;
-    for (int old = 0; old < static_cast<int>(extents.size()); ++old)
-      replacements.push_back(plan::loopIndex(old));
+    std::vector<Size> extents = body().extents(), replacements = identityMap(extents.size());
     Size whole = extents[*index], first = replacements[*index] * kTileRows;
     replacements[*index] = first + plan::loopIndex(static_cast<int>(extents.size()));
     extents[*index] = ceilDiv(whole, kTileRows);

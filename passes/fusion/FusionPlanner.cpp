@@ -67,6 +67,10 @@ struct Access {
   }
 };
 
+bool isLinear(const Size &size) {
+  return llvm::all_of(IndexSet::in(size), [&](int index) { return size.coefficientOf(plan::loopSymbol(index)); });
+}
+
 /// Null for yes, else the reason for no.
 using Refusal = const char *;
 
@@ -246,9 +250,6 @@ Refusal FusionPlanner::refuseAt(Operation *op, const Access &access) const {
     return "what it reads is updated in place before its consumer runs";
   if (kernel.cost + infoOf(cast<ir::Primitive>(op).getPrimitive()).cost > kMaxKernelCost)
     return "its consumer's kernel is full";
-  auto isLinear = [&](const Size &size) {
-    return llvm::all_of(IndexSet::in(size), [&](int index) { return size.coefficientOf(plan::loopSymbol(index)); });
-  };
   auto staysDivided = [&](const Size &size) { return !isLinear(size) && !findIndexToSplit(size, space.extents()); };
   if ((value.needsAxes || value.reduction) && llvm::any_of(access.index, staysDivided) &&
       count(access.scope) > kFewElements)
@@ -359,8 +360,7 @@ void FusionPlanner::addReduction(Operation *op, Access access) {
 bool FusionPlanner::isStridedMatrix(Value value) {
   Index index = space.spanning(ir::shapeOf(value));
   auto [root, place] = space.belowViews(value, index);
-  Size address = addressOf(place, stridesOf(root));
-  return llvm::all_of(IndexSet::in(index), [&](int i) { return address.coefficientOf(plan::loopSymbol(i)); });
+  return isLinear(addressOf(place, stridesOf(root)));
 }
 
 void FusionPlanner::addMatmul(Operation *op, const Access &access) {

@@ -91,6 +91,10 @@ int costOf(Operation *op) {
   return isa<plan::CheckIndexOp>(op) ? 6 : !isa<plan::IndexOp>(op);
 }
 
+Size atFirstStep(const Size &size) {
+  return size.substitute([](Symbol symbol) { return symbol.kind == Symbol::Kind::Loop ? Size(0) : Size(symbol); });
+}
+
 Size upperBoundOf(const Size &extent) {
   if (IndexSet::in(extent).empty())
     return extent;
@@ -98,7 +102,7 @@ Size upperBoundOf(const Size &extent) {
   const Factor &factor = extent.terms().front().factors.front();
   if (factor.kind == Factor::Kind::Min && factor.rhs.isConstant() && extent == min(factor.lhs, factor.rhs))
     return factor.rhs;
-  return extent.substitute([](Symbol symbol) { return symbol.kind == Symbol::Kind::Loop ? Size(0) : Size(symbol); });
+  return atFirstStep(extent);
 }
 
 void mapSizes(Block &block, function_ref<Size(Operation *, const Size &)> map) {
@@ -107,6 +111,14 @@ void mapSizes(Block &block, function_ref<Size(Operation *, const Size &)> map) {
       if (auto size = dyn_cast<ir::SizeAttr>(attribute.getValue()); size && attribute.getName() != "symbol")
         if (Size mapped = map(&op, size.getValue()); mapped != size.getValue())
           op.setAttr(attribute.getName(), ir::SizeAttr::get(op.getContext(), mapped));
+}
+
+std::vector<Size> identityMap(std::size_t count) {
+  std::vector<Size> indices;
+  indices.reserve(count);
+  for (std::size_t index = 0; index < count; ++index)
+    indices.push_back(plan::loopIndex(static_cast<int>(index)));
+  return indices;
 }
 
 void reindex(Block &block, ArrayRef<Size> extents, ArrayRef<Size> replacements) {

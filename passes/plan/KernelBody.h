@@ -47,11 +47,15 @@ private:
 
 /// Rough vector instructions for one step of the op.
 int costOf(mlir::Operation *op);
+/// With every loop index at 0.
+Size atFirstStep(const Size &size);
 /// A size that an extent never exceeds, and that depends on no index.
 Size upperBoundOf(const Size &extent);
 
 /// Replaces every address, extent and other single size in the block. Lists of indices stay.
 void mapSizes(mlir::Block &block, llvm::function_ref<Size(mlir::Operation *, const Size &)> map);
+/// i0, i1 and so on: the replacements that change nothing.
+std::vector<Size> identityMap(std::size_t count);
 /// Gives the kernel new indices with `extents`, and writes `replacements[i]` for each old index i.
 void reindex(mlir::Block &block, llvm::ArrayRef<Size> extents, llvm::ArrayRef<Size> replacements);
 /// Drops unused ops, then the buffers that no op names.

@@ -257,10 +257,7 @@ plan::ComputeOp KernelBuilder::finish(OpBuilder &at, ArrayRef<Placement> targets
   }
   auto kernel = plan::ComputeOp::create(at, location, buffers, label());
   if (contractionIndices.empty()) {
-    Index unchanged;
-    for (std::size_t index = 0; index < space.extents().size(); ++index)
-      unchanged.push_back(plan::loopIndex(static_cast<int>(index)));
-    reindex(*body, space.extents(), unchanged);
+    reindex(*body, space.extents(), identityMap(space.extents().size()));
   } else if (!body->getOps<plan::ReduceOp>().empty()) {
     kernel.erase();
     throw Error(ErrorKind::Value, "a fusion cannot hold both a matmul and a reduction");

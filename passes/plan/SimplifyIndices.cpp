@@ -8,14 +8,6 @@ using namespace mlir;
 
 namespace tj {
 
-static std::vector<Size> identityMap(std::size_t count) {
-  std::vector<Size> indices;
-  indices.reserve(count);
-  for (std::size_t index = 0; index < count; ++index)
-    indices.push_back(plan::loopIndex(static_cast<int>(index)));
-  return indices;
-}
-
 static bool splitOneIndex(const KernelBody &body) {
   for (Operation &op : body.block()) {
     auto division = findIndexToSplit(KernelBody::addressIn(&op).value_or(0), body.extents());
