@@ -12,7 +12,6 @@ namespace tj::compiler {
 void addToHash(Hash &hash, const Target &target) {
   for (const std::string &text : {target.name, target.cpu, target.tune, target.features})
     hash.add(text);
-  hash.add(target.l1Bytes);
   hash.add(target.l2Bytes);
 }
 

@@ -5,8 +5,8 @@
 
 namespace tj {
 
-static constexpr std::string_view kNames[kNumDTypes] = {"bool", "i8",  "i16", "i32", "i64", "u8",
-                                                        "u16",  "u32", "u64", "f16", "f32", "f64"};
+static constexpr std::string_view kNames[kNumDTypes] = {"bool", "i8",  "i16", "i32", "i64", "u8",  "u16",
+                                                        "u32",  "u64", "f16", "f32", "f64", "c64", "c128"};
 
 std::string_view nameOf(DType t) { return kNames[static_cast<int>(t)]; }
 

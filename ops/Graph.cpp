@@ -76,20 +76,20 @@ ValueId Graph::addInput(TensorType type, InputInfo info) {
 }
 
 TensorType Graph::inferStructure(Op op, const std::vector<ValueId> &operands) {
-  assert(op != Op::Input && (op == Op::WhileBegin || !openLoops.empty()));
+  assert(op != Op::Input && (op == Op::WhileBegin || !openRegions.empty()));
   if (op == Op::Carry) {
     assert(nodeList.back().op == Op::WhileBegin || nodeList.back().op == Op::Carry);
     return typeOf(operands.front());
   }
   TensorType flag{DType::Bool, {}};
   if (op == Op::WhileBegin)
-    openLoops.push_back(static_cast<ValueId>(nodeList.size()));
+    openRegions.push_back(static_cast<ValueId>(nodeList.size()));
   if (op == Op::WhileTest && typeOf(operands.front()) != flag)
     throw Error(ErrorKind::Type, "while: the condition must be one bool, not " + typeOf(operands.front()).str());
   if (op != Op::WhileEnd)
     return flag;
 
-  const Node *carried = &nodeList[openLoops.back() + 1];
+  const Node *carried = &nodeList[openRegions.back() + 1];
   std::size_t numCarried = 0;
   while (carried[numCarried].op == Op::Carry)
     ++numCarried;
@@ -100,7 +100,7 @@ TensorType Graph::inferStructure(Op op, const std::vector<ValueId> &operands) {
     if (carried[i].type != typeOf(operands[i]))
       throw Error(ErrorKind::Type, "while: the body changes value " + std::to_string(i) + " from " +
                                        carried[i].type.str() + " to " + typeOf(operands[i]).str());
-  openLoops.pop_back();
+  openRegions.pop_back();
   return flag;
 }
 

@@ -66,6 +66,9 @@ struct Output {
 /// `WhileTest(bool[])`; the body's nodes; `WhileEnd(next...)`. Inside the loop a `Carry` is the current value, and
 /// after it the final one. Its other values cannot be used after it. A loop may read any earlier value, and an
 /// `Input` may be added anywhere.
+///
+/// A branch is `IfBegin(bool[])`; the first arm's nodes; `IfElse(its results...)`; the second arm's nodes;
+/// `IfEnd(its results...)`; and one `IfResult` for each result. An arm's values cannot be used outside it.
 class Graph {
 public:
   Symbol addSymbol(Symbol::Kind kind, SymbolInfo info = {});
@@ -93,8 +96,8 @@ private:
   std::vector<Output> outputList;
   std::vector<SymbolInfo> symbolList;
   std::vector<Location> locationList;
-  /// The `WhileBegin` of each loop that has not ended.
-  std::vector<ValueId> openLoops;
+  /// The latest `WhileBegin`, `IfBegin` or `IfElse` of each loop or branch that has not ended.
+  std::vector<ValueId> openRegions;
   Hash runningHash;
 };
 

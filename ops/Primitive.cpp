@@ -10,7 +10,9 @@ static constexpr OpInfo kOps[] = {
 #include "ops/Primitives.def"
     {"input", OpKind::Structure, 0, DTypeClass::Any, 0},      {"while_begin", OpKind::Structure, 0, DTypeClass::Any, 0},
     {"carry", OpKind::Structure, 1, DTypeClass::Any, 0},      {"while_test", OpKind::Structure, 1, DTypeClass::Any, 0},
-    {"while_end", OpKind::Structure, -1, DTypeClass::Any, 0},
+    {"while_end", OpKind::Structure, -1, DTypeClass::Any, 0}, {"if_begin", OpKind::Structure, 1, DTypeClass::Any, 0},
+    {"if_else", OpKind::Structure, -1, DTypeClass::Any, 0},   {"if_end", OpKind::Structure, -1, DTypeClass::Any, 0},
+    {"if_result", OpKind::Structure, 0, DTypeClass::Any, 0},
 };
 
 const OpInfo &infoOf(Op op) { return kOps[static_cast<int>(op)]; }
@@ -33,7 +35,7 @@ bool accepts(DTypeClass dtypes, DType dtype) {
   case DTypeClass::Integer:
     return isInteger(dtype);
   case DTypeClass::Bits:
-    return !isFloat(dtype);
+    return dtype == DType::Bool || isInteger(dtype);
   }
   return false;
 }

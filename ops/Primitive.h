@@ -14,6 +14,10 @@ enum class Op : std::uint8_t {
   Carry,
   WhileTest,
   WhileEnd,
+  IfBegin,
+  IfElse,
+  IfEnd,
+  IfResult,
 };
 constexpr int kNumPrimitives = static_cast<int>(Op::Input);
 
@@ -35,6 +39,7 @@ std::optional<Op> parseOp(std::string_view mnemonic);
 bool accepts(DTypeClass dtypes, DType dtype);
 /// True if each element of the result depends only on the same element of each operand.
 inline bool isPointwise(Op op) { return infoOf(op).kind <= OpKind::Cast; }
+inline bool isAboutComplexParts(Op op) { return op == Op::Complex || op == Op::Real || op == Op::Imag; }
 
 enum class Relation : std::uint8_t { Equal, NotEqual, LessEqual };
 bool holds(Relation relation, std::int64_t lhs, std::int64_t rhs);
@@ -47,12 +52,16 @@ struct Attrs {
   std::vector<std::int64_t> axes = {};
   std::vector<Size> sizes = {};
   std::uint64_t bits = 0;
+  std::string text = {};
 
   bool operator==(const Attrs &) const = default;
 };
 
 /// `Attrs::bits` of a `Div` of Tensors, for which `y / y` is 1 from level 1.
 constexpr std::uint64_t kDivOfTensors = 1;
+
+/// The columns in one panel of a `Matmul`'s packed second operand, on every CPU target.
+constexpr int kPanelColumns = 16;
 
 /// The result's type, or an `Error` that names the op and the types. Bounds that involve symbols are not checked
 /// here: whoever builds the graph adds a `Require` for them. An op without a result gives `bool[]`.

@@ -22,7 +22,6 @@ std::vector<Target> makeTargets() {
   baseline.tune = "generic";
   baseline.vectorBytes = 16;
   baseline.vectorRegisters = 16;
-  baseline.l1Bytes = cacheBytes(_SC_LEVEL1_DCACHE_SIZE, std::int64_t{32} << 10);
   baseline.l2Bytes = cacheBytes(_SC_LEVEL2_CACHE_SIZE, std::int64_t{512} << 10);
 
   Target avx2 = baseline;

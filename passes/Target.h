@@ -25,8 +25,8 @@ struct Target {
   /// The narrowest element, in bytes, with a masked load and store; 0 if there is none.
   int narrowestMaskedBytes = 0;
 
-  /// One core's data caches, read from the host.
-  std::int64_t l1Bytes = 0, l2Bytes = 0;
+  /// One core's second-level cache, read from the host.
+  std::int64_t l2Bytes = 0;
 
   /// The elements in one vector register.
   int lanes(DType dtype) const { return vectorBytes / byteWidth(dtype); }

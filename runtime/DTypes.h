@@ -12,7 +12,7 @@ struct DTypeInfo {
 };
 
 /// Indexed by `tj_dtype`.
-constexpr std::array<DTypeInfo, 12> kDTypes = {{{"bool", 1},
+constexpr std::array<DTypeInfo, 14> kDTypes = {{{"bool", 1},
                                                 {"i8", 1},
                                                 {"i16", 2},
                                                 {"i32", 4},
@@ -23,7 +23,9 @@ constexpr std::array<DTypeInfo, 12> kDTypes = {{{"bool", 1},
                                                 {"u64", 8},
                                                 {"f16", 2},
                                                 {"f32", 4},
-                                                {"f64", 8}}};
+                                                {"f64", 8},
+                                                {"c64", 8},
+                                                {"c128", 16}}};
 
 constexpr bool isDType(int dtype) { return static_cast<std::size_t>(dtype) < kDTypes.size(); }
 

@@ -11,9 +11,6 @@
 
 namespace tj::plan {
 
-/// The columns in one panel of a packed matrix. All CPU targets share it, so that a file holds one copy.
-constexpr std::int64_t kPanelColumns = 16;
-
 inline const TensorType &contentsOf(mlir::Value buffer) { return mlir::cast<BufferType>(buffer.getType()).getTensor(); }
 
 inline Symbol loopSymbol(int index) { return {Symbol::Kind::Loop, index}; }

@@ -10,9 +10,9 @@ int PyArray_RUNTIME_VERSION = 0;
 
 namespace tj::frontend {
 
-static constexpr int kTypeNumbers[kNumDTypes] = {NPY_BOOL,   NPY_INT8,    NPY_INT16,   NPY_INT32,
-                                                 NPY_INT64,  NPY_UINT8,   NPY_UINT16,  NPY_UINT32,
-                                                 NPY_UINT64, NPY_FLOAT16, NPY_FLOAT32, NPY_FLOAT64};
+static constexpr int kTypeNumbers[kNumDTypes] = {NPY_BOOL,    NPY_INT8,    NPY_INT16,     NPY_INT32,     NPY_INT64,
+                                                 NPY_UINT8,   NPY_UINT16,  NPY_UINT32,    NPY_UINT64,    NPY_FLOAT16,
+                                                 NPY_FLOAT32, NPY_FLOAT64, NPY_COMPLEX64, NPY_COMPLEX128};
 
 static PyArray_Descr *descriptors[kNumDTypes];
 static std::optional<DType> dtypesByNumber[NPY_NTYPES_LEGACY];
@@ -25,7 +25,7 @@ void importNumPy() {
   PyArray_RUNTIME_VERSION = static_cast<int>(PyArray_GetNDArrayCFeatureVersion());
   if (PyArray_GetNDArrayCVersion() != NPY_ABI_VERSION)
     throw py::import_error("tracejit was built for NumPy 2");
-  for (int i = 0; i < kNumDTypes; ++i) {
+  for (int i = 0; i < kNumRealDTypes; ++i) {
     descriptors[i] = PyArray_DescrFromType(kTypeNumbers[i]);
     dtypesByNumber[kTypeNumbers[i]] = static_cast<DType>(i);
   }

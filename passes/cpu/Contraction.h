@@ -1,13 +1,10 @@
 // Emits a batched product of float matrices, with any elementwise epilogue.
 #pragma once
 
-#include "ops/Size.h"
+#include "ops/Primitive.h"
 #include "passes/emit/Builder.h"
 
 namespace tj::cpu {
-
-/// The columns in one panel of a packed right-hand matrix, on every CPU target.
-constexpr int kPanelColumns = 16;
 
 struct Extent {
   Size size;

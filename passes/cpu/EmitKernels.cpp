@@ -8,8 +8,6 @@ using namespace mlir;
 
 namespace tj::cpu {
 
-static_assert(kPanelColumns == plan::kPanelColumns);
-
 static Geometry emitProduct(emit::Builder &b, const KernelShape &shape, ValueEmitter &values, LoopEmitter &loops) {
   plan::ContractOp contract = shape.body().contraction();
   ArrayRef<Size> extents = shape.body().extents();

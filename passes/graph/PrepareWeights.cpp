@@ -105,7 +105,7 @@ Attrs windowAtOrigin(const TensorType &type) {
 }
 
 Shape paddedToPanels(Shape shape) {
-  shape.back() = ceilDiv(shape.back(), plan::kPanelColumns) * plan::kPanelColumns;
+  shape.back() = ceilDiv(shape.back(), kPanelColumns) * kPanelColumns;
   return shape;
 }
 
@@ -121,8 +121,8 @@ Value WeightPreparer::packed(Value matrix) {
   Shape shape = paddedToPanels(type.shape);
   if (shape != type.shape)
     copy = build(Op::UpdateSlice, {build(Op::Constant, {}, {.type = {type.dtype, shape}}), copy}, windowAtOrigin(type));
-  shape.back() = floorDiv(shape.back(), plan::kPanelColumns);
-  shape.emplace_back(plan::kPanelColumns);
+  shape.back() = floorDiv(shape.back(), kPanelColumns);
+  shape.emplace_back(kPanelColumns);
   panels = publish(build(Op::Transpose, build.view(Op::Reshape, copy, shape), swappingRowsAndPanels(type.rank() + 1)));
   return panels;
 }

@@ -19,15 +19,15 @@ void emitEveryPointwiseOp(Builder &b, DType dtype) {
   };
   for (int i = 0; i < kNumPrimitives; ++i) {
     auto op = static_cast<Op>(i);
-    if (isPointwise(op) && op != Op::Cast && accepts(infoOf(op).dtypes, dtype))
+    if (isPointwise(op) && op != Op::Cast && !isAboutComplexParts(op) && accepts(infoOf(op).dtypes, dtype))
       emitOne(op, infoOf(op).kind == OpKind::Compare ? DType::Bool : dtype);
   }
-  for (int i = 0; i < kNumDTypes; ++i)
+  for (int i = 0; i < kNumRealDTypes; ++i)
     emitOne(Op::Cast, static_cast<DType>(i));
 }
 
 TEST_CASE("every pointwise op links for AVX-512") {
-  auto dtype = static_cast<DType>(GENERATE(range(0, kNumDTypes)));
+  auto dtype = static_cast<DType>(GENERATE(range(0, kNumRealDTypes)));
   CAPTURE(nameOf(dtype));
   CHECK_NOTHROW(CompiledKernel(Target::lookUp("avx512"), [&](Builder &b) { emitEveryPointwiseOp(b, dtype); }));
 }

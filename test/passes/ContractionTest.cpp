@@ -19,7 +19,7 @@ struct Case {
 /// The place of an element in a matrix of that many rows and columns.
 std::int64_t placeOf(Layout layout, std::int64_t rows, std::int64_t columns, std::int64_t row, std::int64_t column) {
   if (layout == Layout::Packed)
-    return (column / cpu::kPanelColumns * rows + row) * cpu::kPanelColumns + column % cpu::kPanelColumns;
+    return (column / kPanelColumns * rows + row) * kPanelColumns + column % kPanelColumns;
   return layout == Layout::Rows ? row * columns + column : column * rows + row;
 }
 
@@ -55,8 +55,7 @@ TEST_CASE("a contraction stays in bounds, and its results do not depend on the s
   std::vector<std::int64_t> sizes{shape.m, shape.k, shape.n};
   auto evaluate = [&](const Size &size) { return size.evaluate([&](Symbol symbol) { return sizes[symbol.index]; }); };
 
-  FencedArray<float> a(shape.m * shape.k),
-      b(shape.k * llvm::alignTo(shape.n, shape.b == Packed ? cpu::kPanelColumns : 1));
+  FencedArray<float> a(shape.m * shape.k), b(shape.k * llvm::alignTo(shape.n, shape.b == Packed ? kPanelColumns : 1));
   std::mt19937 random(1); // NOLINT(bugprone-random-generator-seed): a failure must repeat.
   for (std::span<float> operand : {std::span<float>(a), std::span<float>(b)})
     std::ranges::generate(operand, [&] { return std::uniform_real_distribution<float>(0, 1)(random); });

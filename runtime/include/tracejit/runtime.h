@@ -65,7 +65,9 @@ typedef enum tj_dtype {
   TJ_U64,
   TJ_F16,
   TJ_F32,
-  TJ_F64
+  TJ_F64,
+  TJ_C64, /* A pair of f32: the real part, then the imaginary one. */
+  TJ_C128
 } tj_dtype;
 
 /* "bool", "i8", "f32" and so on; NULL for a number that is no type. */
