@@ -18,6 +18,7 @@ constexpr std::int64_t kTileRows = 16;
 class Scheduler {
 public:
   Scheduler(plan::KernelOp kernel, const Target &target) : kernel(kernel), target(target), shape(kernel, target) {}
+  void joinNarrowRows();
   void run();
 
 private:
@@ -40,6 +41,30 @@ private:
   const Target &target;
   KernelShape shape;
 };
+
+/// For a map over many narrow rows, such as pixels less a mean for each channel: makes one row of each group of them.
+/// Vectors then run straight through memory, past a staged copy of the small operands, and nothing is transposed.
+void Scheduler::joinNarrowRows() {
+  constexpr std::int64_t kShortestRow = 96, kLongestRow = 4096, kFewestGroups = 64;
+  ArrayRef<Size> extents = body().extents();
+  if (extents.size() != 2 || body().grid().size() != 2 || !extents[0].isConstant() || !extents[1].isConstant())
+    return;
+  std::int64_t rows = extents[0].constant(), width = extents[1].constant();
+  bool runsStraight = llvm::all_of(body().block(), [&](Operation &op) {
+    if (!KernelBody::addressIn(&op) || !body().freeIn(&op).contains(0))
+      return KernelBody::boundBy(&op).empty();
+    return body().strideOf(&op, 0) == width && body().strideOf(&op, 1) == 1;
+  });
+  if (!runsStraight || !body().vectorIndices().empty() || width == 0 || width >= 2 * target.lanes(DType::F32) ||
+      width % target.lanes(DType::F32) == 0)
+    return;
+  for (std::int64_t group = kShortestRow / width; group * width <= kLongestRow; ++group)
+    if (rows % group == 0 && rows / group >= kFewestGroups) {
+      Size place = plan::loopIndex(1);
+      return reindex(body().block(), {rows / group, group * width},
+                     {plan::loopIndex(0) * group + floorDiv(place, width), mod(place, width)});
+    }
+}
 
 bool Scheduler::needsTiles(int index) const {
   Size longest = upperBoundOf(body().extents()[index]);
@@ -263,6 +288,8 @@ void Scheduler::run() {
 } // namespace tj::cpu
 
 void tj::scheduleForCpu(ModuleOp module, const PassOptions &options) {
-  for (auto kernel : module.getOps<plan::KernelOp>())
+  for (auto kernel : module.getOps<plan::KernelOp>()) {
+    cpu::Scheduler(kernel, Target::lookUp(options.target)).joinNarrowRows();
     cpu::Scheduler(kernel, Target::lookUp(options.target)).run();
+  }
 }

@@ -41,6 +41,21 @@ plan.kernel @runs_across_narrow_rows typical [] {
   plan.store %1 to b1[i0] over [i0] : f32[]
 }
 
+// CHECK-LABEL: @joins_narrow_rows
+// CHECK: plan.index i0 < 100
+// CHECK: plan.index i1 < 111 vector
+// CHECK: plan.load b0[111*i0 + i1]
+// CHECK: %[[CHANNEL:.*]] = plan.load b1
+// CHECK: plan.stage %[[CHANNEL]] over [i1]
+plan.kernel @joins_narrow_rows typical [] {
+  plan.index i0 < 3700
+  plan.index i1 < 3
+  %0 = plan.load b0[3*i0 + i1] : f32[]
+  %1 = plan.load b1[i1] : f32[]
+  %2 = tj.sub %0, %1 : f32[]
+  plan.store %2 to b2[3*i0 + i1] over [i0, i1] : f32[]
+}
+
 // CHECK-LABEL: @gathers_a_strided_operand_once
 // CHECK: plan.index i1 < 500 vector
 // CHECK: %[[COLUMN:.*]] = plan.load b1
