@@ -226,7 +226,10 @@ void ValueEmitter::emit(Operation *op) {
          llvm::TypeSwitch<Operation *, Val>(op)
              .Case([&](plan::LoadOp loaded) { return load(loaded); })
              .Case([&](plan::CheckIndexOp check) { return checkIndex(check); })
-             .Case([&](plan::IndexValueOp value) { return evaluate(value.getValue(), /*perLane=*/true); })
+             .Case([&](plan::IndexValueOp value) {
+               DType dtype = ir::dtypeOf(result), bits = dtype == DType::F32 ? DType::I32 : DType::I64;
+               return bitcast(cast(evaluate(value.getValue(), /*perLane=*/true), isFloat(dtype) ? bits : dtype), dtype);
+             })
              .Case([&](plan::RecallOp recall) {
                return emit::load(addressInStage(recall.getStage().getDefiningOp<plan::StageOp>()), widthOf(result));
              })
