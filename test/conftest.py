@@ -6,4 +6,5 @@ from pathlib import Path
 
 _cache = tempfile.TemporaryDirectory(prefix="tracejit-test-")
 os.environ["TRACEJIT_CACHE_DIR"] = _cache.name
+os.environ["TRACEJIT_RACE_NUMPY"] = "0"  # What a test sees must not depend on how busy the machine is.
 os.environ["PYTHONPATH"] = str(Path(__file__).parents[1] / "build/python")

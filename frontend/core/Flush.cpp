@@ -7,12 +7,6 @@
 
 namespace tj::frontend {
 
-// Recording costs about as much as NumPy spends on a thousand elements, and a split as much as on ten thousand.
-static constexpr std::int64_t kMaxElementAccesses = 256;
-static constexpr std::int64_t kMaxCheapSplits = 32;
-static constexpr std::int64_t kElementsThatRepayAnOp = 1000;
-static constexpr std::int64_t kElementsThatRepayASplit = 10000;
-
 void Recorder::waitUntilIdle() const {
   while (isFlushing) {
     InterpreterLock lock;
@@ -66,7 +60,7 @@ void Recorder::split(const char *reason) {
     throw TraceError(std::string(reason) + ", but a while_loop cannot be split: its values exist only while it runs");
   noteDependence(reason);
   if (flush()->program) {
-    ++splits;
+    ledger.countSplit();
     history->note(currentSite()->str() + ": the graph is split: " + reason);
   }
 }
@@ -76,26 +70,12 @@ Ref<Segment> Recorder::finish() {
   return flush();
 }
 
-static std::int64_t elementsComputedBy(const Trace &trace) {
-  std::int64_t elements = 0;
-  for (const Node &node : trace.graph.nodes())
-    if (infoOf(node.op).cost > 0 && !node.operands.empty())
-      elements += trace.valueOf(elementCount(trace.typeOf(node.operands[0]).shape)).value_or(0);
-  return elements;
-}
-
 void Recorder::giveUpIfWasteful() {
   if (open->mustStayWhole || !open->openLoops.empty() || !composite.empty() || settings().isEager)
     return;
-  bool isElementwise = false;
-  if (elementAccesses >= nextAudit) {
-    nextAudit = elementAccesses + std::max(elementAccesses, kMaxElementAccesses);
-    isElementwise =
-        elementAccesses >= kMaxElementAccesses && elementsComputedBy(*open) < elementAccesses * kElementsThatRepayAnOp;
-  }
-  if (!isElementwise && (splits <= kMaxCheapSplits || elementsComputed >= splits * kElementsThatRepayASplit))
+  const char *reason = ledger.findWaste(*open);
+  if (!reason)
     return;
-  const char *reason = isElementwise ? "it works on single elements" : "it keeps reading values after little work";
   split(reason);
   surrender = {currentSite(), reason};
   makeCurrent(nullptr);
@@ -170,7 +150,10 @@ Ref<Program> Recorder::programFor(Segment &segment, std::span<const Output> outp
 }
 
 void Recorder::run(Segment &segment, std::span<const Output> outputs, std::span<SymbolState *const> measured) {
+  const std::int64_t compiles = history->compiles;
+  Stopwatch compiling;
   segment.program = programFor(segment, outputs);
+  ledger.compiling += compiling.elapsed();
   if (std::ranges::find(programs, segment.program) == programs.end())
     programs.push_back(segment.program);
 
@@ -178,20 +161,19 @@ void Recorder::run(Segment &segment, std::span<const Output> outputs, std::span<
     if (effect.result < 0)
       effect.cell->makeWritable();
   Scratch<std::vector<const Buffer *>> buffers;
-  for (const TraceInput &input : segment.inputs) {
+  for (const TraceInput &input : segment.inputs)
     buffers->push_back(&input.cell->buffer);
-    elementsComputed += input.cell->buffer.count();
-  }
   Scratch<std::vector<Buffer>> results;
+  Stopwatch running;
   segment.program->run(*buffers, *results);
+  ledger.running += running.elapsed();
 
   for (std::size_t i = 0; i < measured.size(); ++i)
     measured[i]->value = (*results)[results->size() - measured.size() + i].firstElement().toInt();
-  for (const Effect &effect : segment.effects) {
+  for (const Effect &effect : segment.effects)
     if (effect.result >= 0)
       effect.cell->assign(std::move((*results)[effect.result]));
-    elementsComputed += effect.cell->buffer.count();
-  }
+  ledger.countTrace(*segment.trace, history->compiles > compiles);
 }
 
 Ref<Segment> Recorder::flush() {

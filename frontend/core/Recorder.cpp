@@ -6,8 +6,9 @@
 
 namespace tj::frontend {
 
-/// Bounds the memory and compile time of a long unrolled loop.
-static constexpr ValueId kMaxPendingNodes = 20000;
+/// These bound the memory and compile time of a long unrolled loop.
+static constexpr ValueId kMaxPendingNodes = 100000, kMaxNodesAfterACut = 5000;
+static constexpr std::int64_t kMaxBytesHeld = 256 << 20;
 static constexpr std::size_t kMaxRecentSnapshots = 256;
 
 thread_local Recorder *Recorder::active = nullptr;
@@ -30,17 +31,31 @@ void Recorder::beginTrace() {
   open->mustStayWhole = settings().forbidsReads || settings().capturesConstants;
   currentEpoch = ++recordingClock;
   inputOf.clear();
+  pinnedInputs.clear();
+  bytesHeld = 0;
   writtenAt.clear();
   adoptedSizes.clear();
   sizesFromData.clear();
   placeCounts.clear();
 }
 
+void Recorder::splitIfTooLarge() {
+  if (bytesHeld > kMaxBytesHeld)
+    return split("the pending ops hold too much memory");
+  // The body must run anyway once it is cut. So later parts are short, and each ends where the last one did: the rounds
+  // of a loop then make equal graphs.
+  ValueId limit = cutSite ? kMaxNodesAfterACut : kMaxPendingNodes;
+  if (open->size() <= limit || (cutSite && cutSite != currentSite() && open->size() <= 2 * limit))
+    return;
+  cutSite = currentSite();
+  split("too many ops are pending");
+}
+
 void Recorder::beginOp() {
   waitUntilIdle();
   isRetrying = false;
-  if (open->size() > kMaxPendingNodes && !open->mustStayWhole && open->openLoops.empty())
-    split("too many ops are pending");
+  if (!open->mustStayWhole && open->openLoops.empty())
+    splitIfTooLarge();
   if (followsSites)
     open->moveTo(currentSite(), composite);
 }
@@ -56,6 +71,9 @@ std::uint64_t Recorder::nextPlace(std::uint64_t context) {
 
 ValueId Recorder::addInput(TraceInput input, TensorType type, InputInfo info) {
   inputOf[input.cell.get()] = static_cast<int>(inputs.size());
+  if (input.cell->isPinned)
+    pinnedInputs.push_back(input.cell.get());
+  ledger.isNumPyOnly &= input.role != InputRole::Captured;
   inputs.push_back(std::move(input));
   return open->graph.addInput(std::move(type), std::move(info));
 }
@@ -68,9 +86,8 @@ bool Recorder::isExposed(const Cell &cell) const {
 }
 
 bool Recorder::overlapsAnotherInput(const Cell &cell) const {
-  return std::ranges::any_of(inputs, [&](const TraceInput &input) {
-    return input.cell.get() != &cell && input.cell->isPinned && input.cell->buffer.mayOverlap(cell.buffer);
-  });
+  return std::ranges::any_of(
+      pinnedInputs, [&](const Cell *other) { return other != &cell && other->buffer.mayOverlap(cell.buffer); });
 }
 
 void Recorder::addArgument(Cell &cell, int index, TensorType type, InputInfo info) {
@@ -104,6 +121,8 @@ ValueId Recorder::import(Cell &cell) {
     bool isSymbol = dynamicAxes && stride != 0 && stride != 1;
     info.strides.push_back(isSymbol ? open->addSymbol(Symbol::Kind::Integer, SymbolOrigin::Layout, stride) : stride);
   }
+  if (cell.madeAt >= number && !cell.isPinned)
+    bytesHeld += buffer.count() * byteWidth(buffer.dtype);
   bool isWeight = !isOurs && cell.madeAt < number && !cell.isPinned && dynamicAxes == 0 && buffer.isDense();
   return addInput({&cell, isOurs ? InputRole::Intermediate : InputRole::Captured, -1, isWeight}, std::move(type),
                   std::move(info));
@@ -198,6 +217,8 @@ ValueId Recorder::snapshot(const Buffer &array) {
     Hash type;
     type.add(std::span(reinterpret_cast<const std::uint64_t *>(array.shape.begin()), array.rank()));
     std::tie(copy, isSteady) = history->snapshot(nextPlace(type.low + static_cast<int>(array.dtype)), array);
+    if (!isSteady)
+      bytesHeld += array.count() * byteWidth(array.dtype);
     if (snapshotAt.size() > kMaxRecentSnapshots)
       snapshotAt.clear();
     snapshotAt[array.data] = copy;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "frontend/core/History.h"
+#include "frontend/core/Ledger.h"
 #include "frontend/core/Specialize.h"
 
 namespace tj::frontend {
@@ -114,12 +115,12 @@ public:
   void noteDependence(std::string what);
   /// Stops recording on this thread if that plainly costs more than it saves.
   void giveUpIfWasteful();
-  void countElementAccess() { ++elementAccesses; }
 
   /// Numbers are compared only with those of calls of the same variant.
   std::uint64_t variant = 0;
   /// False where ops come from no line of the user's.
   bool followsSites = true;
+  Ledger ledger;
   /// Where and why recording stopped early.
   std::optional<Event> surrender;
   /// The outermost composite being recorded.
@@ -138,6 +139,7 @@ public:
 private:
   void beginOp();
   void beginTrace();
+  void splitIfTooLarge();
   ValueId addInput(TraceInput input, TensorType type, InputInfo info = {});
   ValueId import(Cell &cell);
   bool isExposed(const Cell &cell) const;
@@ -165,11 +167,15 @@ private:
   std::uint32_t loopsBegun = 0;
   /// `loopsBegun` just after each open loop began.
   std::vector<std::uint32_t> loopMarks;
-  std::int64_t elementAccesses = 0, nextAudit = 0, splits = 0, elementsComputed = 0;
+  /// Where the trace was last split for its size.
+  Ref<Site> cutSite;
 
   Ref<Trace> open;
   std::vector<TraceInput> inputs;
   std::unordered_map<const Cell *, int> inputOf;
+  std::vector<const Cell *> pinnedInputs;
+  /// Of the inputs that only the trace may keep alive.
+  std::int64_t bytesHeld = 0;
   std::unordered_map<const Cell *, Ref<Site>> writtenAt;
   /// The cells whose values are in the open trace. One that dies leaves a null.
   std::vector<Cell *> pending;

@@ -9,7 +9,7 @@
 
 namespace tj::frontend {
 
-static constexpr std::size_t kMaxLayouts = 256;
+static constexpr std::size_t kMaxLayouts = 256, kMaxRaces = 256;
 
 /// A first call is often a small one, so it says little about the sizes to come.
 static std::int64_t tunedSize(std::int64_t size) {
@@ -275,6 +275,8 @@ py::object Call::finish(py::handle result) {
       listResultsForFile(*recorder, result, *record);
   }
   py::object delivered = conclude(result);
+  duration = stopwatch.elapsed() - recorder->ledger.compiling;
+  forEachLeaf(delivered, [&](py::handle leaf) { recorder->ledger.isNumPyOnly &= !isTensor(leaf); });
   function->latest = record;
   if (described.hasMutableContainer && whyNotRepeatable.empty()) {
     Signature after;
@@ -319,6 +321,23 @@ void Call::keep(py::handle guards) {
   function->remember(replay);
 }
 
+void Call::race(bool mayBeSkipped) {
+  const Ledger &ledger = recorder->ledger;
+  Seconds cost = mayBeSkipped ? ledger.running : duration;
+  Ref<Race> race = function->raceFor(described);
+  if (!race || (race->isOpen() && race->skippable != mayBeSkipped)) {
+    if (std::ranges::any_of(described.arrays, &ArrayArgument::cell) || !Race::isInDoubt(ledger, cost, mayBeSkipped))
+      return;
+    std::string line = record->dependence ? record->dependence->str()
+                       : mayBeSkipped     ? ledger.dearestLine() + ": its compiled code is slow"
+                                          : ledger.dearestLine() + ": its body must be recorded on each call";
+    if (function->races.size() > kMaxRaces)
+      function->races.clear();
+    race = function->races[described.hash()] = new Race(ledger.numPyTime(), mayBeSkipped, std::move(line));
+  }
+  race->addTraced(cost);
+}
+
 std::optional<std::string> Call::surrender() const {
   return recorder && recorder->surrender ? std::optional(recorder->surrender->str()) : std::nullopt;
 }
@@ -340,6 +359,7 @@ void addCallClass(py::module_ &module) {
       .def("finish", &Call::finish)
       .def("fail", &Call::fail)
       .def("keep", &Call::keep)
+      .def("race", &Call::race)
       .def("kind", &Call::kind)
       .def("outcome", &Call::outcome)
       .def("rival_guards", &Call::rivalGuards)

@@ -26,6 +26,9 @@ public:
   /// Lets later calls repeat this one, while the guards hold if there are any.
   void keep(py::handle guards);
 
+  /// Times it against NumPy, if it may have been slower. `mayBeSkipped`: its guards are, or may yet be, confirmed.
+  void race(bool mayBeSkipped);
+
   const Signature &signature() const { return described; }
   /// Why this call cannot be repeated without the body; empty if it can.
   const std::string &obstacle() const { return whyNotRepeatable; }
@@ -69,6 +72,8 @@ private:
   std::vector<py::object> initialContents;
   std::vector<std::pair<int, py::object>> identities;
 
+  Stopwatch stopwatch;
+  Seconds duration{};
   Ref<CallRecord> record;
   ResultPlan plan;
   std::string whyNotRepeatable;

@@ -55,6 +55,25 @@ py::object replayAny(FunctionState &state, const Signature &signature) {
   return {};
 }
 
+/// Calls the plain function, to time it or because it has won.
+py::object callInNumPy(py::handle function, Race &race, Objects arguments, PyObject *keywordNames) {
+  const FunctionState &state = *asFunction(function).state;
+  if (race.isLost()) {
+    if (!std::exchange(race.isAnnounced, true))
+      function.attr("_note_loss")(race.reason());
+    return callBody(state, arguments, keywordNames);
+  }
+  // A traced call issues no floating-point warning, so a call that may be followed by more of them should not.
+  py::object quiet = py::module_::import("numpy").attr("errstate")(py::arg("all") = "ignore");
+  quiet.attr("__enter__")();
+  auto restore = [](py::object *context) { context->attr("__exit__")(); };
+  const std::unique_ptr<py::object, decltype(restore)> scope(&quiet);
+  Stopwatch stopwatch;
+  py::object result = callBody(state, arguments, keywordNames);
+  race.addPlain(stopwatch.elapsed());
+  return result;
+}
+
 py::object recordEagerly(FunctionState &state, const py::tuple &arguments, const py::dict &keywords) {
   Call call(&state, arguments, keywords);
   py::object result;
@@ -157,6 +176,13 @@ void FunctionState::remember(Ref<Replay> replay) {
   replays.swap(kept);
 }
 
+Ref<Race> FunctionState::raceFor(const Signature &signature) const {
+  if (races.empty())
+    return nullptr;
+  auto entry = races.find(signature.hash());
+  return entry == races.end() ? nullptr : entry->second;
+}
+
 FunctionState &stateOf(py::handle function) {
   if (!PyObject_TypeCheck(function.ptr(), functionType))
     throw Error(ErrorKind::Type, "expected a traced function");
@@ -186,8 +212,15 @@ py::object callFunction(py::handle function, Objects arguments, PyObject *keywor
     signature->describe(arguments, keywordNames, isEager);
     if (signature->hasNdarray && !isEager && numPyTrapsErrors())
       return callBody(state, arguments, keywordNames);
-    if (py::object result = replayAny(state, *signature))
+    Ref<Race> race = state.raceFor(*signature);
+    if (race && race->isNumPysTurn())
+      return callInNumPy(function, *race, arguments, keywordNames);
+    std::optional<Stopwatch> stopwatch = race && race->isOpen() ? std::optional(Stopwatch()) : std::nullopt;
+    if (py::object result = replayAny(state, *signature)) {
+      if (stopwatch)
+        race->addTraced(stopwatch->elapsed());
       return result;
+    }
   }
 
   Objects names = keywordNames ? itemsOf(keywordNames) : Objects();

@@ -1,6 +1,7 @@
 // Functions that run as graphs: the user's traced ones, and our own eager ops.
 #pragma once
 
+#include "frontend/core/Race.h"
 #include "frontend/python/Replay.h"
 
 namespace tj::frontend {
@@ -14,6 +15,8 @@ struct FunctionState : RefCounted {
   };
 
   void remember(Ref<Replay> replay);
+  /// Null if these arguments gave no reason for one.
+  Ref<Race> raceFor(const Signature &signature) const;
 
   py::object body;
   /// Of a composite, for source locations.
@@ -22,6 +25,8 @@ struct FunctionState : RefCounted {
   /// The most recently used comes first.
   std::vector<Ref<Replay>> replays;
   std::unordered_map<Hash, Layout> layouts;
+  /// By `Signature::hash`.
+  std::unordered_map<std::uint64_t, Ref<Race>> races;
   Ref<CallRecord> latest;
   /// Calls go straight to the body.
   bool isPlain = false;

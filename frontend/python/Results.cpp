@@ -26,7 +26,7 @@ static bool isImmutable(PyObject *object) {
          PyUnicode_CheckExact(object) || PyBytes_CheckExact(object) || PyArray_DescrCheck(object);
 }
 
-template <typename Visit> static void forEachLeaf(py::handle object, const Visit &visit, int depth = 0) {
+void forEachLeaf(py::handle object, const std::function<void(py::handle)> &visit, int depth) {
   if (depth >= kMaxNesting || isLeaf(object)) {
     visit(object);
   } else if (PyTuple_Check(object.ptr()) || PyList_Check(object.ptr())) {

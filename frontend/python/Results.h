@@ -5,6 +5,9 @@
 
 namespace tj::frontend {
 
+/// Looks into tuples, lists, dicts and records.
+void forEachLeaf(py::handle object, const std::function<void(py::handle)> &visit, int depth = 0);
+
 /// Before the last flush: gives each view that alone keeps its base alive a value of its own, so that only what it
 /// shows is computed.
 void detachViews(Recorder &recorder, py::handle result);

@@ -47,6 +47,14 @@ void Signature::clear() {
   hasNdarray = hasMutableContainer = repeatsArray = false;
 }
 
+std::uint64_t Signature::hash() const {
+  Hash hash;
+  hash.add(structure);
+  hash.add(scalars);
+  hash.add(std::span(reinterpret_cast<const std::uint64_t *>(layout.data()), layout.size()));
+  return hash.low;
+}
+
 void Signature::describe(Objects arguments, PyObject *keywordNames, bool classesSizes) {
   isClassingSizes = classesSizes;
   for (PyObject *argument : arguments)

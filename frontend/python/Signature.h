@@ -28,6 +28,8 @@ struct Signature {
   /// With `classesSizes`, sizes that deserve other code count as structure.
   void describe(Objects arguments, PyObject *keywordNames, bool classesSizes);
   void clear();
+  /// Of all but the identities of objects and the contents of arrays.
+  std::uint64_t hash() const;
 
   /// Containers, types, dtypes, ranks, kinds of stride, and which arrays are one object.
   std::vector<std::uint64_t> structure;

@@ -86,10 +86,9 @@ static Recorder *recorderForIndex(StandIn &array, py::handle key) {
   Recorder *recorder = array.recorder();
   if (!recorder || array.isScalar || !isBasicIndex(key))
     return nullptr;
-  if (picksElement(key, array.rank())) {
-    recorder->countElementAccess();
-    recorder->giveUpIfWasteful();
-  }
+  if (picksElement(key, array.rank()))
+    recorder->ledger.countElementAccess();
+  recorder->giveUpIfWasteful();
   return array.recorder();
 }
 

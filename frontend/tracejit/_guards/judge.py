@@ -17,6 +17,8 @@ _PATIENCE = 6
 _FIRST_PAUSE = 16
 _LONGEST_PAUSE = 4096
 
+_UNCONFIRMED = "a second run must confirm its guards"
+
 
 @dataclass(eq=False)
 class _Proposal:
@@ -33,6 +35,7 @@ class Judge:
         """Why the latest call confirmed no guards. It completes "the body runs because ..."."""
         self._function = function
         self._constants = constants
+        self._refusal = ""
         self._proposals: list[_Proposal] = []
         self._patience = _PATIENCE
         self._pause = 0
@@ -45,9 +48,23 @@ class Judge:
             return Trial(None, (), ())
         self._patience -= 1
         if self._patience <= 0:
-            self._patience, self._pause = _PATIENCE, self._next_pause
-            self._next_pause = min(2 * self._next_pause, _LONGEST_PAUSE)
+            self._rest()
         return Trial(self, tuple(objects), tuple(arrays))
+
+    @property
+    def is_hopeful(self) -> bool:
+        """Whether the latest call confirmed its guards, or a later one may well do so."""
+        return self.reason in ("", _UNCONFIRMED)
+
+    def _rest(self) -> None:
+        self._patience, self._pause = _PATIENCE, self._next_pause
+        self._next_pause = min(2 * self._next_pause, _LONGEST_PAUSE)
+
+    def _refuse(self, reason: str) -> None:
+        """One such call may have been a first one that sets things up. The same again is the body's nature."""
+        if reason == self._refusal and not self._pause:
+            self._rest()
+        self.reason = self._refusal = reason
 
     def _conclude(self, trial: "Trial", outcome: object, trusted: bool) -> _core.Guards | None:
         if trial.watch.blind:
@@ -66,7 +83,7 @@ class Judge:
         try:
             rows = make_rows(self._function, trial.objects, trial.watch.runs, self._constants)
         except UnguardableError as error:
-            self.reason = str(error)
+            self._refuse(str(error))
             return None
         guards = _core.Guards(tuple(rows), trial.objects)
         if trusted:
@@ -75,7 +92,7 @@ class Judge:
         return None
 
     def _accept(self, guards: _core.Guards) -> _core.Guards:
-        self.reason = ""
+        self.reason = self._refusal = ""
         self._patience, self._pause = _PATIENCE, 0
         return guards
 
@@ -89,7 +106,7 @@ class Trial:
         self.watch = Watch()
         self.proposal: _Proposal | None = None
         """Guards from an earlier run that hold at the start of this one."""
-        self.doubt = "a second run must confirm its guards"
+        self.doubt = _UNCONFIRMED
         self._judge = judge
         self._context = self.watch if judge else contextlib.nullcontext()
         for proposal in reversed(judge._proposals if judge else ()):
@@ -103,6 +120,11 @@ class Trial:
 
     def __exit__(self, *exception: object) -> None:
         self._context.__exit__(None, None, None)
+
+    def abandon(self, obstacle: str) -> None:
+        """In place of `finish`, for a run that no later call can repeat."""
+        if self._judge:
+            self._judge._refuse(obstacle)
 
     def finish(self, outcome: object, trusted: bool = False) -> _core.Guards | None:
         """The guards under which later calls may repeat this one, if it confirmed any. Two runs that recorded the

@@ -22,6 +22,8 @@ _STAGES = ("traced", "optimized", "plan", "llvm", "asm")
 _EAGER_JUDGES = 8
 _MAX_JUDGES = 64
 _MAX_KINDS_SEEN = 1024
+# More than a few dtypes, ranks and branches account for.
+_MANY_TRACES = 16
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,13 @@ class trace(_core.Function):
         self._kinds_seen: set[int] = set()
         self._traces = self._body_runs = 0
         self._body_reason = "it has not run yet"
+        self._warned: set[str] = set()
+        # These options ask for a graph, whatever it costs.
+        self._races_numpy = (
+            not (symbolic or capture_as_const or dynamic_axes)
+            and without_host is None
+            and os.environ.get("TRACEJIT_RACE_NUMPY") != "0"
+        )
         _core.configure(self, function, min(opt_level, 2), strict_math, symbolic_shape, symbolic, capture_as_const)
         if os.environ.get("TRACEJIT_DISABLE", "0") not in ("", "0"):
             self._run_plain("TRACEJIT_DISABLE is set")
@@ -77,6 +86,15 @@ class trace(_core.Function):
     def _run_plain(self, reason: str) -> None:
         _core.run_plain(self)
         self._body_reason = f"it is not traced: {reason}"
+
+    def _warn_once(self, topic: str, message: str, stacklevel: int = 3) -> None:
+        if topic not in self._warned:
+            self._warned.add(topic)
+            warnings.warn(message, stacklevel=stacklevel)
+
+    def _note_loss(self, reason: str) -> None:
+        _core.note(self, f"calls with some arguments run in NumPy: {reason}")
+        self._warn_once("slow", f"{reason}, so calls with such arguments now run in NumPy")
 
     def _judge_for(self, call: _core.Call) -> Judge | None:
         if self._without_host is False:
@@ -124,20 +142,37 @@ class trace(_core.Function):
         result = call.finish(result)
 
         if _core.compiles(self) > compiles or not self._traces:
-            self._traces += 1
-            if self._traces > 1:
-                _core.note(self, f"traced again: {call.novelty or change or 'the body recorded other ops or numbers'}")
+            self._note_trace(call.novelty or change or "the body recorded other ops or numbers")
         if surrender := call.surrender:
             self._run_plain(surrender)
-            warnings.warn(f"{surrender}, so tracing would slow this function: it now runs in NumPy", stacklevel=2)
-        elif obstacle := call.obstacle or self._escape(call):
+            self._warn_once("slow", f"{surrender}, so tracing would slow this function: it now runs in NumPy")
+            return result
+        may_be_skipped = False
+        if obstacle := call.obstacle or self._escape(call):
             self._body_reason = obstacle
+            if trial:
+                trial.abandon(obstacle)
         elif judge and trial:
             guards = trial.finish(call.outcome(), trusted=bool(self._without_host))
             if guards or self._without_host:
                 call.keep(guards)
             self._body_reason = "" if guards or self._without_host else judge.reason
+            may_be_skipped = judge.is_hopeful
+        if self._races_numpy:
+            call.race(may_be_skipped)
         return result
+
+    def _note_trace(self, reason: str) -> None:
+        self._traces += 1
+        if self._traces > 1:
+            _core.note(self, f"traced again: {reason}")
+        if self._traces >= _MANY_TRACES:
+            message = f"{self._name} has been compiled {self._traces} times, most recently because {reason}"
+            self._warn_once("compiles", f"{message}; explain() gives each reason", stacklevel=4)
+
+    @property
+    def _name(self) -> str:
+        return getattr(self, "__qualname__", type(self._function).__name__)
 
     def _escape(self, call: _core.Call) -> str:
         return "it keeps a computed array" if call.has_escaped_value and not self._without_host else ""
@@ -157,8 +192,7 @@ class trace(_core.Function):
         """The latest call's kernels and their source lines, and the reason for each retrace, split and refused fusion,
         and for running the body."""
         stats = self.stats
-        name = getattr(self, "__qualname__", type(self._function).__name__)
-        lines = [f"{name}: traces {stats.traces}, compiles {stats.compiles}, body runs {stats.body_runs}"]
+        lines = [f"{self._name}: traces {stats.traces}, compiles {stats.compiles}, body runs {stats.body_runs}"]
         lines.append(f"The body runs, because {self._body_reason}." if self._body_reason else "The body is skipped.")
         lines += _core.notes(self)
         graphs = _core.explain_graphs(self) if stats.traces else []
