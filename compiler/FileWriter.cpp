@@ -14,6 +14,7 @@ namespace {
 
 static_assert(static_cast<int>(DType::F64) == TJ_F64 && kMaxRank == TJ_MAX_RANK);
 static_assert(static_cast<int>(Relation::LessEqual) == static_cast<int>(format::Relation::LessEqual));
+static_assert(static_cast<int>(Assertion::Overflow) == static_cast<int>(format::Assertion::Overflow));
 
 using Steps = std::vector<std::unique_ptr<format::StepT>>;
 
@@ -202,7 +203,8 @@ private:
     llvm::TypeSwitch<mlir::Operation *>(op)
         .Case([](plan::ArgumentOp) {})
         .Case<plan::WeightOp, plan::AllocOp, plan::ResultOp, plan::CopyOp, plan::BindSizeOp, plan::LaunchOp,
-              plan::WhileOp, ir::RequireOp>([&](auto known) { write(known); })
+              plan::WhileOp, plan::ForOp, plan::IfOp, plan::SwapOp, plan::SetSizesOp, plan::AssertOp, ir::RequireOp>(
+            [&](auto known) { write(known); })
         .Default([](mlir::Operation *other) { check(false, other, "this is not a step that a file can hold"); });
   }
 
@@ -273,27 +275,84 @@ private:
     launch.grain = geometry[2];
     launch.scratch = geometry[3];
     launch.location = lineOf(op);
+    launch.label = op.getLabel().str();
+    launch.number = numLaunches++;
     add(launch);
   }
 
-  void write(plan::WhileOp op) {
+  void write(plan::SwapOp op) {
+    format::SwapT swap;
+    swap.first = buffers.at(op.getFirst()).index();
+    swap.second = buffers.at(op.getSecond()).index();
+    add(swap);
+  }
+
+  void write(plan::SetSizesOp op) { sizes.assign(op.getSymbols(), op.getValues()); }
+
+  void write(plan::AssertOp op) {
+    format::AssertT assertion;
+    assertion.flag = buffers.at(op.getCondition());
+    assertion.kind = static_cast<format::Assertion>(op.getKind());
+    assertion.text = op.getText().str();
+    assertion.location = lineOf(op);
+    add(assertion);
+  }
+
+  Steps writeNested(llvm::iterator_range<mlir::Block::iterator> ops) {
     flushSizes();
-    format::WhileT loop;
-    Steps *outer = std::exchange(steps, &loop.condition);
-    // What the condition defines stays valid after the loop, as it runs last.
-    auto test = *op.getOps<plan::TestOp>().begin();
-    for (mlir::Operation &inner : llvm::make_range(op.getBody()->begin(), test->getIterator()))
-      writeOp(&inner);
+    Steps nested;
+    Steps *outer = std::exchange(steps, &nested);
+    for (mlir::Operation &op : ops)
+      writeOp(&op);
     flushSizes();
-    loop.flag = buffers.at(test.getCondition());
-    steps = &loop.body;
-    sizes.inScope([&] {
-      for (mlir::Operation &inner : llvm::make_range(std::next(test->getIterator()), op.getBody()->end()))
-        writeOp(&inner);
-      flushSizes();
-    });
     steps = outer;
+    return nested;
+  }
+
+  /// For steps that may not run.
+  Steps writeInScope(llvm::iterator_range<mlir::Block::iterator> ops) {
+    Steps nested;
+    sizes.inScope([&] { nested = writeNested(ops); });
+    return nested;
+  }
+
+  /// What was computed from a symbol before a loop or a branch is stale once that has changed the symbol.
+  void forgetSizesChangedIn(mlir::Operation *op) {
+    op->walk([&](plan::SetSizesOp set) {
+      for (const Size &symbol : set.getSymbols())
+        sizes.forgetUsesOf(symbol);
+    });
+  }
+
+  void write(plan::WhileOp op) {
+    forgetSizesChangedIn(op);
+    format::WhileT loop;
+    auto test = *op.getOps<plan::TestOp>().begin();
+    // What the condition defines stays valid after the loop, as it runs last.
+    loop.condition = writeNested({op.getBody()->begin(), test->getIterator()});
+    loop.flag = buffers.at(test.getCondition());
+    loop.body = writeInScope({std::next(test->getIterator()), op.getBody()->end()});
     add(std::move(loop));
+  }
+
+  void write(plan::ForOp op) {
+    std::optional<Symbol> counter = op.getCounter().asSymbol();
+    check(counter.has_value(), op, "expected a bare symbol");
+    format::ForT loop;
+    loop.rounds = sizes.slotOf(op.getRounds());
+    loop.counter = sizes.define(counter.value_or(Symbol()), 0);
+    forgetSizesChangedIn(op);
+    loop.body = writeInScope(*op.getBody());
+    add(std::move(loop));
+  }
+
+  void write(plan::IfOp op) {
+    forgetSizesChangedIn(op);
+    format::IfT branch;
+    branch.flag = buffers.at(op.getCondition());
+    branch.ifTrue = writeInScope(op.getThenRegion().front());
+    branch.ifFalse = writeInScope(op.getElseRegion().front());
+    add(std::move(branch));
   }
 
   plan::ProgramOp source;
@@ -303,6 +362,7 @@ private:
 
   std::unique_ptr<format::ProgramT> program = std::make_unique<format::ProgramT>();
   Steps *steps = &program->steps;
+  std::uint32_t numLaunches = 0;
   SizeTable sizes;
   llvm::DenseMap<mlir::Value, format::Buffer> buffers;
 };

@@ -3,6 +3,8 @@
 #include "dialects/tj/Tj.h"
 #include "ops/Error.h"
 
+#include <map>
+
 using namespace mlir;
 
 namespace tj::compiler {
@@ -16,8 +18,12 @@ public:
 private:
   void declareSymbols();
   void importInputs();
-  ValueId beginLoop(ValueId begin);
-  void importNodes();
+  void findResults();
+  ir::SizesAttr sizesBoundBy(ValueId begin);
+  SmallVector<Type> resultTypesOf(ValueId begin);
+  void beginLoop(ValueId begin);
+  void importNode(ValueId id);
+  void importOutput(const Output &output);
   mlir::Location locationOf(ValueId value);
   SmallVector<Value> operandsOf(const Node &node) const;
   StringAttr label(const std::string &name) { return name.empty() ? StringAttr() : builder.getStringAttr(name); }
@@ -25,8 +31,10 @@ private:
   const Graph &graph;
   OpBuilder builder;
   std::vector<Value> values;
-  /// Each open loop, with its first `Carry`.
-  std::vector<std::pair<ir::WhileOp, ValueId>> loops;
+  /// For the first node of each loop or branch: its `Carry` or `IfResult` nodes.
+  std::map<ValueId, std::vector<ValueId>> resultsOf;
+  /// The first node of each that has not ended.
+  std::vector<ValueId> open;
 };
 
 mlir::Location Importer::locationOf(ValueId value) {
@@ -79,39 +87,95 @@ void Importer::importInputs() {
   }
 }
 
-/// Returns the last of the loop's `Carry` nodes.
-ValueId Importer::beginLoop(ValueId begin) {
-  SmallVector<Value> initial;
-  ValueId last = begin;
-  while (graph.nodes().at(last + 1).op == Op::Carry)
-    initial.push_back(values[graph.nodes()[++last].operands.front()]);
-  auto loop = ir::WhileOp::create(builder, locationOf(begin), ValueRange(initial).getTypes(), initial);
-  Block *body = builder.createBlock(&loop.getBodyRegion());
-  for (ValueId carry = begin + 1; carry <= last; ++carry)
-    values[carry] = body->addArgument(initial[carry - begin - 1].getType(), locationOf(carry));
-  loops.emplace_back(loop, begin + 1);
-  return last;
-}
-
-void Importer::importNodes() {
-  for (ValueId id = 0; id < static_cast<ValueId>(values.size()); ++id) {
-    const Node &node = graph.nodes()[id];
-    if (node.op == Op::WhileBegin) {
-      id = beginLoop(id);
-    } else if (node.op == Op::WhileTest) {
-      ir::TestOp::create(builder, locationOf(id), values[node.operands.front()]);
-    } else if (node.op == Op::WhileEnd) {
-      auto [loop, firstCarry] = loops.back();
-      loops.pop_back();
-      ir::YieldOp::create(builder, locationOf(id), operandsOf(node));
-      llvm::copy(loop.getResults(), values.begin() + firstCarry);
-      builder.setInsertionPointAfter(loop);
-    } else if (node.op != Op::Input) {
-      values[id] = ir::createPrimitive(builder, locationOf(id), node.op, operandsOf(node), node.attrs);
+void Importer::findResults() {
+  ValueId latest = 0;
+  for (auto [id, node] : llvm::enumerate(graph.nodes())) {
+    if (node.op == Op::WhileBegin || node.op == Op::IfBegin) {
+      open.push_back(static_cast<ValueId>(id));
+    } else if (node.op == Op::WhileEnd || node.op == Op::IfEnd) {
+      latest = open.back();
+      open.pop_back();
+    } else if (node.op == Op::Carry || node.op == Op::IfResult) {
+      resultsOf[node.op == Op::Carry ? open.back() : latest].push_back(static_cast<ValueId>(id));
     }
   }
-  if (!loops.empty())
-    throw Error(ErrorKind::Value, "the graph ends inside a loop");
+  if (!open.empty())
+    throw Error(ErrorKind::Value, "the graph ends inside a loop or a branch");
+}
+
+ir::SizesAttr Importer::sizesBoundBy(ValueId begin) {
+  std::vector<Size> sizes;
+  for (ValueId result : resultsOf[begin])
+    for (std::int64_t axis : graph.nodes()[result].attrs.axes)
+      sizes.push_back(graph.typeOf(result).shape[axis]);
+  return sizes.empty() ? ir::SizesAttr() : ir::SizesAttr::get(builder.getContext(), sizes);
+}
+
+SmallVector<Type> Importer::resultTypesOf(ValueId begin) {
+  return llvm::map_to_vector(resultsOf[begin], [&](ValueId result) -> Type {
+    return ir::ValueType::get(builder.getContext(), graph.typeOf(result));
+  });
+}
+
+void Importer::beginLoop(ValueId begin) {
+  SmallVector<Value> initial = llvm::map_to_vector(resultsOf[begin], [&](ValueId carry) {
+    const Node &node = graph.nodes()[carry];
+    return node.operands.empty() ? ir::createPrimitive(builder, locationOf(carry), Op::Empty, {}, {.type = node.type})
+                                 : values[node.operands.front()];
+  });
+  auto size = [&](std::size_t place) {
+    const std::vector<Size> &sizes = graph.nodes()[begin].attrs.sizes;
+    return sizes.empty() ? ir::SizeAttr() : ir::SizeAttr::get(builder.getContext(), sizes.at(place));
+  };
+  auto loop = ir::WhileOp::create(builder, locationOf(begin), resultTypesOf(begin), initial, size(0), size(1),
+                                  sizesBoundBy(begin));
+  Block *body = builder.createBlock(&loop.getBodyRegion());
+  for (auto [carry, type] : llvm::zip(resultsOf[begin], loop.getResultTypes()))
+    values[carry] = body->addArgument(type, locationOf(carry));
+}
+
+void Importer::importNode(ValueId id) {
+  const Node &node = graph.nodes()[id];
+  Operation *parent = builder.getInsertionBlock()->getParentOp();
+  switch (node.op) {
+  case Op::Input:
+  case Op::Carry:
+  case Op::IfResult:
+    return;
+  case Op::WhileBegin:
+    open.push_back(id);
+    return beginLoop(id);
+  case Op::WhileTest:
+    ir::TestOp::create(builder, locationOf(id), values[node.operands.front()]);
+    return;
+  case Op::IfBegin:
+    open.push_back(id);
+    builder.createBlock(
+        &ir::IfOp::create(builder, locationOf(id), resultTypesOf(id), values[node.operands.front()], sizesBoundBy(id))
+             .getThenRegion());
+    return;
+  case Op::IfElse:
+    ir::YieldOp::create(builder, locationOf(id), operandsOf(node));
+    builder.createBlock(&cast<ir::IfOp>(parent).getElseRegion());
+    return;
+  case Op::WhileEnd:
+  case Op::IfEnd:
+    ir::YieldOp::create(builder, locationOf(id), operandsOf(node));
+    for (auto [result, value] : llvm::zip(resultsOf[open.back()], parent->getResults()))
+      values[result] = value;
+    open.pop_back();
+    return builder.setInsertionPointAfter(parent);
+  default:
+    values[id] = ir::createPrimitive(builder, locationOf(id), node.op, operandsOf(node), node.attrs);
+  }
+}
+
+void Importer::importOutput(const Output &output) {
+  if (output.writesInput)
+    ir::WriteBackOp::create(builder, locationOf(output.value), values[output.value],
+                            values[graph.inputs()[*output.writesInput].value]);
+  else
+    ir::OutputOp::create(builder, locationOf(output.value), values[output.value], label(output.name));
 }
 
 OwningOpRef<ModuleOp> Importer::run() {
@@ -121,13 +185,17 @@ OwningOpRef<ModuleOp> Importer::run() {
   declareSymbols();
   builder.createBlock(&ir::GraphOp::create(builder, builder.getUnknownLoc(), "main").getBodyRegion());
   importInputs();
-  importNodes();
-  for (const Output &output : graph.outputs()) {
-    if (output.writesInput)
-      ir::WriteBackOp::create(builder, locationOf(output.value), values[output.value],
-                              values[graph.inputs()[*output.writesInput].value]);
-    else
-      ir::OutputOp::create(builder, locationOf(output.value), values[output.value], label(output.name));
+  findResults();
+  const auto end = static_cast<ValueId>(values.size());
+  std::multimap<ValueId, const Output *> outputs;
+  for (const Output &output : graph.outputs())
+    outputs.emplace(output.before.value_or(end), &output);
+  auto output = outputs.begin();
+  for (ValueId id = 0; id <= end; ++id) {
+    for (; output != outputs.end() && output->first == id; ++output)
+      importOutput(*output->second);
+    if (id < end)
+      importNode(id);
   }
   return module;
 }

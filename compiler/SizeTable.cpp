@@ -16,6 +16,29 @@ Slot SizeTable::define(Symbol symbol, std::int64_t initialValue) {
   return scope.symbols[symbol] = addSlot(initialValue);
 }
 
+void SizeTable::assign(const std::vector<Size> &symbols, const std::vector<Size> &values) {
+  // One symbol's new value may be another's old one, so each is first copied.
+  std::vector<Slot> copies = slotsOf(values);
+  for (Slot &slot : copies) {
+    Slot source = std::exchange(slot, addSlot(0));
+    pending.emplace_back(SizeOp::Max, slot, source, source);
+  }
+  for (std::size_t i = 0; i < symbols.size(); ++i) {
+    Slot slot = canEvaluate(symbols[i]) ? slotOf(symbols[i]) : define(symbols[i].asSymbol().value_or(Symbol()), 0);
+    pending.emplace_back(SizeOp::Max, slot, copies[i], copies[i]);
+  }
+}
+
+void SizeTable::forgetUsesOf(const Size &symbol) {
+  if (!canEvaluate(symbol))
+    return;
+  // The direct uses get new slots, so nothing that was computed from their old ones is found any more.
+  Slot slot = slotOf(symbol);
+  std::erase_if(scope.computed, [&](const auto &entry) {
+    return std::get<1>(entry.first) == slot || std::get<2>(entry.first) == slot;
+  });
+}
+
 bool SizeTable::canEvaluate(const Size &size) const {
   bool isDefined = true;
   size.forEachSymbol([&](Symbol symbol) { isDefined &= scope.symbols.contains(symbol); });

@@ -21,6 +21,10 @@ public:
 
   /// From here on, `symbol` is a new slot that something else fills.
   Slot define(Symbol symbol, std::int64_t initialValue);
+  /// Adds instructions that give each symbol its value, all at once, and defines those that are new.
+  void assign(const std::vector<Size> &symbols, const std::vector<Size> &values);
+  /// What follows from the symbol will be computed again.
+  void forgetUsesOf(const Size &symbol);
   /// True if all the symbols of `size` are defined.
   bool canEvaluate(const Size &size) const;
   /// The slot has the value once the pending instructions have run. Equal subexpressions share one.

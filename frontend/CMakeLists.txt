@@ -3,6 +3,7 @@ add_subdirectory(guards)
 add_library(tj_frontend OBJECT
   core/Buffer.cpp core/Cell.cpp core/Flush.cpp core/History.cpp core/Ledger.cpp core/Ops.cpp core/Program.cpp
   core/Promotion.cpp core/Race.cpp core/Recorder.cpp core/Specialize.cpp core/Trace.cpp core/View.cpp)
+target_sources(tj_frontend PRIVATE core/Control.cpp core/Region.cpp)
 target_link_libraries(tj_frontend PUBLIC tj_ops tracejit_runtime)
 
 pybind11_add_module(tj_core NO_EXTRAS
@@ -10,6 +11,7 @@ pybind11_add_module(tj_core NO_EXTRAS
   python/Host.cpp python/Interop.cpp python/Methods.cpp python/Module.cpp python/Objects.cpp python/Operands.cpp python/Reach.cpp
   python/Replay.cpp python/Results.cpp python/Signature.cpp python/StandInType.cpp python/Subscripts.cpp
   python/SymIntType.cpp python/TensorType.cpp python/Transfers.cpp)
+target_sources(tj_core PRIVATE python/Control.cpp)
 set_target_properties(tj_core PROPERTIES OUTPUT_NAME _core)
 target_link_libraries(tj_core PRIVATE tj_frontend tj_guards tracejit_compiler Python::NumPy)
 tj_precompile_header(tj_core frontend/python/Interop.h "${Python_VERSION} ${Python_NumPy_VERSION} ${pybind11_VERSION}")

@@ -8,7 +8,7 @@
 namespace tj {
 
 /// Decides which exception class a Python caller sees.
-enum class ErrorKind : std::uint8_t { Value, Type, Index, Overflow, Internal };
+enum class ErrorKind : std::uint8_t { Value, Type, Index, Overflow, Assertion, Internal };
 
 class __attribute__((visibility("default"))) Error : public std::runtime_error {
 public:

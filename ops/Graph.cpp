@@ -75,32 +75,43 @@ ValueId Graph::addInput(TensorType type, InputInfo info) {
   return value;
 }
 
-TensorType Graph::inferStructure(Op op, const std::vector<ValueId> &operands) {
-  assert(op != Op::Input && (op == Op::WhileBegin || !openRegions.empty()));
-  if (op == Op::Carry) {
-    assert(nodeList.back().op == Op::WhileBegin || nodeList.back().op == Op::Carry);
-    return typeOf(operands.front());
-  }
-  TensorType flag{DType::Bool, {}};
-  if (op == Op::WhileBegin)
-    openRegions.push_back(static_cast<ValueId>(nodeList.size()));
-  if (op == Op::WhileTest && typeOf(operands.front()) != flag)
-    throw Error(ErrorKind::Type, "while: the condition must be one bool, not " + typeOf(operands.front()).str());
-  if (op != Op::WhileEnd)
-    return flag;
+static void checkFits(const TensorType &given, const Attrs &declared, std::size_t place) {
+  TensorType expected = declared.type;
+  for (std::int64_t axis : declared.axes)
+    if (axis < given.rank())
+      expected.shape[axis] = given.shape[axis];
+  if (given != expected)
+    throw Error(ErrorKind::Type, "while: value " + std::to_string(place) + " is carried as " + declared.type.str() +
+                                     ", but is given as " + given.str());
+}
 
-  const Node *carried = &nodeList[openRegions.back() + 1];
-  std::size_t numCarried = 0;
-  while (carried[numCarried].op == Op::Carry)
-    ++numCarried;
-  if (numCarried != operands.size())
-    throw Error(ErrorKind::Value, "while: the loop carries " + std::to_string(numCarried) +
-                                      " values, but its body gives " + std::to_string(operands.size()));
-  for (std::size_t i = 0; i < numCarried; ++i)
-    if (carried[i].type != typeOf(operands[i]))
-      throw Error(ErrorKind::Type, "while: the body changes value " + std::to_string(i) + " from " +
-                                       carried[i].type.str() + " to " + typeOf(operands[i]).str());
-  openRegions.pop_back();
+TensorType Graph::inferStructure(Op op, const std::vector<ValueId> &operands, const Attrs &attrs) {
+  TensorType flag{DType::Bool, {}};
+  if ((op == Op::WhileTest || op == Op::IfBegin) && typeOf(operands.front()) != flag)
+    throw Error(ErrorKind::Type, "a condition must be one bool, not " + typeOf(operands.front()).str());
+  if (op == Op::IfResult)
+    return attrs.type;
+  if (op == Op::WhileBegin || op == Op::IfBegin)
+    openRegions.emplace_back();
+  assert(op != Op::Input && !openRegions.empty());
+
+  std::vector<ValueId> &values = openRegions.back();
+  if (op == Op::Carry) {
+    if (!operands.empty())
+      checkFits(typeOf(operands.front()), attrs, values.size());
+    values.push_back(static_cast<ValueId>(nodeList.size()));
+    return attrs.type;
+  }
+  if (op == Op::IfElse)
+    values = operands;
+  if (op == Op::WhileEnd || op == Op::IfEnd) {
+    if (values.size() != operands.size())
+      throw Error(ErrorKind::Value, std::string(infoOf(op).mnemonic) + ": needs " + std::to_string(values.size()) +
+                                        " values, not " + std::to_string(operands.size()));
+    for (std::size_t i = 0; op == Op::WhileEnd && i < values.size(); ++i)
+      checkFits(typeOf(operands[i]), nodeList[values[i]].attrs, i);
+    openRegions.pop_back();
+  }
   return flag;
 }
 
@@ -110,17 +121,21 @@ ValueId Graph::append(Op op, std::vector<ValueId> operands, Attrs attrs, Locatio
   for (ValueId operand : operands)
     operandTypes.push_back(&typeOf(operand));
   TensorType type =
-      infoOf(op).kind == OpKind::Structure ? inferStructure(op, operands) : inferType(op, operandTypes, attrs);
+      infoOf(op).kind == OpKind::Structure ? inferStructure(op, operands, attrs) : inferType(op, operandTypes, attrs);
   Words(Words::Item::Node)
       .add(op, location, operands, attrs.type, attrs.axes, attrs.sizes, attrs.bits)
       .addTo(runningHash);
+  if (!attrs.text.empty())
+    runningHash.add(attrs.text);
   nodeList.push_back({op, location, std::move(operands), std::move(attrs), std::move(type)});
   return static_cast<ValueId>(nodeList.size() - 1);
 }
 
 void Graph::addOutput(Output output) {
   assert(!output.writesInput || typeOf(inputList[*output.writesInput].value) == typeOf(output.value));
-  Words(Words::Item::Output).add(output.value, output.writesInput.value_or(-1)).addTo(runningHash);
+  Words(Words::Item::Output)
+      .add(output.value, output.writesInput.value_or(-1), output.before.value_or(-1))
+      .addTo(runningHash);
   runningHash.add(output.name);
   outputList.push_back(std::move(output));
 }

@@ -58,6 +58,9 @@ struct Output {
   /// If set, a place in `Graph::inputs()`: the value is written over that input, of the same type, and is not among
   /// the call's results. No other argument may overlap that input. Every other output is fresh and dense.
   std::optional<int> writesInput = {};
+  /// For a write: it is done before this node, which is in no loop or branch, and not at the end. If the call fails,
+  /// the input holds the last value that was written before the node that failed.
+  std::optional<ValueId> before = {};
 };
 
 /// Nodes in the order of execution, hashed as they are added.
@@ -65,10 +68,14 @@ struct Output {
 /// A loop is a run of nodes: `WhileBegin`; one `Carry(initial)` for each carried value; the condition's nodes;
 /// `WhileTest(bool[])`; the body's nodes; `WhileEnd(next...)`. Inside the loop a `Carry` is the current value, and
 /// after it the final one. Its other values cannot be used after it. A loop may read any earlier value, and an
-/// `Input` may be added anywhere.
+/// `Input` may be added anywhere. A counted loop has no test: its `WhileBegin` has two `sizes`, a new symbol that
+/// counts from 0, and the number of rounds. A `Carry` without an operand starts empty, and may come later in its loop.
 ///
 /// A branch is `IfBegin(bool[])`; the first arm's nodes; `IfElse(its results...)`; the second arm's nodes;
 /// `IfEnd(its results...)`; and one `IfResult` for each result. An arm's values cannot be used outside it.
+///
+/// A `Carry` or an `IfResult` declares its `type`. On its `axes` the sizes are new symbols, which follow the value that
+/// it is given; all other sizes must match that value's.
 class Graph {
 public:
   Symbol addSymbol(Symbol::Kind kind, SymbolInfo info = {});
@@ -89,15 +96,15 @@ public:
   Hash hash() const { return runningHash; }
 
 private:
-  TensorType inferStructure(Op op, const std::vector<ValueId> &operands);
+  TensorType inferStructure(Op op, const std::vector<ValueId> &operands, const Attrs &attrs);
 
   std::vector<Node> nodeList;
   std::vector<Input> inputList;
   std::vector<Output> outputList;
   std::vector<SymbolInfo> symbolList;
   std::vector<Location> locationList;
-  /// The latest `WhileBegin`, `IfBegin` or `IfElse` of each loop or branch that has not ended.
-  std::vector<ValueId> openRegions;
+  /// For each loop or branch that has not ended: its `Carry` nodes, or the results of its first arm.
+  std::vector<std::vector<ValueId>> openRegions;
   Hash runningHash;
 };
 

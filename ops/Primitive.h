@@ -39,6 +39,10 @@ std::optional<Op> parseOp(std::string_view mnemonic);
 bool accepts(DTypeClass dtypes, DType dtype);
 /// True if each element of the result depends only on the same element of each operand.
 inline bool isPointwise(Op op) { return infoOf(op).kind <= OpKind::Cast; }
+/// True if the op checks the indices among its operands: all but the first and, for a scatter, the last.
+inline bool checksIndices(Op op) { return op == Op::Gather || op == Op::Scatter || op == Op::ScatterAdd; }
+/// True if data can make the op fail the call.
+inline bool mayFail(Op op) { return checksIndices(op) || op == Op::Require || op == Op::Assert; }
 inline bool isAboutComplexParts(Op op) { return op == Op::Complex || op == Op::Real || op == Op::Imag; }
 
 enum class Relation : std::uint8_t { Equal, NotEqual, LessEqual };
@@ -59,6 +63,9 @@ struct Attrs {
 
 /// `Attrs::bits` of a `Div` of Tensors, for which `y / y` is 1 from level 1.
 constexpr std::uint64_t kDivOfTensors = 1;
+
+/// `Attrs::bits` of an `Assert`: the kind of error that it gives.
+enum class Assertion : std::uint8_t { User, Index, Overflow };
 
 /// The columns in one panel of a `Matmul`'s packed second operand, on every CPU target.
 constexpr int kPanelColumns = 16;

@@ -196,6 +196,10 @@ TensorType ShapeRule::other() const {
     expect(operand(0) == TensorType{DType::I64, {}}, "needs a 0-d i64 tensor", ErrorKind::Type);
     expect(attrs.sizes.size() == 1 && attrs.sizes[0].asSymbol(), "needs one symbol");
     return {DType::Bool, {}};
+  case Op::Assert:
+    expect(operand(0) == TensorType{DType::Bool, {}}, "needs one bool", ErrorKind::Type);
+    expect(attrs.bits <= static_cast<std::uint64_t>(Assertion::Overflow), "unknown kind of error");
+    return operand(0);
   case Op::Require:
     expect(attrs.sizes.size() == 2, "needs two sizes");
     onlyAxis(static_cast<int>(Relation::LessEqual) + 1);

@@ -14,7 +14,9 @@ tj_add_mlir_library(
   fusion/Indexing.cpp
   fusion/ValueFacts.cpp
   graph/FormFma.cpp
+  graph/Hoist.cpp
   graph/PrepareWeights.cpp
+  graph/Prune.cpp
   graph/Rewrite.cpp
   graph/Simplify.cpp
   graph/SplitConcat.cpp

@@ -22,8 +22,10 @@ struct PassEntry {
 };
 
 constexpr PassEntry kPasses[] = {
+    {prune, "tj-prune", "Drop what no result needs, and check indices apart where no kernel would do so in time"},
     {simplify, "tj-simplify", "Fold constants, apply exact algebra, merge views, and drop repeated and dead ops"},
     {stabilize, "tj-stabilize", "Rewrite log(exp(a)) and its kin into forms that do not overflow"},
+    {hoist, "tj-hoist", "Move work out of loops: what no round changes and, from level 2, products of scanned rows"},
     {prepareWeights, "tj-prepare-weights", "Move work on weights into @prepare; from level 2, pack matrices there"},
     {formFma, "tj-form-fma", "Fuse each product with one use into the sum that uses it"},
     {splitConcat, "tj-split-concat", "Turn each concatenation into writes to slices of its result"},
@@ -85,10 +87,12 @@ void addPhase(OpPassManager &passes, Phase phase, const PassOptions &options) {
   };
   switch (phase) {
   case Phase::Simplify:
+    add(prune);
     add(simplify, options.level >= 1);
     add(stabilize, options.level >= 1 && !options.strictMath);
     break;
   case Phase::Fuse:
+    add(hoist, options.level >= 1);
     add(prepareWeights, options.level >= 1);
     add(formFma, options.level >= 2 && !options.strictMath);
     add(splitConcat);

@@ -16,8 +16,10 @@ struct PassOptions {
 };
 
 // Passes.cpp describes each. They throw `Error` for IR that they cannot take.
+void prune(mlir::ModuleOp module, const PassOptions &options);
 void simplify(mlir::ModuleOp module, const PassOptions &options);
 void stabilize(mlir::ModuleOp module, const PassOptions &options);
+void hoist(mlir::ModuleOp module, const PassOptions &options);
 void prepareWeights(mlir::ModuleOp module, const PassOptions &options);
 void formFma(mlir::ModuleOp module, const PassOptions &options);
 void splitConcat(mlir::ModuleOp module, const PassOptions &options);

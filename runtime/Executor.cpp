@@ -93,6 +93,18 @@ private:
       case format::Action::While:
         loop(*action.AsWhile());
         break;
+      case format::Action::For:
+        loop(*action.AsFor());
+        break;
+      case format::Action::If:
+        branch(*action.AsIf());
+        break;
+      case format::Action::Swap:
+        std::swap(allocations[action.AsSwap()->first], allocations[action.AsSwap()->second]);
+        break;
+      case format::Action::Assert:
+        check(*action.AsAssert());
+        break;
       case format::Action::NONE:
         break;
       }
@@ -134,8 +146,17 @@ private:
         byteCount(step.scratch)};
     void *scratch = job.scratchBytes == 0 ? nullptr : context.scratch.reserve(job.scratchBytes);
     announceWork(job.work);
-    if (runJob(job, scratch) != 0)
+    if ((call.options.times ? runTimed(job, scratch, call.options.times[step.number]) : runJob(job, scratch)) != 0)
       fail(TJ_ERROR_INDEX, prefixOf(step.location), "index out of range");
+  }
+
+  [[gnu::cold, gnu::noinline]] static std::int32_t runTimed(const Job &job, void *scratch, tj_launch_time &time) {
+    Clock::time_point start = Clock::now();
+    std::int32_t status = runJob(job, scratch);
+    time.total += std::chrono::nanoseconds(Clock::now() - start).count();
+    if (time.calls++ == 0)
+      time.first_start = std::chrono::nanoseconds(start.time_since_epoch()).count();
+    return status;
   }
 
   [[gnu::noinline]] void copy(const format::CopyT &step) {
@@ -171,16 +192,33 @@ private:
            lhs, " and ", rhs);
   }
 
+  bool isSet(const format::Buffer &flag) const { return *static_cast<const std::uint8_t *>(addressOf(flag)) != 0; }
+
+  void check(const format::AssertT &step) const {
+    constexpr tj_status kStatuses[] = {TJ_ERROR_ASSERTION, TJ_ERROR_INDEX, TJ_ERROR_OVERFLOW};
+    if (!isSet(step.flag))
+      fail(kStatuses[static_cast<int>(step.kind)], prefixOf(step.location), step.text);
+  }
+
+  [[gnu::noinline]] void branch(const format::IfT &step) { runSteps(isSet(step.flag) ? step.ifTrue : step.ifFalse); }
+
   [[gnu::noinline]] void loop(const format::WhileT &step) {
-    while (true) {
-      runSteps(step.condition);
-      if (*static_cast<const std::uint8_t *>(addressOf(step.flag)) == 0)
-        return;
-      runSteps(step.body);
-      announceWork(0);
-      if (call.options.should_stop && workDone >= nextClockRead)
-        stopIfAsked();
+    while (runSteps(step.condition), isSet(step.flag))
+      runRound(step.body);
+  }
+
+  [[gnu::noinline]] void loop(const format::ForT &step) {
+    for (std::int64_t round = 0, rounds = slots[step.rounds]; round < rounds; ++round) {
+      slots[step.counter] = round;
+      runRound(step.body);
     }
+  }
+
+  void runRound(const Steps &body) {
+    runSteps(body);
+    announceWork(0);
+    if (call.options.should_stop && workDone >= nextClockRead)
+      stopIfAsked();
   }
 
   void stopIfAsked() {

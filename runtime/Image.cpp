@@ -40,9 +40,10 @@ void Image::load() {
                  .weights = describe(file.sources, true),
                  .num_weights = file.sources.size(),
                  .num_kernels = static_cast<std::size_t>(std::ranges::count(usages[index].kernels, true)),
-                 .num_launches = usages[index].launches,
+                 .num_launches = usages[index].launches.size(),
                  .target = chosen->target.c_str(),
-                 .listing = file.listing.c_str()};
+                 .listing = file.listing.c_str(),
+                 .launches = usages[index].launches.data()};
 }
 
 std::size_t Image::chooseVariant() const {

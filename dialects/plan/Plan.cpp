@@ -65,6 +65,19 @@ LogicalResult ResultOp::verify() {
   return success();
 }
 
+LogicalResult SwapOp::verify() {
+  for (Value buffer : getOperands())
+    if (auto alloc = buffer.getDefiningOp<AllocOp>(); !alloc || alloc.getOffsetAttr())
+      return emitOpError("needs two plan.allocs outside the arena");
+  return success();
+}
+
+LogicalResult SetSizesOp::verify() {
+  if (getSymbols().size() != getValues().size() || !llvm::all_of(getSymbols(), std::mem_fn(&Size::asSymbol)))
+    return emitOpError("needs bare symbols, and a value for each");
+  return success();
+}
+
 LogicalResult WhileOp::verifyRegions() {
   return llvm::hasSingleElement(getBody()->getOps<TestOp>()) ? success() : emitOpError("needs exactly one plan.test");
 }

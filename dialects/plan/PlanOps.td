@@ -75,6 +75,28 @@ def Plan_CopyOp : Plan_Op<"copy"> {
   let assemblyFormat = "$source `to` $target attr-dict `:` type($source) `to` type($target)";
 }
 
+def Plan_SwapOp : Plan_Op<"swap"> {
+  let summary = "Exchanges the memory of two `plan.alloc`s outside the arena, whatever its size";
+  let arguments = (ins Plan_Buffer:$first, Plan_Buffer:$second);
+  let assemblyFormat = "$first `,` $second attr-dict `:` type($first) `,` type($second)";
+  let hasVerifier = 1;
+}
+
+def Plan_SetSizesOp : Plan_Op<"set_sizes"> {
+  let summary = "Gives symbols new values, all at once";
+  let description = "Once a symbol has a value, only the last step of a loop or an arm may change it.";
+  let arguments = (ins Tj_Sizes:$symbols, Tj_Sizes:$values);
+  let assemblyFormat = "$symbols `=` $values attr-dict";
+  let hasVerifier = 1;
+}
+
+def Plan_AssertOp : Plan_Op<"assert"> {
+  let summary = "Fails the call with `text` unless the bool in a buffer is true; `kind` is a `tj::Assertion`";
+  let arguments = (ins Plan_Buffer:$condition, ConfinedAttr<I64Attr, [IntMinValue<0>, IntMaxValue<2>]>:$kind,
+                       StrAttr:$text);
+  let assemblyFormat = "$condition `kind` $kind $text attr-dict `:` type($condition)";
+}
+
 def Plan_BindSizeOp : Plan_Op<"bind_size"> {
   let summary = "Gives a symbol the value of the i64 in a buffer";
   let arguments = (ins Plan_Buffer:$buffer, Tj_Size:$symbol);
@@ -85,6 +107,19 @@ def Plan_WhileOp : Plan_Container<"while"> {
   let summary = "Repeats its steps until the one `plan.test` among them sees false";
   let assemblyFormat = "attr-dict-with-keyword $bodyRegion";
   let hasRegionVerifier = 1;
+}
+
+def Plan_ForOp : Plan_Container<"for"> {
+  let summary = "Repeats its steps for each value of the symbol `counter` from 0 up to `rounds`";
+  let arguments = (ins Tj_Size:$counter, Tj_Size:$rounds);
+  let assemblyFormat = "$counter ` ` `<` ` ` `` $rounds attr-dict-with-keyword $bodyRegion";
+}
+
+def Plan_IfOp : Plan_Op<"if", [NoTerminator, SingleBlock, NoRegionArguments]> {
+  let summary = "Runs its first steps if the bool in a buffer is true, and else its second";
+  let arguments = (ins Plan_Buffer:$condition);
+  let regions = (region SizedRegion<1>:$thenRegion, SizedRegion<1>:$elseRegion);
+  let assemblyFormat = "$condition `:` type($condition) attr-dict-with-keyword $thenRegion `else` $elseRegion";
 }
 
 def Plan_TestOp : Plan_Op<"test", [HasParent<"WhileOp">]> {

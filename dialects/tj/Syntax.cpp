@@ -108,12 +108,15 @@ Attribute ParamsAttr::parse(AsmParser &parser, Type) {
   Attrs attrs;
   if (parseList(parser, attrs.axes) || parseList(parser, attrs.sizes) || parser.parseInteger(attrs.bits))
     return {};
+  (void)parser.parseOptionalString(&attrs.text);
   return get(parser.getContext(), attrs);
 }
 void ParamsAttr::print(AsmPrinter &printer) const {
   printList(printer, getValue().axes);
   printList(printer, getValue().sizes);
   printer << getValue().bits;
+  if (!getValue().text.empty())
+    printer.printString(getValue().text);
 }
 
 Type TjDialect::parseType(DialectAsmParser &parser) const { return ValueType::parse(parser); }
@@ -214,6 +217,16 @@ static ParseResult parseRequirement(AsmParser &parser, Attrs &attrs) {
   return parseSize(parser, attrs.sizes[1]);
 }
 
+/// By `Assertion`.
+static constexpr StringRef kAssertionNames[] = {"user", "index", "overflow"};
+
+static ParseResult parseAssertion(AsmParser &parser, Attrs &attrs) {
+  StringRef kind;
+  if (succeeded(parser.parseOptionalKeyword(&kind, kAssertionNames)))
+    attrs.bits = llvm::find(kAssertionNames, kind) - std::begin(kAssertionNames);
+  return parser.parseString(&attrs.text);
+}
+
 ParseResult parsePrimitive(Op op, OpAsmParser &parser, OperationState &state) {
   llvm::SMLoc where = parser.getCurrentLocation();
   Attrs attrs;
@@ -228,10 +241,12 @@ ParseResult parsePrimitive(Op op, OpAsmParser &parser, OperationState &state) {
       (has(keywords.sizes) && parseList(parser, attrs.sizes)) || (has(keywords.axes) && parseList(parser, attrs.axes)))
     return failure();
   attrs.bits = has(keywords.flag);
+  if (op == Op::Assert && parseAssertion(parser, attrs))
+    return failure();
 
   SmallVector<Type> types;
-  if (op == Op::BindSize)
-    types.push_back(ValueType::get(parser.getContext(), TensorType{DType::I64, {}}));
+  if (op == Op::BindSize || op == Op::Assert)
+    types.push_back(ValueType::get(parser.getContext(), TensorType{op == Op::Assert ? DType::Bool : DType::I64, {}}));
   if (infoOf(op).kind != OpKind::Effect) {
     if (parser.parseColon() || parseTensors(parser, types))
       return failure();
@@ -262,6 +277,8 @@ void printPrimitive(Operation *op, OpAsmPrinter &printer) {
     printer << " " << op->getOperands();
   if (primitive == Op::SizeValue || primitive == Op::BindSize)
     printer << (primitive == Op::BindSize ? " as " : " ") << attrs.sizes[0].str();
+  if (primitive == Op::Assert)
+    (printer << " " << kAssertionNames[attrs.bits] << " ").printString(attrs.text);
   if (primitive == Op::Constant)
     printScalar(printer << " ", {dtypeOf(op->getResult(0)), attrs.bits});
   Keywords keywords = keywordsOf(primitive);
@@ -282,23 +299,41 @@ void printPrimitive(Operation *op, OpAsmPrinter &printer) {
 }
 
 ParseResult WhileOp::parse(OpAsmParser &parser, OperationState &state) {
+  SizeAttr size;
+  SizesAttr binds;
+  if (succeeded(parser.parseOptionalKeyword("for")) &&
+      (parser.parseCustomAttributeWithFallback(size, {}, "counter", state.attributes) || parser.parseLess() ||
+       parser.parseCustomAttributeWithFallback(size, {}, "rounds", state.attributes)))
+    return failure();
+  if (succeeded(parser.parseOptionalKeyword("binds")) &&
+      parser.parseCustomAttributeWithFallback(binds, {}, "binds", state.attributes))
+    return failure();
+
   SmallVector<OpAsmParser::Argument> carried;
-  auto parseCarried = [&] {
+  auto parseCarried = [&]() -> ParseResult {
     OpAsmParser::Argument &argument = carried.emplace_back();
     OpAsmParser::UnresolvedOperand initial;
     if (parser.parseArgument(argument) || parser.parseEqual() || parser.parseOperand(initial) || parser.parseColon())
-      return ParseResult(failure());
-    argument.type = state.types.emplace_back(ValueType::parse(parser));
-    return argument.type ? parser.resolveOperand(initial, argument.type, state.operands) : ParseResult(failure());
+      return failure();
+    Type given = ValueType::parse(parser);
+    argument.type = state.types.emplace_back(succeeded(parser.parseOptionalArrow()) ? ValueType::parse(parser) : given);
+    return given && argument.type ? parser.resolveOperand(initial, given, state.operands) : failure();
   };
   return failure(parser.parseCommaSeparatedList(AsmParser::Delimiter::Paren, parseCarried) ||
                  parser.parseRegion(*state.addRegion(), carried));
 }
 
 void WhileOp::print(OpAsmPrinter &printer) {
+  if (getCounterAttr())
+    printer << " for " << getCounterAttr().getValue().str() << " < " << getRoundsAttr().getValue().str();
+  if (getBindsAttr())
+    printList(printer << " binds ", getBindsAttr().getValue());
   printer << " (";
   llvm::interleaveComma(getBody()->getArguments(), printer, [&](BlockArgument carried) {
-    printer << carried << " = " << getInitial()[carried.getArgNumber()] << " : " << typeOf(carried).str();
+    Value initial = getInitial()[carried.getArgNumber()];
+    printer << carried << " = " << initial << " : " << typeOf(initial).str();
+    if (initial.getType() != carried.getType())
+      printer << " -> " << typeOf(carried).str();
   });
   printer << ") ";
   printer.printRegion(getBodyRegion(), /*printEntryBlockArgs=*/false);

@@ -16,7 +16,7 @@ llvm::hash_code hash_value(const Size &size) { return llvm::hash_value(size.hash
 llvm::hash_code hash_value(const std::vector<Size> &sizes) { return llvm::hash_combine_range(sizes); }
 llvm::hash_code hash_value(const TensorType &type) { return llvm::hash_combine(type.dtype, type.shape); }
 llvm::hash_code hash_value(const Attrs &attrs) {
-  return llvm::hash_combine(llvm::hash_combine_range(attrs.axes), attrs.sizes, attrs.bits);
+  return llvm::hash_combine(llvm::hash_combine_range(attrs.axes), attrs.sizes, attrs.bits, attrs.text);
 }
 
 namespace ir {
@@ -87,6 +87,23 @@ SmallVector<Value> valuesReadBy(Operation *op) {
   return {values.begin(), values.end()};
 }
 
+bool mayFail(Operation *op) {
+  auto visit = [](Primitive inner) {
+    return tj::mayFail(inner.getPrimitive()) ? WalkResult::interrupt() : WalkResult::advance();
+  };
+  return op->walk(visit).wasInterrupted();
+}
+
+ArrayRef<Size> sizesBoundBy(Operation *op) {
+  auto binds = isa<WhileOp, IfOp>(op) ? op->getAttrOfType<SizesAttr>("binds") : SizesAttr();
+  return binds ? ArrayRef(binds.getValue()) : ArrayRef<Size>();
+}
+
+bool hasBoundSize(OpResult result) {
+  return llvm::any_of(sizesBoundBy(result.getOwner()),
+                      [&](const Size &size) { return llvm::is_contained(shapeOf(result), size); });
+}
+
 SizeEstimates::SizeEstimates(ModuleOp module) {
   for (auto symbol : module.getOps<SymbolOp>())
     set(symbol.getSymbol().asSymbol().value_or(Symbol{}), static_cast<std::int64_t>(symbol.getTypical()));
@@ -154,10 +171,20 @@ LogicalResult WriteBackOp::verify() {
 
 /// Types have no def-use edges, so MLIR cannot check that a symbol has a value where it is used.
 static LogicalResult verifySymbolsAreBound(Block &block, std::set<Symbol> bound) {
+  auto bind = [](ArrayRef<Size> sizes, std::set<Symbol> &into) {
+    return llvm::all_of(sizes,
+                        [&](const Size &size) { return size.asSymbol() && into.insert(*size.asSymbol()).second; });
+  };
   for (Operation &op : block) {
-    if (isa<BindSizeOp>(op) && !bound.insert(attrsOf(&op).sizes[0].asSymbol().value_or(Symbol{})).second)
+    auto loop = dyn_cast<WhileOp>(op);
+    std::set<Symbol> inside = op.getNumRegions() ? bound : std::set<Symbol>();
+    if (!bind(isa<BindSizeOp>(op) ? ArrayRef(attrsOf(&op).sizes) : sizesBoundBy(&op), bound) ||
+        (loop && !bind(sizesBoundBy(loop), inside)) ||
+        (loop && loop.getCounterAttr() && !bind(loop.getCounterAttr().getValue(), inside)))
       return op.emitOpError("binds a symbol that already has a value");
     std::vector<Size> sizes = attrsOf(&op).sizes;
+    if (loop && loop.getRoundsAttr())
+      sizes.push_back(loop.getRoundsAttr().getValue());
     for (Value result : op.getResults())
       llvm::append_range(sizes, shapeOf(result));
     for (const Size &size : sizes) {
@@ -166,8 +193,9 @@ static LogicalResult verifySymbolsAreBound(Block &block, std::set<Symbol> bound)
       if (!known)
         return op.emitOpError("uses the size ") << size.str() << ", which no input or tj.bind_size before it decides";
     }
-    if (op.getNumRegions() && failed(verifySymbolsAreBound(op.getRegion(0).front(), bound)))
-      return failure();
+    for (Region &region : op.getRegions())
+      if (failed(verifySymbolsAreBound(region.front(), inside)))
+        return failure();
   }
   return success();
 }
@@ -192,13 +220,44 @@ LogicalResult GraphOp::verifyRegions() {
   return verifySymbolsAreBound(*getBody(), bound);
 }
 
+/// True if the values have the types of the op's results, but for the sizes that it binds.
+static bool fitResults(ValueRange values, Operation *op) {
+  auto fitsSize = [&](const Size &given, const Size &declared) {
+    return given == declared || llvm::is_contained(sizesBoundBy(op), declared);
+  };
+  return llvm::equal(values, op->getResults(), [&](Value given, Value result) {
+    return dtypeOf(given) == dtypeOf(result) && llvm::equal(shapeOf(given), shapeOf(result), fitsSize);
+  });
+}
+
+static LogicalResult verifyBoundSizes(Operation *op) {
+  for (const Size &size : sizesBoundBy(op)) {
+    std::size_t uses = 0;
+    for (Value result : op->getResults())
+      uses += llvm::count(shapeOf(result), size);
+    if (uses != 1)
+      return op->emitOpError("binds ") << size.str() << ", which must be exactly one size of its results";
+  }
+  return success();
+}
+
+static bool isOneBool(Value value) { return typeOf(value) == TensorType{DType::Bool, {}}; }
+
 LogicalResult WhileOp::verifyRegions() {
-  if (getInitial().getTypes() != getResultTypes() || getBody()->getArgumentTypes() != getResultTypes())
+  if (!fitResults(getInitial(), *this) || getBody()->getArgumentTypes() != getResultTypes())
     return emitOpError("must carry values of its results' types");
   auto tests = getBody()->getOps<TestOp>();
-  if (!llvm::hasSingleElement(tests) || typeOf((*tests.begin()).getCondition()) != TensorType{DType::Bool, {}})
+  if (getCounterAttr() || getRoundsAttr()) {
+    if (!getCounterAttr() || !getRoundsAttr() || !tests.empty())
+      return emitOpError("must have either a counter and its rounds, or a tj.test");
+  } else if (!llvm::hasSingleElement(tests) || !isOneBool((*tests.begin()).getCondition())) {
     return emitOpError("needs exactly one tj.test, of a bool[]");
-  return success();
+  }
+  return verifyBoundSizes(*this);
+}
+
+LogicalResult IfOp::verifyRegions() {
+  return isOneBool(getCondition()) ? verifyBoundSizes(*this) : emitOpError("needs a bool[]");
 }
 
 LogicalResult FusionOp::verifyRegions() {
@@ -212,7 +271,7 @@ LogicalResult FusionOp::verifyRegions() {
 }
 
 LogicalResult YieldOp::verify() {
-  if (getValues().getTypes() != getOperation()->getParentOp()->getResultTypes())
+  if (!fitResults(getValues(), getOperation()->getParentOp()))
     return emitOpError("must give values of its parent's result types");
   return success();
 }

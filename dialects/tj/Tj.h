@@ -61,6 +61,13 @@ mlir::Value createConstant(mlir::OpBuilder &builder, mlir::Location location, Sc
 /// The values that `op` or the ops inside it use, and that are defined outside it.
 llvm::SmallVector<mlir::Value> valuesReadBy(mlir::Operation *op);
 
+/// True if data can make the op, or one inside it, fail the call.
+bool mayFail(mlir::Operation *op);
+/// The symbols that a loop or a branch binds to the sizes of its results.
+llvm::ArrayRef<Size> sizesBoundBy(mlir::Operation *op);
+/// True if the type of a loop's or a branch's result has one of those.
+bool hasBoundSize(mlir::OpResult result);
+
 /// Guesses at sizes for tuning, from a module's `tj.symbol`s.
 class SizeEstimates {
 public:

@@ -93,19 +93,37 @@ def Tj_OutputOp : Tj_Op<"output", [HasParent<"GraphOp">]> {
 }
 
 def Tj_WriteBackOp : Tj_Op<"write_back", [HasParent<"GraphOp">, AllTypesMatch<["value", "input"]>]> {
-  let summary = "When the call ends, the argument holds this value";
+  let summary = "From here on, the argument holds this value";
+  let description = "Those that stand side by side take place at once. One is done before any later op can fail.";
   let arguments = (ins Tj_Value:$value, Tj_Value:$input);
   let assemblyFormat = "$value `to` $input attr-dict `:` type($value)";
   let hasVerifier = 1;
 }
 
-def Tj_WhileOp : Tj_Op<"while", [SingleBlock, RecursiveMemoryEffects]> {
-  let summary = "Repeats its block until the `tj.test` in it sees false";
-  let description = "The block's arguments are the carried values, and the results are those of the last round.";
-  let arguments = (ins Variadic<Tj_Value>:$initial);
+def Tj_WhileOp : Tj_Op<"while", [SingleBlock]> {
+  let summary = "Repeats its block until the `tj.test` in it sees false, or for each value of a `counter` below `rounds`";
+  let description = [{
+    The block's arguments are the carried values, and the results are those of the last round. Each symbol that it
+    `binds` is one size of a carried value, and follows the values that are given for it, also after the loop.
+  }];
+  let arguments = (ins Variadic<Tj_Value>:$initial, OptionalAttr<Tj_Size>:$counter, OptionalAttr<Tj_Size>:$rounds,
+                       OptionalAttr<Tj_Sizes>:$binds);
   let results = (outs Variadic<Tj_Value>:$results);
   let regions = (region SizedRegion<1>:$bodyRegion);
   let hasCustomAssemblyFormat = 1;
+  let hasRegionVerifier = 1;
+}
+
+def Tj_IfOp : Tj_Op<"if", [SingleBlock, NoRegionArguments]> {
+  let summary = "Runs its first arm if a bool is true, and else its second";
+  let description = "Each symbol that it `binds` is one size of a result, and takes the size that the arm gives.";
+  let arguments = (ins Tj_Value:$condition, OptionalAttr<Tj_Sizes>:$binds);
+  let results = (outs Variadic<Tj_Value>:$results);
+  let regions = (region SizedRegion<1>:$thenRegion, SizedRegion<1>:$elseRegion);
+  let assemblyFormat = [{
+    $condition (`binds` $binds^)? `:` type($condition) (`->` custom<Tensors>(type($results))^)? attr-dict-with-keyword
+    $thenRegion `else` $elseRegion
+  }];
   let hasRegionVerifier = 1;
 }
 
@@ -128,8 +146,8 @@ def Tj_FusionOp : Tj_Op<"fusion", [SingleBlock, NoRegionArguments, Pure]> {
   let hasRegionVerifier = 1;
 }
 
-def Tj_YieldOp : Tj_Op<"yield", [Terminator, Pure, ParentOneOf<["WhileOp", "FusionOp"]>]> {
-  let summary = "A fusion's results, or a loop's next carried values";
+def Tj_YieldOp : Tj_Op<"yield", [Terminator, Pure, ParentOneOf<["WhileOp", "IfOp", "FusionOp"]>]> {
+  let summary = "The results of a fusion or an arm, or a loop's next carried values";
   let arguments = (ins Variadic<Tj_Value>:$values);
   let assemblyFormat = "attr-dict ($values^ `:` custom<Tensors>(type($values)))?";
   let hasVerifier = 1;

@@ -39,8 +39,9 @@ struct Cell : RefCounted {
   std::uint64_t madeAt = recordingClock;
   /// The recording that made the cell, or took it as an argument.
   std::uint64_t recording = 0;
-  /// In that recording: how many loops had begun when it was made, and a bit for each axis whose size is a symbol.
-  std::uint32_t loopsBefore = 0;
+  /// In that recording: how many loops and branches had begun before it, and a bit for each axis whose size is a
+  /// symbol.
+  std::uint32_t regionsBefore = 0;
   std::uint32_t dynamicAxes = 0;
 };
 

@@ -22,7 +22,7 @@ void Recorder::compute(Cell &cell, const char *reason) {
       writer->split(reason);
   }
   if (!cell.hasMemory())
-    throw TraceError("this array has no value: it was local to a while_loop, or computing it failed");
+    throw TraceError("this array has no value: it was local to a loop or a branch, or computing it failed");
 }
 
 void Recorder::noteDependence(std::string what) {
@@ -49,15 +49,17 @@ void Recorder::beforeLending(Cell &cell, const char *reason) {
 
 void Recorder::splitToRead(const char *reason) {
   if (settings().forbidsReads)
-    throw TraceError(std::string(reason) + ", but symbolic=True forbids reading a computed value; use F.where or " +
-                     "F.while_loop, or move this into `with exclude_from_trace():`");
+    throw TraceError(std::string(reason) + ", but symbolic=True forbids reading a computed value; use F.where, " +
+                     "F.cond or F.while_loop, or move this into `with exclude_from_trace():`");
   split(reason);
 }
 
 void Recorder::split(const char *reason) {
   waitUntilIdle();
-  if (!open->openLoops.empty())
-    throw TraceError(std::string(reason) + ", but a while_loop cannot be split: its values exist only while it runs");
+  if (!open->openRegions.empty())
+    throw TraceError(
+        std::string(reason) +
+        ", but the functions of cond, while_loop and scan cannot be split: they are recorded before any value exists");
   noteDependence(reason);
   if (flush()->program) {
     ledger.countSplit();
@@ -71,7 +73,7 @@ Ref<Segment> Recorder::finish() {
 }
 
 void Recorder::giveUpIfWasteful() {
-  if (open->mustStayWhole || !open->openLoops.empty() || !composite.empty() || settings().isEager)
+  if (open->mustStayWhole || !open->openRegions.empty() || !composite.empty() || settings().isEager)
     return;
   const char *reason = ledger.findWaste(*open);
   if (!reason)
@@ -199,7 +201,7 @@ Ref<Segment> Recorder::flush() {
   };
   isFlushing = true;
   try {
-    if (!outputs.empty())
+    if (!outputs.empty() || open->mayFail())
       run(*segment, outputs, measured);
   } catch (...) {
     settle();

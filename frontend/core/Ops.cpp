@@ -47,16 +47,20 @@ ValueId cast(Trace &trace, ValueId value, DType dtype) {
   return trace.dtypeOf(value) == dtype ? value : trace.add(Op::Cast, {value}, {.type = {dtype, {}}});
 }
 
-static Size countOfTrue(Trace &trace, ValueId mask, std::string name) {
+void assertAll(Trace &trace, ValueId condition, Assertion kind, std::string message) {
+  ValueId holds = reduce(trace, "all", condition, allAxes(trace.typeOf(condition).rank()), false);
+  trace.add(Op::Assert, {holds}, {.bits = static_cast<std::uint64_t>(kind), .text = std::move(message)});
+}
+
+static Size countOfTrue(Trace &trace, ValueId mask) {
   ValueId count = reduce(trace, "sum", cast(trace, mask, DType::I64), allAxes(trace.typeOf(mask).rank()), false);
-  return trace.bind(count, Symbol::Kind::Extent, std::nullopt, {.name = std::move(name)});
+  return trace.bind(count, Symbol::Kind::Extent, std::nullopt);
 }
 
 ValueId narrow(Trace &trace, ValueId value, DType dtype) {
   ValueId narrowed = cast(trace, value, dtype);
-  ValueId differs = trace.add(Op::Ne, {cast(trace, narrowed, trace.dtypeOf(value)), value});
-  Size misfits = countOfTrue(trace, differs, "integers_too_large_for_" + std::string(nameOf(dtype)));
-  trace.requireOfData(Relation::Equal, misfits, 0);
+  assertAll(trace, trace.add(Op::Eq, {cast(trace, narrowed, trace.dtypeOf(value)), value}), Assertion::Overflow,
+            "an integer does not fit in " + std::string(nameOf(dtype)));
   return narrowed;
 }
 
@@ -221,8 +225,8 @@ ValueId placesOfTrue(Trace &trace, ValueId mask) {
   if (auto known = trace.compacted.find(mask); known != trace.compacted.end())
     return known->second;
   ValueId flat = reshape(trace, cast(trace, mask, DType::Bool), {elementCount(trace.typeOf(mask).shape)});
-  ValueId places = trace.add(Op::Compact, {flat}, {.type = {DType::I64, {countOfTrue(trace, flat, "")}}});
-  if (trace.openLoops.empty())
+  ValueId places = trace.add(Op::Compact, {flat}, {.type = {DType::I64, {countOfTrue(trace, flat)}}});
+  if (trace.openRegions.empty())
     trace.compacted[mask] = places;
   return places;
 }

@@ -11,6 +11,8 @@ namespace tj::frontend {
 
 ValueId constant(Trace &trace, Scalar value, Shape shape = {});
 ValueId cast(Trace &trace, ValueId value, DType dtype);
+/// Makes the graph fail unless all the bools are true.
+void assertAll(Trace &trace, ValueId condition, Assertion kind, std::string message);
 /// Casts an integer to a narrower type, and makes the graph fail if one does not fit.
 ValueId narrow(Trace &trace, ValueId value, DType dtype);
 /// The number of elements must be known not to change.

@@ -2,6 +2,7 @@
 #include "frontend/core/Recorder.h"
 
 #include "frontend/core/Ops.h"
+#include "frontend/core/Region.h"
 #include "ops/Error.h"
 
 namespace tj::frontend {
@@ -54,7 +55,7 @@ void Recorder::splitIfTooLarge() {
 void Recorder::beginOp() {
   waitUntilIdle();
   isRetrying = false;
-  if (!open->mustStayWhole && open->openLoops.empty())
+  if (!open->mustStayWhole && open->openRegions.empty())
     splitIfTooLarge();
   if (followsSites)
     open->moveTo(currentSite(), composite);
@@ -92,7 +93,7 @@ bool Recorder::overlapsAnotherInput(const Cell &cell) const {
 
 void Recorder::addArgument(Cell &cell, int index, TensorType type, InputInfo info) {
   cell.recording = number;
-  cell.loopsBefore = 0;
+  cell.regionsBefore = 0;
   cell.dynamicAxes = 0;
   for (int axis = 0; axis < type.rank(); ++axis)
     cell.dynamicAxes |= static_cast<std::uint32_t>(!type.shape[axis].isConstant()) << axis;
@@ -163,7 +164,7 @@ void Recorder::dropPending(Cell &cell) {
 
 void Recorder::claim(Cell &cell) const {
   cell.recording = number;
-  cell.loopsBefore = loopsBegun;
+  cell.regionsBefore = regionsBegun;
 }
 
 std::uint32_t Recorder::changingAxes(const Buffer &buffer) {
@@ -190,11 +191,13 @@ Ref<Cell> Recorder::define(ValueId value) {
 }
 
 void Recorder::write(Cell &cell, ValueId value) {
-  if (!loopMarks.empty() && (cell.recording != number || cell.loopsBefore < loopMarks.back()))
-    throw TraceError("while_loop: the loop changes an array that was made outside it; carry the array instead");
   bool isSeenByOthers = isExposed(cell) || (cell.isPinned && overlapsAnotherInput(cell));
   if ((cell.writer || cell.hasMemory()) && !isExposed(cell) && read(cell) == value)
     return;
+  if (!open->openRegions.empty())
+    open->openRegions.back()->beforeWriting(cell);
+  else if (auto input = inputOf.find(&cell); input != inputOf.end())
+    open->noteWrite(input->second, value);
   setPending(cell, value);
   if (cell.hasMemory())
     writtenAt.try_emplace(&cell, open->site());
@@ -272,63 +275,11 @@ Size Recorder::adopt(const Size &size, Trace &origin) {
   if (isNew) {
     Ref<Cell> cell = new Cell(Buffer::holding(Scalar::fromInt(DType::I64, *value)));
     entry->second = *value;
-    if (open->openLoops.empty())
+    if (open->openRegions.empty())
       entry->second = open->bind(addInput({cell, InputRole::Number}, {DType::I64, {}}),
                                  *value < 0 ? Symbol::Kind::Integer : Symbol::Kind::Extent, value, tunedFor(*value));
   }
   return entry->second;
-}
-
-std::vector<ValueId> Recorder::beginLoop(const std::vector<ValueId> &initial) {
-  open->openLoops.push_back(open->add(Op::WhileBegin, {}));
-  loopMarks.push_back(++loopsBegun);
-  std::vector<ValueId> carried;
-  carried.reserve(initial.size());
-  for (ValueId value : initial)
-    carried.push_back(open->add(Op::Carry, {value}));
-  return carried;
-}
-
-void Recorder::testLoop(ValueId condition) { open->add(Op::WhileTest, {condition}); }
-
-static std::vector<ValueId> carriedBy(const Trace &trace, ValueId begin) {
-  std::vector<ValueId> carried;
-  for (ValueId id = begin + 1; id < trace.size() && trace.graph.nodes()[id].op == Op::Carry; ++id)
-    carried.push_back(id);
-  return carried;
-}
-
-std::vector<ValueId> Recorder::endLoop(std::vector<ValueId> next) {
-  std::vector<ValueId> carried = carriedBy(*open, open->openLoops.back());
-  for (std::size_t i = 0; i < std::min(next.size(), carried.size()); ++i) {
-    const TensorType before = open->typeOf(carried[i]), after = open->typeOf(next[i]);
-    bool isSame = before.dtype == after.dtype && before.rank() == after.rank();
-    for (int axis = 0; isSame && axis < before.rank(); ++axis)
-      isSame = open->expect(Relation::Equal, before.shape[axis], after.shape[axis]);
-    if (!isSame)
-      failOnShapes(*open, "while_loop", "the body changes the type of value " + std::to_string(i), before, after);
-    next[i] = retype(*open, next[i], before.shape);
-  }
-  open->add(Op::WhileEnd, std::move(next));
-  closeLoop();
-  return carried;
-}
-
-void Recorder::abandonLoop() {
-  ValueId begin = open->openLoops.back();
-  open->add(Op::WhileEnd, carriedBy(*open, begin));
-  open->abandoned.emplace_back(begin, open->size());
-  closeLoop();
-}
-
-void Recorder::closeLoop() {
-  for (Cell *cell : pending)
-    if (cell && cell->loopsBefore >= loopMarks.back() && cell->recording == number)
-      dropPending(*cell);
-  loopMarks.pop_back();
-  open->openLoops.pop_back();
-  sizesFromData.clear();
-  currentEpoch = ++recordingClock;
 }
 
 } // namespace tj::frontend

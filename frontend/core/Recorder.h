@@ -92,13 +92,6 @@ public:
   /// A size of this or an earlier trace, in terms of this one.
   Size adopt(const Size &size, Trace &origin);
 
-  /// Gives the values that the condition and the body see.
-  std::vector<ValueId> beginLoop(const std::vector<ValueId> &initial);
-  void testLoop(ValueId condition);
-  /// Gives the final values.
-  std::vector<ValueId> endLoop(std::vector<ValueId> next);
-  void abandonLoop();
-
   /// Notes that Python sees this cell's value, and computes it.
   void hostRead(Cell &cell, const char *reason);
   /// As `hostRead`, before code that may also write the memory.
@@ -137,6 +130,8 @@ public:
   std::vector<std::pair<Buffer, Ref<Cell>>> snapshots;
 
 private:
+  friend class Region;
+
   void beginOp();
   void beginTrace();
   void splitIfTooLarge();
@@ -147,7 +142,6 @@ private:
   void checkNoWriteIsPending(const Buffer &memory) const;
   void setPending(Cell &cell, ValueId value);
   void dropPending(Cell &cell);
-  void closeLoop();
   std::uint64_t nextPlace(std::uint64_t context);
   /// A bit for each axis whose size has differed at this place in the code.
   std::uint32_t changingAxes(const Buffer &buffer);
@@ -164,9 +158,7 @@ private:
   std::uint64_t number;
   std::uint64_t currentEpoch = 0;
   bool isFlushing = false, isRetrying = false;
-  std::uint32_t loopsBegun = 0;
-  /// `loopsBegun` just after each open loop began.
-  std::vector<std::uint32_t> loopMarks;
+  std::uint32_t regionsBegun = 0;
   /// Where the trace was last split for its size.
   Ref<Site> cutSite;
 

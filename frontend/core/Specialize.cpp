@@ -22,6 +22,8 @@ private:
   ValueId copyInput(int index);
   ValueId copyNode(const Node &node);
   void require(const Condition &condition);
+  bool bindsNumber(const Node &node) const;
+  void commitWritesBefore(ValueId position);
 
   const Trace &trace;
   std::span<const TraceInput> inputs;
@@ -29,6 +31,9 @@ private:
   Graph result;
   std::vector<ValueId> values;
   std::map<Symbol, Size> symbols;
+  /// For each input that is written in place: the value that it has been given so far.
+  std::map<int, ValueId> committed;
+  std::size_t nextWrite = 0;
 };
 
 bool Specializer::survives(Symbol symbol) const {
@@ -107,6 +112,26 @@ void Specializer::require(const Condition &condition) {
                 location);
 }
 
+/// A symbol for a Python number serves the whole graph, even if a loop or a branch was the first to need it.
+bool Specializer::bindsNumber(const Node &node) const {
+  return node.op == Op::BindSize && trace.graph.nodes()[node.operands[0]].op == Op::Input &&
+         trace.symbols[node.attrs.sizes[0].asSymbol().value_or(Symbol()).index].origin == SymbolOrigin::Number;
+}
+
+/// What comes next may fail, and the caller must then see the writes so far.
+void Specializer::commitWritesBefore(ValueId position) {
+  std::map<int, ValueId> latest;
+  for (; nextWrite < trace.writes.size() && trace.writes[nextWrite].position <= position; ++nextWrite)
+    if (const InputWrite &write = trace.writes[nextWrite]; committed.contains(write.input))
+      latest[write.input] = values[write.value];
+  for (auto [input, value] : latest) {
+    if (result.typeOf(value) != result.typeOf(committed[input]))
+      continue;
+    result.addOutput({.value = value, .writesInput = input, .before = static_cast<ValueId>(result.nodes().size())});
+    committed[input] = value;
+  }
+}
+
 Graph Specializer::run(std::span<const Output> outputs) {
   for (const Location &location : trace.graph.locations())
     result.addLocation(location);
@@ -122,19 +147,32 @@ Graph Specializer::run(std::span<const Output> outputs) {
       require(condition);
   }
 
+  for (const Node &node : trace.graph.nodes())
+    if (bindsNumber(node))
+      copyNode(node);
+  for (const Output &output : outputs)
+    if (output.writesInput)
+      committed[*output.writesInput] = values[trace.graph.inputs()[*output.writesInput].value];
+
   for (ValueId id = 0; id <= trace.size(); ++id) {
-    auto isAbandoned = [&](ValueId node) {
-      return std::ranges::any_of(trace.abandoned, [&](auto loop) { return loop.first <= node && node < loop.second; });
-    };
-    for (auto [entry, end] = conditionsOnData.equal_range(id); entry != end && !isAbandoned(id - 1); ++entry)
+    for (auto [entry, end] = conditionsOnData.equal_range(id); entry != end; ++entry) {
+      commitWritesBefore(id);
       require(*entry->second);
-    if (id < trace.size() && trace.graph.nodes()[id].op != Op::Input && !isAbandoned(id))
-      values[id] = copyNode(trace.graph.nodes()[id]);
+    }
+    if (id == trace.size() ||
+        std::ranges::any_of(trace.abandoned, [&](auto nodes) { return nodes.first <= id && id < nodes.second; }))
+      continue;
+    const Node &node = trace.graph.nodes()[id];
+    if (mayFail(node.op) || node.op == Op::WhileBegin || node.op == Op::IfBegin)
+      commitWritesBefore(id);
+    if (node.op != Op::Input && !bindsNumber(node))
+      values[id] = copyNode(node);
   }
 
   for (Output output : outputs) {
     output.value = values[output.value];
-    result.addOutput(std::move(output));
+    if (!output.writesInput || committed[*output.writesInput] != output.value)
+      result.addOutput(std::move(output));
   }
   return std::move(result);
 }

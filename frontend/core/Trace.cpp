@@ -1,5 +1,7 @@
 #include "frontend/core/Trace.h"
 
+#include <algorithm>
+
 namespace tj::frontend {
 
 static constexpr const char *kSizeFromData = "a size that depends on data is needed";
@@ -49,7 +51,7 @@ Size Trace::addSymbol(Symbol::Kind kind, SymbolOrigin origin, std::optional<std:
 
 Size Trace::bind(ValueId tensor, Symbol::Kind kind, std::optional<std::int64_t> value, SymbolInfo info) {
   Size size = addSymbol(kind, value ? SymbolOrigin::Number : SymbolOrigin::Data, value, std::move(info));
-  if (openLoops.empty())
+  if (openRegions.empty())
     symbols.back().source = tensor;
   add(Op::BindSize, {tensor}, {.sizes = {size}});
   return size;
@@ -79,7 +81,7 @@ void Trace::remember(Condition condition) {
   Hash key;
   key.add(std::array{static_cast<std::uint64_t>(condition.relation), condition.lhs.hash(), condition.rhs.hash()});
   // One that is checked inside a loop may never be reached.
-  bool isInLoop = condition.position && !openLoops.empty();
+  bool isInLoop = condition.position && !openRegions.empty();
   if (isInLoop ? knownConditions.contains(key) : !knownConditions.insert(key).second)
     return;
   if (condition.position)
@@ -144,7 +146,7 @@ bool Trace::expect(Relation relation, const Size &lhs, const Size &rhs) {
       countsElements |= !symbols[symbol.index].value && symbol.kind == Symbol::Kind::Extent;
     });
   }
-  if (isKnown || (countsElements && !mustStayWhole && openLoops.empty()))
+  if (isKnown || (countsElements && !mustStayWhole && openRegions.empty()))
     return decide(relation, lhs, rhs);
   if (std::optional<bool> answer = prove(relation, resolve(lhs), resolve(rhs)))
     return *answer;
@@ -162,6 +164,17 @@ std::int64_t Trace::fix(const Size &size) {
     throw NeedsValues{kSizeFromData};
   decide(Relation::Equal, size, *value);
   return *value;
+}
+
+void Trace::noteWrite(int input, ValueId value) {
+  writes.push_back({input, value, size()});
+  sizeHash.add(std::array<std::uint64_t, 3>{static_cast<std::uint64_t>(input), static_cast<std::uint64_t>(value),
+                                            static_cast<std::uint64_t>(size())});
+}
+
+bool Trace::mayFail() const {
+  return std::ranges::any_of(graph.nodes(), tj::mayFail, &Node::op) ||
+         std::ranges::any_of(conditions, [](const Condition &condition) { return condition.position.has_value(); });
 }
 
 Hash Trace::hash() const {

@@ -22,6 +22,14 @@ struct Condition {
   std::optional<ValueId> position = {};
 };
 
+/// An input's cell got a new value, after `position` nodes.
+struct InputWrite {
+  int input;
+  ValueId value, position;
+};
+
+class Region;
+
 enum class SymbolOrigin : std::uint8_t {
   Layout, ///< A size or stride of an input.
   Number, ///< A Python integer that is passed as an input, as it keeps changing.
@@ -80,15 +88,21 @@ public:
   /// The value in this call. The graph is then valid only for that value.
   std::int64_t fix(const Size &size);
 
+  void noteWrite(int input, ValueId value);
+  /// True if data can make the graph fail, so that it must run even if it gives nothing.
+  bool mayFail() const;
+
   /// Covers the graph and what `specialize` does to it.
   Hash hash() const;
 
   Graph graph;
   std::vector<SymbolState> symbols;
   std::vector<Condition> conditions;
-  /// The `WhileBegin` of each loop that has not ended.
-  std::vector<ValueId> openLoops;
-  /// The nodes of loops whose bodies raised.
+  /// The loops and branches that have not ended.
+  std::vector<Region *> openRegions;
+  /// In order, but for those in loops and branches.
+  std::vector<InputWrite> writes;
+  /// The nodes of loops and branches that raised, or were recorded again.
   std::vector<std::pair<ValueId, ValueId>> abandoned;
   /// The places of the true elements of each mask seen outside a loop, so that two uses agree on their number.
   std::unordered_map<ValueId, ValueId> compacted;

@@ -149,36 +149,10 @@ static void addViews(py::module_ &module) {
   module.def("normalize_axes", parseAxes);
 }
 
-static void addLoops(py::module_ &module) {
-  using Step = std::vector<ValueId> (*)(Recorder &, const std::vector<ValueId> &);
-  auto define = [&](const char *name, Step step) {
-    module.def(name, [step](const py::sequence &tensors) {
-      Recorder &recorder = requireRecorder();
-      std::vector<Operand> operands = exactAll(tensors);
-      return recorder.record([&] {
-        py::list results;
-        for (ValueId value : step(recorder, valuesOf(recorder, operands)))
-          results.append(makeResult(recorder, value, Flavor::Tensor));
-        return results;
-      });
-    });
-  };
-  define("begin_loop",
-         [](Recorder &recorder, const std::vector<ValueId> &values) { return recorder.beginLoop(values); });
-  define("end_loop", [](Recorder &recorder, const std::vector<ValueId> &values) { return recorder.endLoop(values); });
-  module.def("test_loop", [](py::handle condition) {
-    Recorder &recorder = requireRecorder();
-    Operand operand = exact(condition);
-    recorder.record([&] { recorder.testLoop(valueOf(recorder, operand)); });
-  });
-  module.def("abandon_loop", [] { requireRecorder().abandonLoop(); });
-}
-
 void addBuiltins(py::module_ &module) {
   addElementwise(module);
   addArrayOps(module);
   addViews(module);
-  addLoops(module);
 }
 
 } // namespace tj::frontend

@@ -7,6 +7,8 @@ namespace tj::frontend {
 
 /// Ops.
 void addBuiltins(py::module_ &module);
+/// Loops, branches and assertions.
+void addControl(py::module_ &module);
 /// The passage of values between graphs and Python.
 void addTransfers(py::module_ &module);
 /// Printing, dumping and loading graphs.

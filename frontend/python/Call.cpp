@@ -290,11 +290,8 @@ py::object Call::finish(py::handle result) {
 
 void Call::fail() {
   stopRecording();
-  if (!hasStarted)
-    return;
-  while (!recorder->trace().openLoops.empty())
-    recorder->abandonLoop();
-  conclude(py::none());
+  if (hasStarted)
+    conclude(py::none());
 }
 
 std::uint64_t Call::outcome() const {

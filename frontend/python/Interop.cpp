@@ -19,6 +19,8 @@ static PyObject *classOf(ErrorKind kind) {
     return PyExc_IndexError;
   case ErrorKind::Overflow:
     return PyExc_OverflowError;
+  case ErrorKind::Assertion:
+    return PyExc_AssertionError;
   default:
     return PyExc_RuntimeError;
   }
@@ -36,6 +38,8 @@ static PyObject *classOf(tj_status status) {
     return PyExc_IndexError;
   case TJ_ERROR_OVERFLOW:
     return PyExc_OverflowError;
+  case TJ_ERROR_ASSERTION:
+    return PyExc_AssertionError;
   case TJ_ERROR_OUT_OF_MEMORY:
     return PyExc_MemoryError;
   case TJ_ERROR_UNSUPPORTED:

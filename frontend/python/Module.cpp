@@ -37,6 +37,7 @@ PYBIND11_MODULE(_core, module) {
   addSymIntType(module);
   addFunctionType(module);
   addBuiltins(module);
+  addControl(module);
   addTransfers(module);
   addFiles(module);
   if (!tj::guards::addToModule(module.ptr(), {tensorBase, hashTensorType}))

@@ -59,7 +59,7 @@ SizeValues StandIn::sizeValues() const {
   return [this](Symbol symbol) {
     if (std::optional<std::int64_t> value = origin->symbols[symbol.index].value)
       return *value;
-    throw TraceError("this view has no value: it was local to a while_loop, or computing it failed");
+    throw TraceError("this view has no value: it was local to a loop or a branch, or computing it failed");
   };
 }
 

@@ -245,7 +245,7 @@ Refusal FusionPlanner::refuseAt(Operation *op, const Access &access) const {
   if (access.needsMemory)
     return "a matmul or a gather reads it from memory";
   if (op->getBlock() != kernel.anchor->getBlock())
-    return "a loop would compute it again in each round";
+    return "its consumer is inside a loop or a branch";
   if (kernel.position > value.expires)
     return "what it reads is updated in place before its consumer runs";
   if (kernel.cost + infoOf(cast<ir::Primitive>(op).getPrimitive()).cost > kMaxKernelCost)

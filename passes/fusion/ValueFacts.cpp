@@ -9,12 +9,17 @@ constexpr int kDear = 1000;
 
 GraphFacts::GraphFacts(ir::GraphOp graph) : estimates(graph->getParentOfType<ModuleOp>()) {
   DenseMap<Value, int> updatedAt;
+  DenseMap<Value, Value> latestIn;
   graph.getBody()->walk<WalkOrder::PreOrder>([&](Operation *op) {
     auto position = static_cast<int>(ordered.size());
     positions[op] = position;
     ordered.push_back(op);
     if (isa<ir::UpdateSliceOp>(op))
       updatedAt.try_emplace(op->getOperand(0), position);
+    if (auto back = dyn_cast<ir::WriteBackOp>(op)) {
+      Value &latest = latestIn.try_emplace(back.getInput(), back.getInput()).first->second;
+      updatedAt.try_emplace(std::exchange(latest, back.getValue()), position);
+    }
     return isa<ir::FusionOp>(op) ? WalkResult::skip() : WalkResult::advance();
   });
   for (Operation *op : ordered) {

@@ -44,7 +44,7 @@ void rewriteGreedily(ModuleOp module, RewriteRule rule) {
 SmallVector<Operation *> unfusedPrimitives(Operation *root) {
   SmallVector<Operation *> ops;
   root->walk([&](ir::Primitive op) {
-    if (isa<ir::GraphOp, ir::WhileOp>(op->getParentOp()))
+    if (isa<ir::GraphOp, ir::WhileOp, ir::IfOp>(op->getParentOp()))
       ops.push_back(op);
   });
   return ops;

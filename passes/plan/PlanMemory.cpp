@@ -1,5 +1,6 @@
-// Places a program's temporaries in one arena, in the order of their steps. Results, and buffers whose size depends on
-// data, stay outside. Static sizes take the tightest free gap; a symbolic size takes a slot that is known to fit it.
+// Places a program's temporaries in one arena, in the order of their steps. Results, and buffers that are swapped or
+// whose size depends on data, stay outside. Static sizes take the tightest free gap; a symbolic size takes a slot that
+// is known to fit it.
 #include "dialects/plan/Plan.h"
 #include "passes/Passes.h"
 
@@ -81,7 +82,7 @@ std::optional<ArenaPlanner::Tenant> ArenaPlanner::admit(plan::AllocOp alloc) {
   Size bytes = ceilDiv(plan::contentsOf(alloc).byteSize(), kAlignment) * kAlignment;
   bool isKnownAtEntry = true;
   bytes.forEachSymbol([&](Symbol symbol) { isKnownAtEntry &= !fromData.contains(symbol); });
-  if (!isKnownAtEntry || llvm::any_of(alloc->getUsers(), llvm::IsaPred<plan::ResultOp>))
+  if (!isKnownAtEntry || llvm::any_of(alloc->getUsers(), llvm::IsaPred<plan::ResultOp, plan::SwapOp>))
     return std::nullopt;
   if (bytes.isConstant())
     return Tenant{alloc, bytes, region.take(bytes.constant())};
@@ -99,8 +100,9 @@ std::optional<ArenaPlanner::Tenant> ArenaPlanner::admit(plan::AllocOp alloc) {
 void ArenaPlanner::planBlock(Block &block) {
   DenseMap<Operation *, SmallVector<Tenant, 2>> leavingAfter;
   for (Operation &step : block) {
-    if (auto loop = dyn_cast<plan::WhileOp>(step))
-      planBlock(*loop.getBody());
+    if (isa<plan::WhileOp, plan::ForOp, plan::IfOp>(step))
+      for (Region &nested : step.getRegions())
+        planBlock(nested.front());
     auto alloc = dyn_cast<plan::AllocOp>(step);
     if (std::optional<Tenant> tenant = alloc ? admit(alloc) : std::nullopt) {
       // A use inside a loop lasts until the loop ends.
@@ -122,7 +124,15 @@ void ArenaPlanner::planBlock(Block &block) {
 }
 
 void ArenaPlanner::run(plan::ProgramOp program) {
-  program.walk([&](plan::BindSizeOp bind) { bind.getSymbol().forEachSymbol([&](Symbol s) { fromData.insert(s); }); });
+  auto add = [&](const Size &size) { size.forEachSymbol([&](Symbol symbol) { fromData.insert(symbol); }); };
+  program.walk([&](Operation *step) {
+    if (auto bind = dyn_cast<plan::BindSizeOp>(step))
+      add(bind.getSymbol());
+    else if (auto loop = dyn_cast<plan::ForOp>(step))
+      add(loop.getCounter());
+    else if (auto set = dyn_cast<plan::SetSizesOp>(step))
+      llvm::for_each(set.getSymbols(), add);
+  });
   planBlock(*program.getBody());
   std::vector<Size> slotOffsets{region.size()};
   for (const Size &bytes : slotSizes)

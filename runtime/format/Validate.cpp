@@ -131,7 +131,8 @@ private:
   void checkLaunch(const LaunchT &launch) {
     checkIndex(launch.kernel, usage.kernels.size(), "kernel");
     usage.kernels[launch.kernel] = true;
-    ++usage.launches;
+    check(launch.number == usage.launches.size(), "a launch has the wrong number");
+    usage.launches.push_back({launch.label.c_str(), launch.location.c_str(), launch.kernel});
     for (const Buffer &buffer : launch.buffers)
       checkBuffer(buffer);
     checkSlots(launch.sizes);
@@ -139,12 +140,10 @@ private:
       checkSlot(slot);
   }
 
-  void checkLoop(const WhileT &loop) {
-    checkSteps(loop.condition);
-    checkBuffer(loop.flag);
-    // The body may never run, so what it allocates does not count afterwards.
+  /// They may never run, so what they allocate does not count afterwards.
+  void checkOptionalSteps(const std::vector<std::unique_ptr<StepT>> &steps) {
     auto before = std::pair(isAllocated, hasArena);
-    checkSteps(loop.body);
+    checkSteps(steps);
     std::tie(isAllocated, hasArena) = std::move(before);
   }
 
@@ -179,7 +178,23 @@ private:
       checkSlot(action.AsRequire()->lhs);
       return checkSlot(action.AsRequire()->rhs);
     case Action::While:
-      return checkLoop(*action.AsWhile());
+      checkSteps(action.AsWhile()->condition);
+      checkBuffer(action.AsWhile()->flag);
+      return checkOptionalSteps(action.AsWhile()->body);
+    case Action::For:
+      checkSlot(action.AsFor()->counter);
+      checkSlot(action.AsFor()->rounds);
+      return checkOptionalSteps(action.AsFor()->body);
+    case Action::If:
+      checkBuffer(action.AsIf()->flag);
+      checkOptionalSteps(action.AsIf()->ifTrue);
+      return checkOptionalSteps(action.AsIf()->ifFalse);
+    case Action::Swap:
+      checkAllocated(action.AsSwap()->first);
+      return checkAllocated(action.AsSwap()->second);
+    case Action::Assert:
+      checkEnum(action.AsAssert()->kind, "kind of assertion");
+      return checkBuffer(action.AsAssert()->flag);
     case Action::NONE:
       return;
     }

@@ -2,13 +2,15 @@
 #pragma once
 
 #include "runtime/format/Schema_generated.h"
+#include "tracejit/runtime.h"
 
 namespace tj::format {
 
 /// What a program refers to.
 struct Usage {
   std::vector<bool> weights, kernels;
-  std::size_t launches = 0;
+  /// These point into the metadata.
+  std::vector<tj_launch_info> launches;
 };
 
 /// Checks every index, count and enum, and that each block exists before a step names it. Returns the usage of each

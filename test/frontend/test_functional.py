@@ -236,29 +236,3 @@ def test_a_composite_is_one_kernel(op):
 def test_float16_formulas_round_once():
     x = np.linspace(-8, 8, 33).astype(np.float16)
     np.testing.assert_array_equal(F.sigmoid(x).numpy(), scipy.special.expit(x.astype(float)).astype(np.float16))
-
-
-def test_a_loop_cannot_read_values_or_change_what_is_outside():
-    outside = tj.Tensor(0)
-
-    def change(i):
-        outside[...] = i
-        return i + 1
-
-    with pytest.raises(tj.TraceError, match="made outside"):
-        F.while_loop(lambda i: i < 3, change, 0)
-    with pytest.raises(tj.TraceError, match="cannot be split"):
-        F.while_loop(lambda i: i < 3, lambda i: i + int(i), 1)
-    with pytest.raises(tj.ShapeError, match=r"changes the type of value 0: i32\[\] and f32\[\]"):
-        F.while_loop(lambda i: i < 3, lambda i: i + 0.5, 0)
-
-
-def test_a_trace_goes_on_after_a_loop_that_raised():
-    @tj.trace
-    def recover(x):
-        try:
-            return F.while_loop(lambda y: y.sum() < 9, lambda y: y[:2], x + 1)
-        except tj.ShapeError:
-            return x - 1
-
-    assert_same(recover(tj.Tensor(V)), V - 1)

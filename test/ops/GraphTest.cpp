@@ -45,9 +45,9 @@ TEST_CASE("a loop keeps the types that it carries") {
   Graph graph;
   ValueId x = graph.addInput({DType::F32, {}});
   graph.append(Op::WhileBegin, {});
-  ValueId carried = graph.append(Op::Carry, {x});
+  ValueId carried = graph.append(Op::Carry, {x}, {.type = graph.typeOf(x)});
   CHECK_THROWS_AS(graph.append(Op::WhileTest, {carried}), Error);
   ValueId less = graph.append(Op::Lt, {carried, x});
   graph.append(Op::WhileTest, {less});
-  CHECK_THROWS_WITH(graph.append(Op::WhileEnd, {less}), "while: the body changes value 0 from f32[] to bool[]");
+  CHECK_THROWS_WITH(graph.append(Op::WhileEnd, {less}), "while: value 0 is carried as f32[], but is given as bool[]");
 }

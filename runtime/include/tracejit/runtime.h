@@ -36,7 +36,7 @@ typedef enum tj_status {
   TJ_ERROR_LAYOUT,        /* An argument has strides or an alignment that the graph cannot take. */
   TJ_ERROR_CONDITION,     /* A condition on sizes, recorded with the graph, does not hold. */
   TJ_ERROR_INDEX,         /* An index in the data is out of range. */
-  TJ_ERROR_OVERFLOW,      /* A size does not fit in 64 bits. */
+  TJ_ERROR_OVERFLOW,      /* A size does not fit in 64 bits, or an integer in its type. */
   TJ_ERROR_OUT_OF_MEMORY, /* An allocation failed. */
   TJ_ERROR_INTERRUPTED,   /* `should_stop` asked for it. */
   TJ_ERROR_IO,            /* A file could not be read or written; `errno` is set. */
@@ -44,7 +44,8 @@ typedef enum tj_status {
   TJ_ERROR_TRUNCATED,     /* The file ends early. */
   TJ_ERROR_CORRUPT,       /* A checksum, index or range in the file is wrong. */
   TJ_ERROR_VERSION,       /* The file's format or kernel ABI is not this runtime's. */
-  TJ_ERROR_UNSUPPORTED    /* The file's code needs a CPU feature that this machine lacks. */
+  TJ_ERROR_UNSUPPORTED,   /* The file's code needs a CPU feature that this machine lacks. */
+  TJ_ERROR_ASSERTION      /* An assertion of the graph's author does not hold. */
 } tj_status;
 
 /* What went wrong in the latest failed call on this thread. Valid until the thread's next failure. */
@@ -134,6 +135,13 @@ typedef struct tj_tensor_info {
   int32_t is_borrowed;           /* A weight that calls read. The others are read only while they are bound. */
 } tj_tensor_info;
 
+/* A place in the plan where a kernel is called. */
+typedef struct tj_launch_info {
+  const char *label;    /* The ops that it computes, such as "matmul, add, tanh". */
+  const char *location; /* Such as "model.py:12"; may be empty. */
+  size_t kernel;        /* Launches of the same code have the same number. */
+} tj_launch_info;
+
 typedef struct tj_graph_info {
   const tj_tensor_info *inputs; /* The arguments of `tj_run`. */
   size_t num_inputs;
@@ -145,6 +153,7 @@ typedef struct tj_graph_info {
   size_t num_launches; /* Launches in a call's plan; one inside a loop counts once. */
   const char *target;  /* Of the code that was picked: "x86-64", "avx2" or "avx512". */
   const char *listing; /* The graph as text; may be empty. */
+  const tj_launch_info *launches;
 } tj_graph_info;
 
 /* Valid as long as the graph. */
@@ -173,6 +182,13 @@ TJ_API tj_status tj_context_create(tj_context **context);
 /* Takes NULL. */
 TJ_API void tj_context_destroy(tj_context *context);
 
+/* What one launch has taken. Times are in nanoseconds of the wall clock. */
+typedef struct tj_launch_time {
+  uint64_t calls;
+  uint64_t total;
+  uint64_t first_start; /* On CLOCK_MONOTONIC; set while `calls` is 0. */
+} tj_launch_time;
+
 /* Any field may be NULL. The callbacks run on the calling thread, between kernels. */
 typedef struct tj_run_options {
   /* By default each thread has its own. */
@@ -180,13 +196,15 @@ typedef struct tj_run_options {
   /* Called at most once, before the work that takes the call past about 10 microseconds: the place to let go of an
    * interpreter's lock. A cheap call never reaches it. */
   void (*on_long_call)(void *user);
-  /* Asked about every 50 ms while a `while` loop runs. Nonzero ends the call with `TJ_ERROR_INTERRUPTED`. */
+  /* Asked about every 50 ms while a loop runs. Nonzero ends the call with `TJ_ERROR_INTERRUPTED`. */
   int (*should_stop)(void *user);
   void *user;
+  /* To profile: one for each of the graph's `launches`, zeroed at first. Each call adds to them. */
+  tj_launch_time *times;
 } tj_run_options;
 
-/* Runs the graph. `options` may be NULL. On failure there are no results to release, though an input with `is_written`
- * may have changed.
+/* Runs the graph. `options` may be NULL. On failure there are no results to release. If data is the cause, an input
+ * with `is_written` holds what was written to it before the op that failed.
  *
  * Arguments are read in place, and need only their element's alignment. The exception is an input that was compiled as
  * dense and is not written: given in any other layout, it is first copied. Strides are ignored on axes of size 1 and

@@ -1,0 +1,175 @@
+"""A graph that fails on its data leaves the arguments as the plain function does."""
+
+import numpy as np
+import pytest
+from oracle import assert_same, check, integers
+
+import tracejit as tj
+import tracejit.functional as F
+
+
+def between_two_writes(x, y, i):
+    x[0] = 7
+    picked = y[i]
+    x[1] = 8
+    return picked
+
+
+def in_the_kernel_that_writes(x, y, i):
+    x[: len(i)] += y[i]
+
+
+def whole_array_twice(x, y, i):
+    x += 1
+    x *= y[i].sum()
+    y -= x
+
+
+def unused(x, y, i):
+    x += 1
+    y[i]
+
+
+def only_an_index(x, y, i):
+    y[i]
+
+
+def multiplied_by_zero(x, y, i):
+    return y[i] * 0
+
+
+def old_value_is_used_later(x, y, i):
+    old = x.copy()
+    x[...] = x[::-1] + y
+    return old + x[i].sum(), old
+
+
+def computed_early_and_assigned_late(x, y, i):
+    later = x + 1
+    picked = y[i]
+    x[...] = later
+    return picked
+
+
+def a_copy_is_changed_first(x, y, i):
+    copy = x.copy()
+    copy[0] = 99
+    total = copy[i].sum()
+    x[...] = total
+
+
+def exchange(x, y, i):
+    x[...], y[...] = y.copy(), x.copy()
+    first = x[i]
+    x[...], y[...] = y + first[0], x.copy()
+
+
+def several_indices(x, y, i):
+    for k in range(len(i)):
+        x[k] += y[i[k]]
+        y[i[k]] = k
+
+
+def scattered(x, y, i):
+    y += 1
+    x[i] = 5
+    y += 1
+
+
+PROGRAMS = [
+    between_two_writes,
+    in_the_kernel_that_writes,
+    whole_array_twice,
+    unused,
+    only_an_index,
+    multiplied_by_zero,
+    old_value_is_used_later,
+    computed_early_and_assigned_late,
+    a_copy_is_changed_first,
+    exchange,
+    several_indices,
+    scattered,
+]
+
+
+def outcome(function, indices, wrap=np.array):
+    x, y = wrap(integers(40, seed=1)), wrap(integers(40, seed=2))
+    try:
+        result = function(x, y, wrap(np.int32(indices)))
+    except IndexError:
+        result = "IndexError"
+    return result, x, y
+
+
+@pytest.mark.parametrize(
+    ("opt_level", "wrap"), [(0, np.array), (2, np.array), (2, tj.Tensor), (2, lambda a: np.repeat(a, 2)[::2])]
+)
+@pytest.mark.parametrize("program", PROGRAMS)
+def test_an_index_out_of_range(program, opt_level, wrap):
+    traced = tj.trace(program, opt_level=opt_level)
+    for indices in ([1, 40, 2], [1, -40, 39], [3, 4, 5], [6, 7, 8], [1, 2, -41], [9, 9, 9]):
+        assert_same(outcome(traced, indices, wrap), outcome(program, indices))
+
+
+def test_a_loop_that_fails_leaves_the_writes_before_it():
+    @tj.trace
+    def run(x, limit):
+        x += 1
+
+        def step(values, _):
+            F.assert_(values[0] < limit, "too large")
+            values[0] += 1
+            return values, None
+
+        x[...] = F.scan(step, x, length=3)[0]
+
+    for limit in (9, 9, 9, 2):
+        x = tj.Tensor([0, 0])
+        try:
+            run(x, tj.Tensor(limit))
+        except AssertionError:
+            assert limit == 2
+        assert_same(x, np.int32([4, 1] if limit == 9 else [1, 1]))
+
+
+def test_an_unused_index_in_a_loop():
+    @tj.trace
+    def run(table, indices):
+        return F.scan(lambda count, i: (count + 1, table[i]), 0, indices)[0]
+
+    assert run(tj.Tensor([1, 2]), tj.Tensor([0, 1])).item() == 2
+    with pytest.raises(IndexError):
+        run(tj.Tensor([1, 2]), tj.Tensor([0, 2]))
+
+
+def test_the_message_names_the_line_once():
+    def add(table, i, j):
+        first = table[i]
+        second = table[j]
+        return first + second
+
+    line = add.__code__.co_firstlineno
+    with pytest.raises(IndexError, match=rf"^[^:]*test_failures.py:{line + 1}: index out of range$"):
+        tj.trace(add, opt_level=0)(np.ones(3), np.array([3]), np.array([0]))
+    with pytest.raises(IndexError, match=rf"^[^:]*test_failures.py:{line + 1} or [^:]*:{line + 2}: index out of range$"):
+        tj.trace(add)(np.ones(3), np.array([3]), np.array([0]))
+
+
+def test_an_integer_that_does_not_fit_a_tensor():
+    with pytest.raises(OverflowError, match="does not fit in i32"):
+        tj.trace(lambda x: F.abs(x))(np.array([1, 1 << 40]))
+
+
+def test_calls_that_do_not_fail_pay_little():
+    def write_then_read(cache, row, i):
+        cache[3] = row
+        return cache[i]
+
+    def read_then_write(cache, row, i):
+        cache[3] = row + cache[i].sum(axis=0)
+
+    arguments = integers(999, 8), integers(8), np.int32([1, 2])
+    for function, checks in [(write_then_read, 0), (read_then_write, 1)]:
+        traced = check(function, *arguments)
+        assert traced.ir("plan").count("plan.assert") == checks
+        assert traced.stats.arena_bytes <= 128
