@@ -3,6 +3,7 @@
 
 #include "compiler/ForkSafeMutex.h"
 #include "ops/Error.h"
+#include "passes/routines/Library.h"
 
 #include "llvm/Analysis/TargetLibraryInfo.h"
 #include "llvm/IR/LegacyPassManager.h"
@@ -153,7 +154,7 @@ private:
 
 Blob emitBlob(LlvmKernel &kernel, const Target &target) {
   std::unique_ptr<Backend> backend = BackendShelf::get().take(target);
-  Blob blob = link(backend->emit(*kernel.module), kernel.entry);
+  Blob blob = link(backend->emit(*kernel.module), kernel.entry, routinesFor(target));
   BackendShelf::get().putBack(target, std::move(backend));
   return blob;
 }

@@ -5,7 +5,7 @@ llvm_map_components_to_libnames(llvm_libraries X86CodeGen X86Desc X86Info Passes
 tj_add_mlir_library(tj_codegen Backend.cpp Cache.cpp CodeGen.cpp FileWriter.cpp Linker.cpp SizeTable.cpp)
 add_dependencies(tj_codegen tj_dialect_headers)
 target_link_libraries(tj_codegen PUBLIC
-  tj_ops tj_format tracejit_runtime
+  tj_ops tj_routines tj_format tracejit_runtime
   MLIRArithToLLVM MLIRArithTransforms MLIRControlFlowToLLVM MLIRSCFToControlFlow MLIRUBToLLVM MLIRVectorToLLVM
   MLIRBuiltinToLLVMIRTranslation MLIRLLVMToLLVMIRTranslation MLIRParser ${llvm_libraries})
 # The cache tells builds apart by their id.

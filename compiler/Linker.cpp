@@ -1,15 +1,17 @@
-// Flattens an ELF object and resolves its PC-relative references.
+// Flattens ELF objects and resolves their PC-relative references.
 #include "compiler/Linker.h"
 
 #include "ops/Error.h"
 
-#include "llvm/ADT/DenseMap.h"
 #include "llvm/Object/ELFObjectFile.h"
 #include "llvm/Support/Endian.h"
+
+#include <map>
 
 namespace tj::compiler {
 namespace {
 
+using llvm::object::ObjectFile;
 using llvm::object::SectionRef;
 using llvm::object::SymbolRef;
 
@@ -27,70 +29,76 @@ template <typename T> T take(llvm::Expected<T> value) {
 
 class Linker {
 public:
-  explicit Linker(const llvm::object::ObjectFile &object) : object(object) {}
+  Linker(std::string_view object, std::string_view library) {
+    for (std::string_view bytes : {object, library})
+      if (!bytes.empty())
+        objects.push_back(take(ObjectFile::createELFObjectFile(llvm::MemoryBufferRef(bytes, "kernel"))));
+  }
 
-  Blob run(std::string_view entry) {
-    place(findEntry(entry));
-    for (SectionRef section : object.sections())
-      if (llvm::object::ELFSectionRef(section).getFlags() & llvm::ELF::SHF_ALLOC)
-        place(section);
-    for (SectionRef relocations : object.sections()) {
-      auto patched = take(relocations.getRelocatedSection());
-      if (patched != object.section_end() && offsets.contains(patched->getIndex()))
-        for (llvm::object::ELFRelocationRef relocation : relocations.relocations())
-          apply(relocation, offsets[patched->getIndex()]);
-    }
+  Blob run(llvm::StringRef entry) {
+    std::optional<SymbolRef> function = findDefinition(entry);
+    if (!function || place(*function) != 0)
+      fail("no section begins with the function '" + entry + "'");
     return std::move(blob);
   }
 
 private:
-  SectionRef findEntry(llvm::StringRef entry) const {
-    for (SymbolRef symbol : object.symbols()) {
-      auto section = take(symbol.getSection());
-      if (take(symbol.getName()) == entry && section != object.section_end() && take(symbol.getValue()) == 0)
-        return *section;
-    }
-    fail("no section begins with the function '" + entry + "'");
+  static bool isDefined(SymbolRef symbol) { return take(symbol.getSection()) != symbol.getObject()->section_end(); }
+
+  std::optional<SymbolRef> findDefinition(llvm::StringRef name) const {
+    for (const auto &object : objects)
+      for (SymbolRef symbol : object->symbols())
+        if (take(symbol.getName()) == name && isDefined(symbol))
+          return symbol;
+    return std::nullopt;
   }
 
-  void place(SectionRef section) {
-    if (offsets.contains(section.getIndex()) || section.getSize() == 0)
-      return;
+  /// Gives the offset in the blob.
+  std::uint64_t place(SymbolRef symbol) {
+    std::optional<SymbolRef> definition = isDefined(symbol) ? symbol : findDefinition(take(symbol.getName()));
+    if (!definition)
+      fail("undefined symbol '" + take(symbol.getName()) + "'; kernels may call nothing outside themselves");
+    return place(*take(definition->getSection())) + take(definition->getValue());
+  }
+
+  std::uint64_t place(SectionRef section) {
+    std::pair key(section.getObject(), section.getIndex());
+    if (auto placed = offsets.find(key); placed != offsets.end())
+      return placed->second;
     if (llvm::object::ELFSectionRef(section).getFlags() & llvm::ELF::SHF_WRITE)
       fail("section " + take(section.getName()) + " is writable");
     if (section.getAlignment() > kMaxAlignment)
       fail("section " + take(section.getName()) + " needs more than 64-byte alignment");
     blob.resize(llvm::alignTo(blob.size(), section.getAlignment()));
-    offsets[section.getIndex()] = blob.size();
+    std::uint64_t offset = offsets[key] = blob.size();
     llvm::StringRef contents = take(section.getContents());
     blob.insert(blob.end(), contents.bytes_begin(), contents.bytes_end());
+    for (SectionRef relocations : section.getObject()->sections())
+      if (take(relocations.getRelocatedSection()) == llvm::object::section_iterator(section))
+        for (llvm::object::ELFRelocationRef relocation : relocations.relocations())
+          apply(relocation, offset);
+    return offset;
   }
 
   void apply(llvm::object::ELFRelocationRef relocation, std::uint64_t sectionOffset) {
-    SymbolRef symbol = *relocation.getSymbol();
-    auto section = take(symbol.getSection());
-    if (section == object.section_end())
-      fail("undefined symbol '" + take(symbol.getName()) + "'; kernels may call nothing outside themselves");
+    std::uint64_t destination = place(*relocation.getSymbol()), at = sectionOffset + relocation.getOffset();
     if (relocation.getType() != llvm::ELF::R_X86_64_PC32 && relocation.getType() != llvm::ELF::R_X86_64_PLT32) {
       llvm::SmallString<32> type;
       relocation.getTypeName(type);
       fail("relocation " + type + " depends on the load address");
     }
-    std::uint64_t place = sectionOffset + relocation.getOffset();
-    std::uint64_t destination = offsets.lookup(section->getIndex()) + take(symbol.getValue());
-    llvm::support::endian::write32le(&blob[place], destination + take(relocation.getAddend()) - place);
+    llvm::support::endian::write32le(&blob[at], destination + take(relocation.getAddend()) - at);
   }
 
-  const llvm::object::ObjectFile &object;
-  llvm::SmallDenseMap<std::uint64_t, std::uint64_t, 8> offsets;
+  llvm::SmallVector<std::unique_ptr<ObjectFile>, 2> objects;
+  std::map<std::pair<const ObjectFile *, std::uint64_t>, std::uint64_t> offsets;
   Blob blob;
 };
 
 } // namespace
 
-Blob link(std::string_view object, std::string_view entry) {
-  auto file = take(llvm::object::ObjectFile::createELFObjectFile(llvm::MemoryBufferRef(object, "kernel")));
-  return Linker(*file).run(entry);
+Blob link(std::string_view object, std::string_view entry, std::string_view library) {
+  return Linker(object, library).run(entry);
 }
 
 } // namespace tj::compiler

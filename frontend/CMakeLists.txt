@@ -1,7 +1,8 @@
 add_subdirectory(guards)
 
 add_library(tj_frontend OBJECT
-  core/Buffer.cpp core/Cell.cpp core/Flush.cpp core/History.cpp core/Ledger.cpp core/Ops.cpp core/Program.cpp
+  core/Buffer.cpp core/Cell.cpp core/Flush.cpp core/History.cpp core/IrregularOps.cpp core/Ledger.cpp core/Ops.cpp
+  core/Program.cpp
   core/Promotion.cpp core/Race.cpp core/Recorder.cpp core/Specialize.cpp core/Trace.cpp core/View.cpp)
 target_sources(tj_frontend PRIVATE core/Control.cpp core/Region.cpp)
 target_link_libraries(tj_frontend PUBLIC tj_ops tracejit_runtime)

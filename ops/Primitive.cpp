@@ -40,6 +40,31 @@ bool accepts(DTypeClass dtypes, DType dtype) {
   return false;
 }
 
+std::optional<Op> combinerOf(Op op) {
+  switch (op) {
+  case Op::ReduceSum:
+  case Op::CumSum:
+  case Op::ScatterAdd:
+    return Op::Add;
+  case Op::ReduceProd:
+  case Op::CumProd:
+  case Op::ScatterMul:
+    return Op::Mul;
+  case Op::ReduceMax:
+  case Op::ArgMax:
+  case Op::CumMax:
+  case Op::ScatterMax:
+    return Op::Max;
+  case Op::ReduceMin:
+  case Op::ArgMin:
+  case Op::CumMin:
+  case Op::ScatterMin:
+    return Op::Min;
+  default:
+    return std::nullopt;
+  }
+}
+
 bool holds(Relation relation, std::int64_t lhs, std::int64_t rhs) {
   if (relation == Relation::LessEqual)
     return lhs <= rhs;

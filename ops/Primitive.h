@@ -21,7 +21,21 @@ enum class Op : std::uint8_t {
 };
 constexpr int kNumPrimitives = static_cast<int>(Op::Input);
 
-enum class OpKind : std::uint8_t { Elementwise, Compare, Select, Cast, Source, View, Reduce, Other, Effect, Structure };
+enum class OpKind : std::uint8_t {
+  Elementwise,
+  Compare,
+  Select,
+  Cast,
+  Source,
+  View,
+  Reduce,
+  Scan,
+  Scatter,
+  Routine, ///< Runs as a call of prebuilt code, on whole tensors in memory.
+  Other,
+  Effect,
+  Structure
+};
 
 /// `Number` is any but bool; `Bits` is bool or an integer.
 enum class DTypeClass : std::uint8_t { Any, Number, Float, Integer, Bits };
@@ -44,6 +58,11 @@ inline bool checksIndices(Op op) { return op == Op::Gather || op == Op::Scatter 
 /// True if data can make the op fail the call.
 inline bool mayFail(Op op) { return checksIndices(op) || op == Op::Require || op == Op::Assert; }
 inline bool isAboutComplexParts(Op op) { return op == Op::Complex || op == Op::Real || op == Op::Imag; }
+/// The elementwise op that a reduction, a scan or a scatter combines elements with; nothing for any other op, and for
+/// the scatter that overwrites.
+std::optional<Op> combinerOf(Op op);
+/// True for a reduction that gives a place rather than a value.
+inline bool findsPlace(Op op) { return op == Op::ArgMax || op == Op::ArgMin; }
 
 enum class Relation : std::uint8_t { Equal, NotEqual, LessEqual };
 bool holds(Relation relation, std::int64_t lhs, std::int64_t rhs);

@@ -32,7 +32,10 @@ private:
   TensorType broadcast() const;
   TensorType reduce() const;
   TensorType matmul() const;
-  TensorType gather() const;
+  TensorType gather(std::span<const TensorType *const> indices) const;
+  TensorType scan() const;
+  TensorType scatter() const;
+  TensorType routine() const;
   TensorType concat() const;
   TensorType other() const;
 
@@ -123,6 +126,10 @@ TensorType ShapeRule::reduce() const {
       result.shape.push_back(operand(0).shape[axis]);
   }
   expect(next == attrs.axes.size(), "the axes must ascend within the rank");
+  if (findsPlace(op)) {
+    result.dtype = attrs.type.dtype;
+    expect(result.dtype == DType::I32 || result.dtype == DType::I64, "a place must be i32 or i64", ErrorKind::Type);
+  }
   return result;
 }
 
@@ -138,17 +145,56 @@ TensorType ShapeRule::matmul() const {
   return result;
 }
 
-TensorType ShapeRule::gather() const {
-  auto numIndices = static_cast<int>(operands.size()) - 1;
+TensorType ShapeRule::gather(std::span<const TensorType *const> indices) const {
+  auto numIndices = static_cast<int>(indices.size());
   expect(numIndices >= 1 && numIndices <= operand(0).rank(), "needs from one index to one for each axis",
          ErrorKind::Index);
-  for (const TensorType *index : operands.subspan(1)) {
+  for (const TensorType *index : indices) {
     expect(isInteger(index->dtype), "an index is not an integer", ErrorKind::Index);
     expect(index->shape == operand(1).shape, "the indices' shapes differ", ErrorKind::Index);
   }
   TensorType result{operand(0).dtype, operand(1).shape};
   result.shape.insert(result.shape.end(), operand(0).shape.begin() + numIndices, operand(0).shape.end());
   return result;
+}
+
+TensorType ShapeRule::scan() const {
+  onlyAxis(operand(0).rank());
+  return operand(0);
+}
+
+TensorType ShapeRule::scatter() const {
+  expect(operands.size() >= 3, "needs a tensor, indices and values");
+  expect(operand(0).dtype == operands.back()->dtype, "dtypes differ", ErrorKind::Type);
+  expect(gather(operands.subspan(1, operands.size() - 2)) == *operands.back(), "needs one value for each place");
+  return operand(0);
+}
+
+TensorType ShapeRule::routine() const {
+  const TensorType &first = operand(0), &last = *operands.back();
+  if (op == Op::Compact) {
+    expect(first.dtype == DType::Bool && first.rank() == 1 && attrs.type.rank() == 1,
+           "needs a 1-d bool mask and a 1-d result");
+    return {DType::I64, attrs.type.shape};
+  }
+  expect(first.dtype == last.dtype, "dtypes differ", ErrorKind::Type);
+  expect((isInteger(first.dtype) || isFloat(first.dtype)) && byteWidth(first.dtype) >= 4,
+         "needs real numbers of 32 or 64 bits", ErrorKind::Type);
+  if (op == Op::SearchSorted) {
+    expect(first.rank() == 1, "needs a 1-d table");
+    return {DType::I64, last.shape};
+  }
+  if (op == Op::Nms) {
+    expect(first.rank() == 2 && first.shape[1] == 4 && last.rank() == 0 && attrs.sizes.size() == 1,
+           "needs [N, 4] boxes, a 0-d threshold and a limit");
+    return {DType::Bool, {first.shape[0]}};
+  }
+  const Shape &shape = attrs.type.shape;
+  expect(first.rank() > 0 && shape.size() == first.shape.size() &&
+             std::equal(shape.begin(), shape.end() - 1, first.shape.begin()) &&
+             !(shape.back() - first.shape.back() - 1).isKnownNonNegative(),
+         "gives a part of each row");
+  return {op == Op::Sort ? first.dtype : DType::I64, shape};
 }
 
 TensorType ShapeRule::concat() const {
@@ -181,17 +227,13 @@ TensorType ShapeRule::other() const {
   case Op::Matmul:
     return matmul();
   case Op::Gather:
-    return gather();
+    return gather(operands.subspan(1));
   case Op::Concat:
     return concat();
   case Op::UpdateSlice:
     expect(operand(0).dtype == operand(1).dtype, "dtypes differ", ErrorKind::Type);
     checkWindow(operand(0).shape, operand(1).shape);
     return operand(0);
-  case Op::Compact:
-    expect(operand(0).dtype == DType::Bool && operand(0).rank() == 1 && attrs.type.rank() == 1,
-           "needs a 1-d bool mask and a 1-d result");
-    return {DType::I64, attrs.type.shape};
   case Op::BindSize:
     expect(operand(0) == TensorType{DType::I64, {}}, "needs a 0-d i64 tensor", ErrorKind::Type);
     expect(attrs.sizes.size() == 1 && attrs.sizes[0].asSymbol(), "needs one symbol");
@@ -217,10 +259,13 @@ TensorType ShapeRule::apply() const {
   for (const Size &size : attrs.type.shape)
     expect(!size.isConstant() || size.constant() >= 0, "a size is negative");
 
-  TensorType result = isPointwise(op)               ? pointwise()
-                      : info.kind == OpKind::Source ? source()
-                      : info.kind == OpKind::Reduce ? reduce()
-                                                    : other();
+  TensorType result = isPointwise(op)                ? pointwise()
+                      : info.kind == OpKind::Source  ? source()
+                      : info.kind == OpKind::Reduce  ? reduce()
+                      : info.kind == OpKind::Scan    ? scan()
+                      : info.kind == OpKind::Scatter ? scatter()
+                      : info.kind == OpKind::Routine ? routine()
+                                                     : other();
   if (result.rank() > kMaxRank)
     fail("the result has more than " + std::to_string(kMaxRank) + " axes");
   return result;

@@ -1,4 +1,5 @@
 add_subdirectory(emit)
+add_subdirectory(routines)
 
 tj_add_mlir_library(
   tj_passes
@@ -7,6 +8,7 @@ tj_add_mlir_library(
   cpu/EmitKernels.cpp
   cpu/KernelShape.cpp
   cpu/LoopEmitter.cpp
+  cpu/Scanner.cpp
   cpu/Schedule.cpp
   cpu/ValueEmitter.cpp
   fusion/Fuse.cpp
@@ -26,6 +28,7 @@ tj_add_mlir_library(
   plan/LowerToPlan.cpp
   plan/OutlineKernels.cpp
   plan/PlanMemory.cpp
+  plan/RoutineCall.cpp
   plan/SimplifyIndices.cpp
   plan/SplitReductions.cpp)
 # std::stable_sort of libstdc++ 12 calls a function that it has itself deprecated.

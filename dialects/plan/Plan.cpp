@@ -28,6 +28,21 @@ static void printBuffers(OpAsmPrinter &printer, Operation *, TypeRange types) {
   tj::ir::printTypes<tj::plan::BufferType>(printer, types);
 }
 
+static ParseResult parseOneOrTwoTypes(OpAsmParser &parser, Type &operand, Type &result) {
+  result = operand = tj::ir::ValueType::parse(parser);
+  if (operand && succeeded(parser.parseOptionalArrow()))
+    result = tj::ir::ValueType::parse(parser);
+  return success(result != nullptr);
+}
+
+static void printOneOrTwoTypes(OpAsmPrinter &printer, Operation *op, Type operand, Type result) {
+  tj::ir::printTensors(printer, op, operand);
+  if (result != operand) {
+    printer << " -> ";
+    tj::ir::printTensors(printer, op, result);
+  }
+}
+
 using tj::ir::parseTensors;
 using tj::ir::printTensors;
 
@@ -82,9 +97,29 @@ LogicalResult WhileOp::verifyRegions() {
   return llvm::hasSingleElement(getBody()->getOps<TestOp>()) ? success() : emitOpError("needs exactly one plan.test");
 }
 
+static LogicalResult verifyCombiner(Operation *op, StringRef combiner) {
+  if (!llvm::is_contained<StringRef>({"add", "mul", "max", "min"}, combiner))
+    return op->emitOpError("must combine with add, mul, max or min");
+  return success();
+}
+
 LogicalResult ReduceOp::verify() {
-  if (!llvm::is_contained<StringRef>({"add", "mul", "max", "min"}, getCombiner()))
-    return emitOpError("must combine with add, mul, max or min");
+  if (!getPlace())
+    return getValue().getType() == getType() ? verifyCombiner(*this, getCombiner())
+                                             : emitOpError("must give its operand's type");
+  if ((getCombiner() != "max" && getCombiner() != "min") || !isInteger(ir::dtypeOf(getResult())))
+    return emitOpError("must give the place of a max or a min as an integer");
+  return success();
+}
+
+LogicalResult ScanOp::verify() { return verifyCombiner(*this, getCombiner()); }
+
+LogicalResult StoreOp::verify() { return verifyCombiner(*this, getCombiner().value_or("add")); }
+
+LogicalResult CallOp::verify() {
+  for (Value argument : getArguments())
+    if (!isa_and_nonnull<AddressOp, IndexValueOp>(argument.getDefiningOp()))
+      return emitOpError("takes only a plan.address or a plan.index_value");
   return success();
 }
 

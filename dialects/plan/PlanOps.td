@@ -198,12 +198,32 @@ def Plan_LoadOp : Plan_KernelPart<"load", [Pure]> {
   }];
 }
 
-def Plan_ReduceOp : Plan_KernelPart<"reduce", [Pure, AllTypesMatch<["value", "result"]>]> {
+def Plan_ReduceOp : Plan_KernelPart<"reduce", [Pure]> {
   let summary = "Combines its operand over `indices` with the primitive `combiner`: add, mul, max or min";
-  let description = "If `fused`, an operand that is a product need not be rounded before it is added.";
-  let arguments = (ins StrAttr:$combiner, Tj_Value:$value, Tj_Sizes:$indices, UnitAttr:$fused);
+  let description = [{
+    If `fused`, an operand that is a product need not be rounded before it is added. With `place`, which grows as the
+    indices run, the result is that integer at the first NaN, or else at the first maximum or minimum.
+  }];
+  let arguments = (ins StrAttr:$combiner, Tj_Value:$value, Tj_Sizes:$indices, UnitAttr:$fused,
+                       OptionalAttr<Tj_Size>:$place);
   let results = (outs Tj_Value:$result);
-  let assemblyFormat = "$combiner $value `over` $indices (`fused` $fused^)? attr-dict `:` type($value)";
+  let builders = [OpBuilder<(ins "::mlir::Type":$type, "::llvm::StringRef":$combiner, "::mlir::Value":$value,
+                                 "::std::vector<::tj::Size>":$indices, "bool":$fused), [{
+    build($_builder, $_state, type, combiner, value, std::move(indices), fused, {});
+  }]>];
+  let assemblyFormat = [{
+    $combiner $value `over` $indices (`fused` $fused^)? (`place` $place^)? attr-dict `:`
+    custom<OneOrTwoTypes>(type($value), type($result))
+  }];
+  let hasVerifier = 1;
+}
+
+def Plan_ScanOp : Plan_KernelPart<"scan", [Pure, AllTypesMatch<["value", "result"]>]> {
+  let summary = "Combines its operand over all steps of `indices` so far, this one included";
+  let description = "The first index is the slowest. What uses the result must run over all of them, and no others.";
+  let arguments = (ins StrAttr:$combiner, Tj_Value:$value, Tj_Sizes:$indices);
+  let results = (outs Tj_Value:$result);
+  let assemblyFormat = "$combiner $value `over` $indices attr-dict `:` type($value)";
   let hasVerifier = 1;
 }
 
@@ -234,12 +254,40 @@ def Plan_ContractOp : Plan_KernelPart<"contract", [Pure]> {
 
 def Plan_StoreOp : Plan_KernelPart<"store"> {
   let summary = "Writes its operand at `address` for all of `indices`";
-  let arguments = (ins Tj_Value:$value, I64Attr:$buffer, Tj_Size:$address, Tj_Sizes:$indices);
-  let assemblyFormat = "$value `to` custom<Buffer>($buffer) `` `[` $address `]` `over` $indices attr-dict `:` type($value)";
+  let description = [{
+    A scatter has more: `gathered` defines the symbols d0, d1, ... in the address; steps of the `ordered` indices may
+    meet at one address, and take effect one by one, the first index being the slowest; and with a `combiner`, what is
+    there is combined with the operand.
+  }];
+  let arguments = (ins Tj_Value:$value, I64Attr:$buffer, Tj_Size:$address, Tj_Sizes:$indices,
+                       Variadic<Tj_Value>:$gathered, OptionalAttr<Tj_Sizes>:$ordered, OptionalAttr<StrAttr>:$combiner);
+  let builders = [OpBuilder<(ins "::mlir::Value":$value, "uint64_t":$buffer, "::tj::Size":$address,
+                                 "::std::vector<::tj::Size>":$indices), [{
+    build($_builder, $_state, value, buffer, std::move(address), std::move(indices), {}, {}, {});
+  }]>];
+  let assemblyFormat = [{
+    ($combiner^)? $value `to` custom<Buffer>($buffer) `` `[` $address `]` `over` $indices (`ordered` $ordered^)?
+    (`with` $gathered^ `:` custom<Tensors>(type($gathered)) `->`):(`:`)? type($value) attr-dict
+  }];
+  let hasVerifier = 1;
 }
 
-def Plan_CompactOp : Plan_KernelPart<"compact"> {
-  let summary = "Writes the first `limit` values of the kernel's one index for which its operand is true";
-  let arguments = (ins Tj_Value:$value, I64Attr:$buffer, Tj_Size:$limit);
-  let assemblyFormat = "$value `to` custom<Buffer>($buffer) `limit` $limit attr-dict `:` type($value)";
+def Plan_AddressOp : Plan_KernelPart<"address", [Pure]> {
+  let summary = "Where an element lies, for `plan.call`";
+  let arguments = (ins I64Attr:$buffer, Tj_Size:$address);
+  let results = (outs Tj_Value:$result);
+  let assemblyFormat = "custom<Buffer>($buffer) `` `[` $address `]` attr-dict `:` type($result)";
+}
+
+def Plan_CallOp : Plan_KernelPart<"call"> {
+  let summary = "Calls a prebuilt routine for each value of the kernel's indices";
+  let description = [{
+    The routine gets the operands, each a `plan.address` or a `plan.index_value`, and then `scratch` bytes of memory.
+    One call takes about `work` cycles. The kernel has no other effect.
+  }];
+  let arguments = (ins StrAttr:$routine, Variadic<Tj_Value>:$arguments, Tj_Size:$scratch, Tj_Size:$work);
+  let assemblyFormat = [{
+    $routine `(` $arguments `)` `scratch` $scratch `work` $work attr-dict `:` custom<Tensors>(type($arguments))
+  }];
+  let hasVerifier = 1;
 }

@@ -90,7 +90,8 @@ OpFoldResult foldPrimitive(Operation *op) {
     return op->getOperand(1).getType() == result.getType() && stepsAreOne(attrs) ? op->getOperand(1) : Value();
   if (first.getType() != result.getType())
     return {};
-  bool changesNothing = primitive == Op::Reshape || primitive == Op::Broadcast || kindOf(op) == OpKind::Reduce ||
+  bool changesNothing = primitive == Op::Reshape || primitive == Op::Broadcast ||
+                        (kindOf(op) == OpKind::Reduce && !findsPlace(primitive)) ||
                         (primitive == Op::Transpose && llvm::is_sorted(attrs.axes)) ||
                         (primitive == Op::Slice && stepsAreOne(attrs)) || primitive == Op::Concat;
   return changesNothing ? first : Value();

@@ -196,6 +196,13 @@ static Keywords keywordsOf(Op op) {
     return {.flag = "tensors"};
   case Op::Matmul:
     return {.flag = "packed"};
+  case Op::Sort:
+  case Op::ArgSort:
+    return {.flag = "descending"};
+  case Op::SearchSorted:
+    return {.flag = "right"};
+  case Op::Nms:
+    return {.sizes = "most"};
   case Op::ReduceSum:
     return {.flag = "fused"};
   default:

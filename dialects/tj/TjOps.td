@@ -44,6 +44,9 @@ class Tj_Select<string name, string mnemonic, string text> : Tj_Pure<name, mnemo
 class Tj_Cast<string name, string mnemonic, string text> : Tj_Pure<name, mnemonic, text>;
 class Tj_View<string name, string mnemonic, string text> : Tj_Pure<name, mnemonic, text>;
 class Tj_Reduce<string name, string mnemonic, string text> : Tj_Pure<name, mnemonic, text>;
+class Tj_Scan<string name, string mnemonic, string text> : Tj_Pure<name, mnemonic, text>;
+class Tj_Scatter<string name, string mnemonic, string text> : Tj_Pure<name, mnemonic, text>;
+class Tj_Routine<string name, string mnemonic, string text> : Tj_Pure<name, mnemonic, text>;
 class Tj_Other<string name, string mnemonic, string text> : Tj_Pure<name, mnemonic, text>;
 class Tj_Source<string name, string mnemonic, string text> : Tj_Pure<name, mnemonic, text> { let arguments = (ins); }
 class Tj_Effect<string name, string mnemonic, string text> : Tj_Primitive<name, mnemonic, text, []>;

@@ -120,6 +120,13 @@ ValueId broadcastTo(Trace &trace, std::string_view op, ValueId value, const Shap
   return trace.add(Op::Broadcast, {value}, {.type = {trace.dtypeOf(value), shape}});
 }
 
+ValueId dropLeadingOnes(Trace &trace, ValueId value, std::size_t rank) {
+  Shape shape = trace.shapeOf(value);
+  while (shape.size() > rank && trace.decide(Relation::Equal, shape.front(), 1))
+    shape.erase(shape.begin());
+  return reshape(trace, value, std::move(shape));
+}
+
 static ValueId mean(Trace &trace, ValueId value, const std::vector<std::int64_t> &axes, bool keepsDims) {
   DType dtype = trace.dtypeOf(value), wide = dtype == DType::F16 ? DType::F32 : dtype;
   Size count = 1;
@@ -209,7 +216,7 @@ ValueId concat(Trace &trace, std::vector<ValueId> parts, int axis) {
   return parts.size() == 1 ? parts.front() : trace.add(Op::Concat, std::move(parts), {.axes = {axis}});
 }
 
-ValueId gather(Trace &trace, ValueId source, std::vector<ValueId> indices) {
+Shape broadcastIndices(Trace &trace, std::span<ValueId> indices) {
   Shape shape;
   for (ValueId index : indices)
     if (!widen(trace, shape, trace.typeOf(index).shape))
@@ -217,6 +224,11 @@ ValueId gather(Trace &trace, ValueId source, std::vector<ValueId> indices) {
                                         " and " + trace.describe(trace.typeOf(index)));
   for (ValueId &index : indices)
     index = broadcastTo(trace, "index", index, shape);
+  return shape;
+}
+
+ValueId gather(Trace &trace, ValueId source, std::vector<ValueId> indices) {
+  broadcastIndices(trace, indices);
   indices.insert(indices.begin(), source);
   return trace.add(Op::Gather, std::move(indices));
 }

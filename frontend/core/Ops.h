@@ -23,6 +23,8 @@ Shape commonShape(Trace &trace, std::string_view op, std::span<const ValueId> va
 /// Throws unless `from` broadcasts to `shape`. Gives `from` in terms of the sizes of `shape`.
 Shape alignForBroadcast(Trace &trace, std::string_view op, const TensorType &from, const Shape &shape);
 ValueId broadcastTo(Trace &trace, std::string_view op, ValueId value, const Shape &shape);
+/// Drops leading axes of size 1 until at most `rank` are left, as an assignment does.
+ValueId dropLeadingOnes(Trace &trace, ValueId value, std::size_t rank);
 /// Rewrites the type with sizes that are known to be equal to its own.
 ValueId retype(Trace &trace, ValueId value, const Shape &shape);
 
@@ -32,6 +34,8 @@ ValueId reduce(Trace &trace, std::string_view name, ValueId value, const std::ve
 /// With NumPy's rules for batches and vectors.
 ValueId matmul(Trace &trace, ValueId a, ValueId b);
 ValueId concat(Trace &trace, std::vector<ValueId> parts, int axis);
+/// Gives them one shape, and returns it.
+Shape broadcastIndices(Trace &trace, std::span<ValueId> indices);
 /// Indexes the leading axes. The indices broadcast together.
 ValueId gather(Trace &trace, ValueId source, std::vector<ValueId> indices);
 /// The flat i64 places of the true elements.

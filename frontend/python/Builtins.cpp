@@ -1,6 +1,7 @@
 // The functions that the package builds its ops from. _core.pyi describes each.
 #include "frontend/python/Builtins.h"
 
+#include "frontend/core/IrregularOps.h"
 #include "frontend/core/Ops.h"
 #include "frontend/python/Dispatch.h"
 #include "frontend/python/Methods.h"
@@ -126,6 +127,52 @@ static void addArrayOps(py::module_ &module) {
   });
 }
 
+static void addIrregularOps(py::module_ &module) {
+  module.def("accumulate", [](std::string_view name, py::handle array, py::handle axis) {
+    Operand operand = exact(array);
+    return recordTensor([&](Recorder &recorder) {
+      ValueId value = valueOf(recorder, operand);
+      return accumulate(recorder.trace(), name, value, parseAxis(axis, recorder.trace().typeOf(value).rank()));
+    });
+  });
+  module.def("place_of_extreme", [](std::string_view name, py::handle array, py::handle axes) {
+    Operand operand = exact(array);
+    return recordTensor([&](Recorder &recorder) {
+      ValueId value = valueOf(recorder, operand);
+      return placeOfExtreme(recorder.trace(), name, value, parseAxes(axes, recorder.trace().typeOf(value).rank()));
+    });
+  });
+  module.def("scatter", [](std::string_view name, py::handle array, const py::sequence &indices, py::handle source) {
+    Operand target = exact(array), values = exact(source);
+    std::vector<Operand> operands = exactAll(indices);
+    return recordTensor([&](Recorder &recorder) {
+      ValueId whole = valueOf(recorder, target), written = values.value(recorder, target.type.dtype);
+      return scatter(recorder.trace(), name, whole, valuesOf(recorder, operands), written);
+    });
+  });
+  module.def("sort_rows", [](py::handle array, py::handle count, bool isDescending, bool givesPlaces) {
+    Operand operand = exact(array);
+    return recordTensor([&](Recorder &recorder) {
+      auto wanted = count.is_none() ? std::nullopt : std::optional(recorder.newSize(parseSize(count, &recorder)));
+      return sortRows(recorder.trace(), valueOf(recorder, operand), wanted, isDescending, givesPlaces);
+    });
+  });
+  module.def("search_sorted", [](py::handle table, py::handle values, bool isRight) {
+    std::array operands{exact(table), exact(values)};
+    return recordTensor([&](Recorder &recorder) {
+      std::vector<ValueId> both = valuesOf(recorder, operands);
+      return searchSorted(recorder.trace(), both[0], both[1], isRight);
+    });
+  });
+  module.def("suppress_overlaps", [](py::handle boxes, py::handle threshold, py::handle limit) {
+    std::array operands{exact(boxes), exact(threshold)};
+    return recordTensor([&](Recorder &recorder) {
+      std::vector<ValueId> both = valuesOf(recorder, operands);
+      return suppressOverlaps(recorder.trace(), both[0], both[1], recorder.newSize(parseSize(limit, &recorder)));
+    });
+  });
+}
+
 static void addViews(py::module_ &module) {
   module.def("reshape", py::overload_cast<py::handle, py::handle>(&reshape));
   module.def("broadcast_to", [](py::handle array, py::handle shape) {
@@ -152,6 +199,7 @@ static void addViews(py::module_ &module) {
 void addBuiltins(py::module_ &module) {
   addElementwise(module);
   addArrayOps(module);
+  addIrregularOps(module);
   addViews(module);
 }
 

@@ -117,10 +117,7 @@ py::object getItem(py::handle array, py::handle key) {
 static ValueId fit(Recorder &recorder, const Operand &operand, const TensorType &target) {
   Trace &trace = recorder.trace();
   ValueId value = operand.value(recorder, target.dtype, target.shape);
-  Shape shape = trace.shapeOf(value);
-  while (shape.size() > target.shape.size() && trace.decide(Relation::Equal, shape.front(), 1))
-    shape.erase(shape.begin());
-  return broadcastTo(trace, "assignment", reshape(trace, value, std::move(shape)), target.shape);
+  return broadcastTo(trace, "assignment", dropLeadingOnes(trace, value, target.shape.size()), target.shape);
 }
 
 static void recordAssignment(Recorder &recorder, Cell &cell, py::handle key, const Operand &value) {

@@ -49,6 +49,12 @@ void addSymIntType(py::module_ &module) {
     };
     return withSizes(combine, a, b);
   });
+  module.def("estimate_size", [](py::handle size) {
+    auto estimate = [](Trace &trace, const Size &value) -> py::object {
+      return py::int_(trace.valueOf(value).value_or(SymbolInfo().typical));
+    };
+    return withSizes(estimate, size);
+  });
   for (auto [name, relation] : {std::pair("sizes_equal", Relation::Equal), {"sizes_ordered", Relation::LessEqual}})
     module.def(name, [relation](py::handle a, py::handle b) {
       auto decide = [&](Trace &trace, const Size &lhs, const Size &rhs) -> py::object {

@@ -26,16 +26,6 @@ def _astype(tensor: Tensor, dtype: DTypeLike) -> Tensor:
     return _core.cast(tensor, dtype)
 
 
-@composite
-def _assign(tensor: Tensor, key: Any, value: Operand) -> None:
-    if not _indexing.assign_in_graph(tensor, key, value):
-        array = _core.copy_to_numpy(tensor, "an assignment to scattered elements runs in NumPy")
-        parts = key if isinstance(key, tuple) else (key,)
-        real_key = tuple(part.numpy() if isinstance(part, Tensor) else part for part in parts)
-        array[real_key] = _core.cast(value, tensor.dtype).numpy()
-        _core.reset(tensor, _core.copy_to_tensor(array))
-
-
 def _is_traced(value: object) -> bool:
     if isinstance(value, list | tuple):
         return any(map(_is_traced, value))
@@ -136,7 +126,7 @@ class Tensor(_core.TensorBase):
     mean = F.mean
     _broadcast = F.broadcast_to
     _index = _indexing.index
-    _assign = _assign
+    _assign = composite(_indexing.assign)
     __pos__ = detach
 
     def __len__(self) -> int:

@@ -5,6 +5,11 @@
 
 namespace tj::cpu {
 
+/// The value that "add", "mul", "max" or "min" starts from.
+Scalar identityOf(Op combiner, DType dtype);
+/// Knuth's two-sum: exactly what `a + c` loses to rounding, or NaN if that sum is infinite.
+emit::Val roundingErrorOfSum(const emit::Val &a, const emit::Val &c);
+
 /// Its state is a few `Val`s that the loops carry. A long float sum adds short blocks plainly, and the blocks with
 /// compensation, which is about as accurate as pairwise summation and costs a few instructions for each block.
 class Accumulator {
@@ -22,12 +27,15 @@ public:
 
   /// Appends the first state, and remembers where it is.
   void start(emit::Vals &state);
-  void step(emit::Vals &state, const ValueEmitter &values) const;
+  void step(emit::Vals &state, ValueEmitter &values) const;
   void endBlock(emit::Vals &state) const;
+  /// The combined value, even if the op gives its place.
   emit::Val result(emit::Vals state) const;
+  emit::Val placeOf(const emit::Val &extreme, const emit::Vals &state, ValueEmitter &values) const;
 
 private:
   emit::Val combine(const emit::Val &a, const emit::Val &c) const;
+  emit::Val beats(const emit::Val &challenger, const emit::Val &best) const;
 
   emit::Builder &b;
   mutable plan::ReduceOp reduce;

@@ -1,5 +1,7 @@
 #include "passes/cpu/LoopEmitter.h"
 
+#include "ops/Error.h"
+
 using namespace mlir;
 
 namespace tj::cpu {
@@ -12,7 +14,8 @@ LoopEmitter::LoopEmitter(emit::Builder &b, const KernelShape &shape, ValueEmitte
   for (int index : body.vectorIndices())
     widths[index] = chooseWidth(index);
   for (Operation *effect : body.effects())
-    stored.push_back(effect->getOperand(0));
+    if (isa<plan::StoreOp>(effect))
+      llvm::append_range(stored, effect->getOperands());
 }
 
 /// Several registers at a time hide the latency of math functions and of accumulators.
@@ -94,6 +97,28 @@ void LoopEmitter::computeAhead(ArrayRef<Value> needed, const IndexSet &unbound, 
   }
 }
 
+/// The scans that the values follow from within one step of a loop.
+static SmallVector<plan::ScanOp> scansBehind(ArrayRef<Value> values) {
+  SmallVector<plan::ScanOp> scans;
+  llvm::SetVector<Value> reached(values.begin(), values.end());
+  for (std::size_t i = 0; i < reached.size(); ++i) {
+    Operation *op = reached[i].getDefiningOp();
+    if (auto scan = dyn_cast<plan::ScanOp>(op))
+      scans.push_back(scan);
+    if (!isa<plan::ReduceOp, plan::StageOp>(op))
+      reached.insert_range(op->getOperands());
+  }
+  llvm::sort(scans, [](Operation *x, Operation *y) { return x->isBeforeInBlock(y); });
+  return scans;
+}
+
+/// True if `finder` gives the place of the value that `op` gives, and so can give that value too.
+static bool findsPlaceOf(Operation *finder, Operation *op) {
+  auto place = dyn_cast<plan::ReduceOp>(finder), value = dyn_cast<plan::ReduceOp>(op);
+  return place && value && place.getPlaceAttr() && !value.getPlaceAttr() && place.getValue() == value.getValue() &&
+         place.getCombiner() == value.getCombiner();
+}
+
 void LoopEmitter::emitSweep(const IndexSet &indices, ArrayRef<Operation *> ops) {
   Sweep sweep{inLoopOrder(indices), SmallVector<Operation *>(ops)};
   bool acrossLanes = !indices.empty() && widths.contains(sweep.indices.back()) && !values.lanes();
@@ -104,7 +129,9 @@ void LoopEmitter::emitSweep(const IndexSet &indices, ArrayRef<Operation *> ops) 
   bool isLong = !steps.isConstant() || steps.constant() > Accumulator::kBlockSteps;
 
   Vals state;
-  llvm::erase_if(sweep.ops, [&](Operation *op) { return values.isTransposition(op); });
+  llvm::erase_if(sweep.ops, [&](Operation *op) {
+    return values.isTransposition(op) || llvm::any_of(ops, [&](Operation *other) { return findsPlaceOf(other, op); });
+  });
   for (Operation *op : sweep.ops) {
     if (auto reduce = dyn_cast<plan::ReduceOp>(op)) {
       Accumulator &accumulator = sweep.accumulators.emplace_back(
@@ -112,8 +139,13 @@ void LoopEmitter::emitSweep(const IndexSet &indices, ArrayRef<Operation *> ops) 
       accumulator.start(state);
       llvm::append_range(sweep.inputs, accumulator.inputs());
     } else {
-      sweep.inputs.push_back(op->getOperand(0));
+      llvm::append_range(sweep.inputs, op->getOperands());
     }
+  }
+  for (plan::ScanOp scan : scansBehind(sweep.inputs)) {
+    if (KernelBody::orderedBy(scan) != indices)
+      throw Error(ErrorKind::Value, "what uses a plan.scan must run over its indices, and no others");
+    sweep.scanners.emplace_back(b, scan, acrossLanes ? across : values.widthOf(scan), acrossLanes, isLong).start(state);
   }
   // A store may be in place, so what is read for this sweep comes first and what is written last.
   auto transposeAll = [&](bool stores) {
@@ -125,8 +157,14 @@ void LoopEmitter::emitSweep(const IndexSet &indices, ArrayRef<Operation *> ops) 
   if (!sweep.ops.empty())
     state = emitNest(sweep, 0, std::move(state));
   transposeAll(/*stores=*/true);
-  for (const Accumulator &accumulator : sweep.accumulators)
-    values.define(accumulator.op(), accumulator.result(state));
+  for (const Accumulator &accumulator : sweep.accumulators) {
+    plan::ReduceOp reduce = accumulator.op();
+    Val combined = accumulator.result(state);
+    values.define(reduce, reduce.getPlaceAttr() ? accumulator.placeOf(combined, state, values) : combined);
+    for (Operation *op : ops)
+      if (findsPlaceOf(reduce, op))
+        values.define(op->getResult(0), combined);
+  }
   for (Operation *op : ops)
     if (isa<plan::StageOp>(op))
       values.define(op->getResult(0), Val());
@@ -136,6 +174,10 @@ Vals LoopEmitter::emitNest(const Sweep &sweep, std::size_t level, Vals state) {
   IndexSet unbound;
   for (int index : ArrayRef(sweep.indices).drop_front(level))
     unbound.insert(index);
+  for (const Scanner &scanner : unbound.empty() ? ArrayRef(sweep.scanners) : ArrayRef<Scanner>()) {
+    computeAhead(scanner.op().getValue(), {});
+    values.define(scanner.op(), scanner.step(state, values));
+  }
   computeAhead(sweep.inputs, unbound);
   if (unbound.empty()) {
     for (const Accumulator &accumulator : sweep.accumulators)
@@ -207,30 +249,9 @@ Vals LoopEmitter::forIndex(int index, const Val &begin, const Val &end, Vals sta
   return endBlock && (fullEnd.constantInt() == 0 || !extent.isConstant()) ? endBlock(state) : state;
 }
 
-void LoopEmitter::emitCompaction(plan::CompactOp compact) {
-  emit::Ptr places = b.buffer(static_cast<int>(compact.getBuffer()), DType::I64);
-  Val limit = values.evaluate(compact.getLimit()), extent = values.evaluate(body.extents()[0]);
-  // Each place is written, and then kept or overwritten, so there is no branch on the data.
-  Vals state{b.index(0), b.index(0)};
-  for (int steps : {8, 1})
-    state = b.whileLoop(
-        state, [&](ArrayRef<Val> at) { return (at[0] + steps <= extent) & (at[1] + steps <= limit); },
-        [&](ArrayRef<Val> at) {
-          Val kept = at[1];
-          for (int step = 0; step < steps; ++step) {
-            Val place = at[0] + step;
-            ValueEmitter::Scope scope(values, 0, place);
-            computeAhead(compact.getValue(), {});
-            emit::store(place, places + kept);
-            kept = kept + cast(values.get(compact.getValue()), DType::I64);
-          }
-          return Vals{at[0] + steps, kept};
-        });
-}
-
 void LoopEmitter::emitStores() {
-  if (auto compact = dyn_cast<plan::CompactOp>(body.effects().front()))
-    emitCompaction(compact);
+  if (auto call = dyn_cast<plan::CallOp>(body.effects().front()))
+    values.call(call);
   else
     computeAhead(stored, {}, body.effects());
 }
@@ -331,6 +352,10 @@ Size LoopEmitter::estimateWork(bool onlyAtEntry) const {
 
 Geometry LoopEmitter::emitTasks() {
   Geometry geometry{.tasks = 1, .work = estimateWork(false), .scratch = placeStages()};
+  if (auto call = dyn_cast<plan::CallOp>(body.effects().front())) {
+    geometry.work = call.getWork() * elementCount(body.extents());
+    geometry.scratch = call.getScratch();
+  }
   SmallVector<int> order = inLoopOrder(body.grid());
   if (order.empty()) {
     emitStores();

@@ -6,6 +6,7 @@
 
 #include "passes/cpu/Accumulator.h"
 #include "passes/cpu/KernelShape.h"
+#include "passes/cpu/Scanner.h"
 
 namespace tj::cpu {
 
@@ -29,6 +30,7 @@ private:
     llvm::SmallVector<int> indices; ///< From the outermost.
     llvm::SmallVector<mlir::Operation *> ops;
     std::vector<Accumulator> accumulators = {};
+    std::vector<Scanner> scanners = {};
     llvm::SmallVector<mlir::Value> inputs = {};
   };
 
@@ -40,7 +42,6 @@ private:
                       Body endBlock = {});
   void emitGrid(llvm::ArrayRef<int> indices);
   void emitRuns(llvm::ArrayRef<int> outer, int last, std::int64_t unit, llvm::ArrayRef<int> inner);
-  void emitCompaction(plan::CompactOp compact);
 
   emit::Width chooseWidth(int index) const;
   emit::Width widthOf(int index) const { return widths.lookup(index); }

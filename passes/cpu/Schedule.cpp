@@ -76,8 +76,8 @@ bool Scheduler::needsTiles(int index) const {
 std::optional<int> Scheduler::runsAlong(Operation *op, const IndexSet &vectors) const {
   constexpr double kLongestStagedRow = 256;
   IndexSet lanes = body().freeIn(op) & vectors;
-  bool isPlainAccess = isa<plan::StoreOp>(op) || (isa<plan::LoadOp>(op) && op->getNumOperands() == 0);
-  if (!isPlainAccess || lanes.empty() || !body().grid().includes(lanes) || isSameForAllRows(op, vectors))
+  if (!KernelBody::isPlainAccess(op) || lanes.empty() || !body().grid().includes(lanes) ||
+      isSameForAllRows(op, vectors))
     return std::nullopt;
   std::optional<Size> stride = body().strideOf(op, *lanes.begin());
   if (!stride || *stride == 1 || *stride == 0 || *stride == -1)
@@ -96,6 +96,8 @@ double Scheduler::stepCost(Operation *op, const IndexSet &vectors) const {
   IndexSet lanes = loopsOf(op) & vectors;
   if (isa<plan::ReduceOp>(op) && lanes.empty())
     return 4; // One chain of dependent instructions.
+  if (isa<plan::ScanOp>(op) && KernelBody::orderedBy(op).intersects(lanes))
+    return 2 * costOf(op);
   if (lanes.empty() || !isa<plan::LoadOp, plan::StoreOp>(op))
     return costOf(op);
   int index = *lanes.begin();
@@ -143,6 +145,15 @@ double Scheduler::totalCost(const IndexSet &vectors) const {
   return total;
 }
 
+/// Lanes are the fastest index, so only the last of those that run in order may have them.
+static bool upsetsOrder(Operation *op, int index) {
+  IndexSet ordered = KernelBody::orderedBy(op);
+  // Regrouped, a running product could overflow where the plain one does not, and make NaN of a 0.
+  auto scan = dyn_cast<plan::ScanOp>(op);
+  bool isProduct = scan && scan.getCombiner() == "mul" && isFloat(ir::dtypeOf(scan));
+  return ordered.contains(index) && (isProduct || index != ordered.end()[-1]);
+}
+
 /// Greedily, as long as no loop nest gets two.
 IndexSet Scheduler::chooseVectors() const {
   IndexSet chosen;
@@ -154,7 +165,8 @@ IndexSet Scheduler::chooseVectors() const {
       bool isNested = llvm::any_of(body().block(), [&](Operation &op) {
         return !isa<plan::IndexOp>(op) && ((loopsOf(&op) | body().grid()) & candidate).size() > 1;
       });
-      if (isNested || IndexSet::in(body().extents()).contains(index))
+      if (isNested || IndexSet::in(body().extents()).contains(index) ||
+          llvm::any_of(body().block(), [&](Operation &op) { return upsetsOrder(&op, index); }))
         continue;
       // A guess at a symbolic size is only a guess: a scalar loop is not worth the risk.
       bool mustVectorize = best.empty() && !body().extents()[index].isConstant();
@@ -273,7 +285,7 @@ void Scheduler::stageRows(const IndexSet &vectors) {
 }
 
 void Scheduler::run() {
-  if (body().contraction() || !kernel.getOps<plan::CompactOp>().empty() || !body().vectorIndices().empty())
+  if (body().contraction() || !kernel.getOps<plan::CallOp>().empty() || !body().vectorIndices().empty())
     return;
   IndexSet vectors = chooseVectors();
   // Each step changes the kernel, so the next looks at it afresh.

@@ -139,14 +139,41 @@ Val ValueEmitter::load(plan::LoadOp op) {
 
 void ValueEmitter::store(plan::StoreOp op) {
   Ptr base = b.buffer(static_cast<int>(op.getBuffer()), ir::dtypeOf(op.getValue()));
-  if (!currentLanes || !variesByLane(op))
-    return emit::store(get(op.getValue()), addressOf(base, op.getAddress()));
+  std::optional<Op> combiner = parseOp(op.getCombiner().value_or(""));
+  auto combine = [&](const Val &old, const Val &fresh) {
+    return emit::emitPointwise(b, *combiner, {old, fresh}, old.dtype());
+  };
+  if (!currentLanes || !variesByLane(op)) {
+    Ptr to = addressOf(base, op.getAddress());
+    return emit::store(combiner ? combine(emit::load(to), get(op.getValue())) : get(op.getValue()), to);
+  }
   auto [index, width, count] = *currentLanes;
   Val value = broadcast(get(op.getValue()), width);
-  if (std::optional<Size> stride = body.strideOf(op, index))
-    storeStrided(value, addressOf(base, op.getAddress()), evaluate(*stride), count);
-  else
-    scatter(value, base, broadcast(evaluate(op.getAddress(), /*perLane=*/true), width), count);
+  std::optional<Size> stride = body.strideOf(op, index);
+  if (!stride || KernelBody::orderedBy(op).contains(index))
+    return scatter(value, base, broadcast(evaluate(op.getAddress(), /*perLane=*/true), width), count,
+                   combiner ? emit::Combiner(combine) : emit::Combiner());
+  Ptr to = addressOf(base, op.getAddress());
+  Val step = evaluate(*stride);
+  storeStrided(combiner ? combine(loadStrided(to, step, width, count), value) : value, to, step, count);
+}
+
+void ValueEmitter::call(plan::CallOp op) {
+  SmallVector<Value> arguments;
+  for (Value operand : op.getArguments()) {
+    Size size = *KernelBody::addressIn(operand.getDefiningOp());
+    if (auto element = operand.getDefiningOp<plan::AddressOp>())
+      arguments.push_back(
+          addressOf(b.buffer(static_cast<int>(element.getBuffer()), ir::dtypeOf(element)), size).address);
+    else
+      arguments.push_back(evaluate(size).parts()[0]);
+  }
+  arguments.push_back(b.scratch(DType::U8).address);
+  OpBuilder outside(b.function());
+  auto type = LLVM::LLVMFunctionType::get(outside.getType<LLVM::LLVMVoidType>(),
+                                          llvm::to_vector(ValueRange(arguments).getTypes()));
+  b.create<LLVM::CallOp>(LLVM::LLVMFuncOp::create(outside, op.getLoc(), ("tj_" + op.getRoutine()).str(), type),
+                         arguments);
 }
 
 void ValueEmitter::placeStage(plan::StageOp stage, const Size &offset, const Size &address) {
@@ -180,8 +207,7 @@ struct StagedAccess {
 
 bool ValueEmitter::isTransposition(Operation *op) const {
   auto [stage, access] = StagedAccess(op);
-  if (!stage || !access || !currentLanes || !variesByLane(stage) ||
-      (isa<plan::LoadOp>(access) && access->getNumOperands()))
+  if (!stage || !access || !currentLanes || !variesByLane(stage) || !KernelBody::isPlainAccess(access))
     return false;
   IndexSet along = KernelBody::boundBy(stage);
   return along.size() == 1 && (op == stage || body.freeIn(op) - boundIndices() == along) &&

@@ -45,6 +45,8 @@ public:
 
   /// A pointwise op, a load, a store or the like. Its operands must be computed.
   void emit(mlir::Operation *op);
+  /// With its operands.
+  void call(plan::CallOp op);
   /// For the first lane.
   emit::Val evaluate(const Size &size) { return evaluate(size, /*perLane=*/false); }
 

@@ -92,17 +92,22 @@ Val loadEach(Builder &b, DType dtype, Width width, const Count &count, Locator l
   return cast(Val(b, stored, parts), dtype);
 }
 
-void storeEach(const Val &value, const Count &count, Locator locate) {
+void storeEach(const Val &value, const Count &count, Locator locate, Combiner combine = {}) {
   Builder &b = value.builder();
   Val stored = cast(value, storedAs(value.dtype()));
+  auto put = [&](const Val &element, const Ptr &to) {
+    if (combine)
+      store(combine(load(to), cast(element, to.dtype)), to);
+    else
+      store(element, to.as(stored.dtype()));
+  };
   if (unrolls(value.width(), count)) {
     for (int i = 0; i < value.width().total(); ++i)
-      store(extract(stored, i), locate(b.index(i)).as(stored.dtype()));
+      put(extract(stored, i), locate(b.index(i)));
     return;
   }
   Ptr slot = spill(stored);
-  b.forLoop(0, activeElements(b, value.width(), count), 1,
-            [&](const Val &i) { store(load(slot + i), locate(i).as(stored.dtype())); });
+  b.forLoop(0, activeElements(b, value.width(), count), 1, [&](const Val &i) { put(load(slot + i), locate(i)); });
 }
 
 /// Lets a `Locator` read the elements of `offsets`.
@@ -236,10 +241,10 @@ Val gather(const Ptr &base, const Val &offsets, const Count &count) {
   return loadEach(*base.builder, base.dtype, offsets.width(), active, locateAt(base, offsets, active));
 }
 
-void scatter(const Val &value, const Ptr &base, const Val &offsets, const Count &count) {
+void scatter(const Val &value, const Ptr &base, const Val &offsets, const Count &count, Combiner combine) {
   Width width = commonWidth({value, offsets});
   Count active = simplify(count, width);
-  storeEach(broadcast(value, width), active, locateAt(base, broadcast(offsets, width), active));
+  storeEach(broadcast(value, width), active, locateAt(base, broadcast(offsets, width), active), combine);
 }
 
 Ptr spill(const Val &value) {

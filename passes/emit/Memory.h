@@ -32,9 +32,10 @@ void store(const Val &value, const Ptr &to, const Count &count = {});
 Val loadStrided(const Ptr &from, const Operand &stride, Width width, const Count &count = {});
 void storeStrided(const Val &value, const Ptr &to, const Operand &stride, const Count &count = {});
 
-/// Elements at I64 `offsets`. A scatter writes in order, so the last of equal offsets wins.
+/// Elements at I64 `offsets`. A scatter writes in order, so the last of equal offsets wins; or it
+/// writes `combine(old, new)`.
 Val gather(const Ptr &base, const Val &offsets, const Count &count = {});
-void scatter(const Val &value, const Ptr &base, const Val &offsets, const Count &count = {});
+void scatter(const Val &value, const Ptr &base, const Val &offsets, const Count &count = {}, Combiner combine = {});
 
 /// Stores a value in a new stack slot.
 Ptr spill(const Val &value);

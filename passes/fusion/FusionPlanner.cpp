@@ -23,6 +23,8 @@ constexpr int kCheapUnderBroadcast = 8;
 constexpr int kMaxKernelCost = 600;
 /// Dividing the indices of this many elements takes less time than a launch.
 constexpr double kFewElements = 64;
+/// A scatter often runs on one core, where it should not do much more than find its places.
+constexpr int kCheapInScatter = 32;
 constexpr int kMaxReductions = 8;
 /// Each result is a stream of writes, and a core keeps up with only so many.
 constexpr std::size_t kMaxResults = 8;
@@ -36,7 +38,7 @@ struct Kernel {
   IndexSet domain = {}, grid = {};
   bool gridIsFixed = false;
   bool hasContraction = false;
-  /// It writes a slice or compacts, and so has exactly one result.
+  /// Its one result is that of a solitary op.
   bool isSolitary = false;
   int numReductions = 0, cost = 0;
   /// The kernel must run before these positions.
@@ -95,6 +97,7 @@ private:
   void addReduction(Operation *op, Access access);
   void addMatmul(Operation *op, const Access &access);
   void addUpdate(Operation *op, const Access &access);
+  void addScatter(Operation *op, const Access &access);
   void need(Value value, Access access);
   void needStored(Value value, int position);
 
@@ -227,6 +230,8 @@ Refusal FusionPlanner::refuseContraction(Operation *op, const Access &access) co
   const Kernel &kernel = *access.kernel;
   if (kernel.hasContraction || kernel.numReductions || access.enclosingReductions)
     return "its consumer already holds a matmul or a reduction";
+  if (ir::kindOf(kernel.anchor) == OpKind::Scan)
+    return "a scan cannot be part of a matmul's epilogue";
   const Shape &shape = ir::shapeOf(op->getResult(0));
   auto digits = space.digitsOf(access.index, shape);
   if (!digits || IndexSet::in(access.index) != kernel.domain)
@@ -250,6 +255,8 @@ Refusal FusionPlanner::refuseAt(Operation *op, const Access &access) const {
     return "what it reads is updated in place before its consumer runs";
   if (kernel.cost + infoOf(cast<ir::Primitive>(op).getPrimitive()).cost > kMaxKernelCost)
     return "its consumer's kernel is full";
+  if (ir::kindOf(kernel.anchor) == OpKind::Scatter && value.cost > kCheapInScatter)
+    return "its consumer scatters, which may leave it to one core";
   auto staysDivided = [&](const Size &size) { return !isLinear(size) && !findIndexToSplit(size, space.extents()); };
   if ((value.needsAxes || value.reduction) && llvm::any_of(access.index, staysDivided) &&
       count(access.scope) > kFewElements)
@@ -283,7 +290,7 @@ Refusal FusionPlanner::refuseInlining(Operation *op, ArrayRef<Access> accesses) 
   }
   if (ir::kindOf(op) == OpKind::Source)
     return "a matmul or a gather reads it from memory";
-  if (isa<ir::UpdateSliceOp, ir::CompactOp>(op))
+  if (isSolitary(op))
     return "it is written piece by piece";
   if (!fusesOps)
     return "this level does not fuse";
@@ -299,7 +306,7 @@ Refusal FusionPlanner::refuseInlining(Operation *op, ArrayRef<Access> accesses) 
 /// True if the first kernel that needs the value can compute it and store it for the others.
 bool FusionPlanner::canStoreInPassing(Operation *op, ArrayRef<Access> accesses) const {
   if (!fusesOps || accesses.empty() || (accesses.size() > 1 && accesses[1].kernel == accesses[0].kernel) ||
-      ir::kindOf(op) == OpKind::Source || isa<ir::UpdateSliceOp, ir::CompactOp>(op))
+      ir::kindOf(op) == OpKind::Source || isSolitary(op))
     return false;
   const Access &access = accesses.front();
   const Kernel &kernel = *access.kernel;
@@ -320,8 +327,7 @@ void FusionPlanner::store(Operation *op, ArrayRef<Access> accesses, StringRef re
   if (isInPassing) {
     own = accesses.consume_front();
   } else {
-    bool isSolitary = isa<ir::UpdateSliceOp, ir::CompactOp>(op);
-    const Shape &shape = ir::shapeOf(isSolitary ? op->getOperands().back() : belowReshapes(value));
+    const Shape &shape = ir::shapeOf(isUpdate(op) ? op->getOperands().back() : belowReshapes(value));
     Index index = space.spanning(shape);
     IndexSet domain = IndexSet::in(index);
     own = Access{&kernels.emplace_back(Kernel{.anchor = op,
@@ -329,7 +335,7 @@ void FusionPlanner::store(Operation *op, ArrayRef<Access> accesses, StringRef re
                                               .shape = shape,
                                               .domain = domain,
                                               .grid = domain,
-                                              .isSolitary = isSolitary,
+                                              .isSolitary = isSolitary(op),
                                               .whyStored = accesses.empty() ? "" : reason}),
                  index, domain};
   }
@@ -400,11 +406,23 @@ void FusionPlanner::addUpdate(Operation *op, const Access &access) {
   needStored(op->getOperand(0), access.kernel->position);
   if (Operation *whole = op->getOperand(0).getDefiningOp(); ir::kindOf(whole) == OpKind::Source)
     storedSources.emplace_back(access.kernel, whole);
+  if (ir::kindOf(op) == OpKind::Scatter)
+    return addScatter(op, access);
   // A temporary of the slice's size is cheaper than a copy of the whole.
   if (readsOnlyWhatItWrites(op))
     need(op->getOperand(1), access);
   else
     needStored(op->getOperand(1), access.kernel->position);
+}
+
+void FusionPlanner::addScatter(Operation *op, const Access &access) {
+  for (Value operand : op->getOperands().drop_front()) {
+    // What is read from the tensor that changes must be read before any of it does.
+    if (facts.of(operand).expires == facts.positionOf(op))
+      needStored(operand, access.kernel->position);
+    else
+      need(operand, access.at(ArrayRef(access.index).take_front(ir::shapeOf(operand).size())));
+  }
 }
 
 void FusionPlanner::addToKernel(Operation *op, Access access) {
@@ -432,12 +450,19 @@ void FusionPlanner::addToKernel(Operation *op, Access access) {
     return addReduction(op, std::move(access));
   if (isa<ir::MatmulOp>(op))
     return addMatmul(op, access);
-  if (isa<ir::UpdateSliceOp>(op))
+  if (isUpdate(op))
     return addUpdate(op, access);
 
   OperandRange operands = op->getOperands();
-  // Compaction is one scalar loop, so whatever can run in vectors runs before it.
-  access.needsMemory = isa<ir::CompactOp>(op);
+  if (ir::kindOf(op) == OpKind::Routine) {
+    for (Value operand : operands)
+      needStored(operand, kernel.position);
+    return;
+  }
+  if (ir::kindOf(op) == OpKind::Scan) {
+    kernel.grid = kernel.grid - IndexSet::in(access.index[ir::attrsOf(op).axes[0]]);
+    kernel.gridIsFixed = true;
+  }
   if (isa<ir::GatherOp>(op)) {
     Value source = operands.front();
     need(source, {.kernel = &kernel, .index = space.spanning(ir::shapeOf(source)), .scope = {}, .needsMemory = true});

@@ -26,7 +26,7 @@ Index indexInWindow(Operation *op, const Index &index) {
   return result;
 }
 
-static bool isAlwaysBelow(const Size &size, const Size &limit, ArrayRef<Size> extents) {
+bool isAlwaysBelow(const Size &size, const Size &limit, ArrayRef<Size> extents) {
   bool bounded = size.isKnownNonNegative(); // Which also means that it grows with each index.
   Size highest = size.substitute([&](Symbol symbol) {
     bounded &= symbol.kind != Symbol::Kind::Gathered;
@@ -83,6 +83,12 @@ Value belowReshapes(Value value) {
 
 bool isContraction(Operation *op) {
   return isa<ir::MatmulOp>(op) && isFloat(ir::dtypeOf(op->getResult(0))) && ir::shapeOf(op->getResult(0)).back() != 1;
+}
+
+bool isUpdate(Operation *op) { return isa_and_nonnull<ir::UpdateSliceOp>(op) || ir::kindOf(op) == OpKind::Scatter; }
+
+bool isSolitary(Operation *op) {
+  return isUpdate(op) || ir::kindOf(op) == OpKind::Scan || ir::kindOf(op) == OpKind::Routine;
 }
 
 int IndexSpace::addIndex(const Size &extent) {

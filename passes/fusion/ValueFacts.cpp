@@ -1,5 +1,7 @@
 #include "passes/fusion/ValueFacts.h"
 
+#include "passes/fusion/Indexing.h"
+
 using namespace mlir;
 
 namespace tj {
@@ -14,7 +16,7 @@ GraphFacts::GraphFacts(ir::GraphOp graph) : estimates(graph->getParentOfType<Mod
     auto position = static_cast<int>(ordered.size());
     positions[op] = position;
     ordered.push_back(op);
-    if (isa<ir::UpdateSliceOp>(op))
+    if (isUpdate(op))
       updatedAt.try_emplace(op->getOperand(0), position);
     if (auto back = dyn_cast<ir::WriteBackOp>(op)) {
       Value &latest = latestIn.try_emplace(back.getInput(), back.getInput()).first->second;
@@ -23,7 +25,7 @@ GraphFacts::GraphFacts(ir::GraphOp graph) : estimates(graph->getParentOfType<Mod
     return isa<ir::FusionOp>(op) ? WalkResult::skip() : WalkResult::advance();
   });
   for (Operation *op : ordered) {
-    if (ir::kindOf(op) >= OpKind::Effect || isa<ir::UpdateSliceOp, ir::CompactOp>(op))
+    if (ir::kindOf(op) >= OpKind::Effect || isSolitary(op))
       continue;
     ValueFacts derived = derive(op);
     for (Value operand : op->getOperands())

@@ -16,7 +16,7 @@ struct ValueFacts {
   mlir::Operation *reduction = nullptr;
   /// It reads something through a view other than a reshape, so that an index must be taken apart into its axes.
   bool needsAxes = false;
-  /// The position of the first later slice update of something that the value reads. Computing the value after that
+  /// The position of the first later update of something that the value reads. Computing the value after that
   /// would force the update to work on a copy.
   int expires = INT_MAX;
 };

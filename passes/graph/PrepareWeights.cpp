@@ -45,9 +45,9 @@ void WeightPreparer::findKnownValues(ArrayRef<Operation *> ops) {
   for (auto weight : main.getOps<ir::WeightOp>())
     known[weight] = numElements(weight);
   for (Operation *op : ops) {
-    // A gather can fail, and its error belongs to the call.
-    if (ir::kindOf(op) == OpKind::Effect || isa<ir::GatherOp>(op) || !isStatic(ir::shapeOf(op->getResult(0))) ||
-        !isStatic(ir::attrsOf(op).sizes) ||
+    // An index can be out of range, and that error belongs to the call.
+    if (ir::kindOf(op) == OpKind::Effect || ir::kindOf(op) == OpKind::Scatter || isa<ir::GatherOp>(op) ||
+        !isStatic(ir::shapeOf(op->getResult(0))) || !isStatic(ir::attrsOf(op).sizes) ||
         !llvm::all_of(op->getOperands(), [&](Value v) { return known.contains(v); }))
       continue;
     double sources = 0;

@@ -12,9 +12,29 @@ IndexSet KernelBody::boundBy(Operation *op) {
       .Default([](Operation *) { return IndexSet(); });
 }
 
+IndexSet KernelBody::orderedBy(Operation *op) {
+  return llvm::TypeSwitch<Operation *, IndexSet>(op)
+      .Case([](plan::ScanOp scan) { return IndexSet::in(scan.getIndices()); })
+      .Case([](plan::ReduceOp reduce) { return reduce.getPlaceAttr() ? boundBy(reduce) : IndexSet(); })
+      .Case([](plan::StoreOp store) { return IndexSet::in(store.getOrdered().value_or(Index())); })
+      .Default([](Operation *) { return IndexSet(); });
+}
+
+ValueRange KernelBody::gatheredBy(Operation *op) {
+  return llvm::TypeSwitch<Operation *, ValueRange>(op)
+      .Case<plan::LoadOp, plan::StoreOp>([](auto access) { return access.getGathered(); })
+      .Default([](Operation *) { return ValueRange(); });
+}
+
+bool KernelBody::isPlainAccess(Operation *op) {
+  auto store = dyn_cast<plan::StoreOp>(op);
+  return (store ? !store.getCombiner() && orderedBy(op).empty() : isa<plan::LoadOp>(op)) && gatheredBy(op).empty();
+}
+
 std::optional<Size> KernelBody::addressIn(Operation *op) {
   return llvm::TypeSwitch<Operation *, std::optional<Size>>(op)
-      .Case<plan::LoadOp, plan::StoreOp>([](auto access) { return access.getAddress(); })
+      .Case<plan::LoadOp, plan::StoreOp, plan::AddressOp>([](auto access) { return access.getAddress(); })
+      .Case([](plan::ReduceOp reduce) { return reduce.getPlace(); })
       .Case([](plan::IndexValueOp value) { return value.getValue(); })
       .Default([](Operation *) { return std::nullopt; });
 }
@@ -30,8 +50,8 @@ void KernelBody::analyze(Operation *op) {
     indices |= IndexSet::in(*address);
   if (auto store = dyn_cast<plan::StoreOp>(op))
     indices |= IndexSet::in(store.getIndices());
-  if (isa<plan::CompactOp>(op))
-    indices.insert(0);
+  if (isa<plan::ScanOp>(op))
+    indices |= orderedBy(op);
   if (auto recall = dyn_cast<plan::RecallOp>(op))
     indices |= boundBy(recall.getStage().getDefiningOp());
 
@@ -57,7 +77,7 @@ KernelBody::KernelBody(Block &block) : ops(&block) {
       continue;
     }
     analyze(&op);
-    if (isa<plan::StoreOp, plan::CompactOp>(op))
+    if (isa<plan::StoreOp, plan::CallOp>(op))
       effectOps.push_back(&op);
     if (auto product = dyn_cast<plan::ContractOp>(op))
       contract = product;
@@ -67,8 +87,7 @@ KernelBody::KernelBody(Block &block) : ops(&block) {
       gridIndices = gridIndices & freeIn(&op);
     if (isa<plan::StageOp>(op) && !freeIn(&op).empty())
       gridIndices = gridIndices - boundBy(&op);
-    if (isa<plan::CompactOp>(op))
-      gridIndices = {};
+    gridIndices = gridIndices - orderedBy(&op);
   }
   // Stores over the same indices share a loop. A store in place then cannot overtake a load for another.
   for (Operation *store : effectOps)
@@ -78,17 +97,18 @@ KernelBody::KernelBody(Block &block) : ops(&block) {
 }
 
 std::optional<Size> KernelBody::strideOf(Operation *op, int index) const {
-  if (auto load = dyn_cast<plan::LoadOp>(op))
-    for (Value gathered : load.getGathered())
-      if (freeIn(gathered).contains(index))
-        return std::nullopt;
+  for (Value gathered : gatheredBy(op))
+    if (freeIn(gathered).contains(index))
+      return std::nullopt;
   return addressIn(op).value_or(0).coefficientOf(plan::loopSymbol(index));
 }
 
 int costOf(Operation *op) {
   if (std::optional<Op> primitive = ir::primitiveOf(op))
     return infoOf(*primitive).cost;
-  return isa<plan::CheckIndexOp>(op) ? 6 : !isa<plan::IndexOp>(op);
+  if (isa<plan::ReduceOp>(op) && KernelBody::addressIn(op))
+    return 4;
+  return isa<plan::CheckIndexOp, plan::ScanOp>(op) ? 6 : !isa<plan::IndexOp>(op);
 }
 
 Size atFirstStep(const Size &size) {
@@ -131,12 +151,13 @@ void reindex(Block &block, ArrayRef<Size> extents, ArrayRef<Size> replacements) 
                           extents);
   });
   for (Operation &op : block)
-    if (auto indices = op.getAttrOfType<ir::SizesAttr>("indices")) {
-      IndexSet replaced;
-      for (int index : IndexSet::in(indices.getValue()))
-        replaced |= IndexSet::in(replacements[index]);
-      op.setAttr("indices", ir::SizesAttr::get(op.getContext(), replaced.symbols()));
-    }
+    for (NamedAttribute attribute : op.getAttrs())
+      if (auto indices = dyn_cast<ir::SizesAttr>(attribute.getValue())) {
+        IndexSet replaced;
+        for (int index : IndexSet::in(indices.getValue()))
+          replaced |= IndexSet::in(replacements[index]);
+        op.setAttr(attribute.getName(), ir::SizesAttr::get(op.getContext(), replaced.symbols()));
+      }
   OpBuilder builder(&block.front());
   for (auto [index, extent] : llvm::enumerate(extents))
     plan::IndexOp::create(builder, UnknownLoc::get(builder.getContext()), plan::loopIndex(static_cast<int>(index)),

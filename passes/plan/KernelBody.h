@@ -16,7 +16,7 @@ public:
   const IndexSet &vectorIndices() const { return vectorized; }
   /// The indices that tasks can share out: every store and every reduction runs once for each of their values.
   const IndexSet &grid() const { return gridIndices; }
-  /// Stores and compactions.
+  /// Stores, or one call.
   llvm::ArrayRef<mlir::Operation *> effects() const { return effectOps; }
   plan::ContractOp contraction() const { return contract; }
 
@@ -28,7 +28,14 @@ public:
 
   /// The indices that a reduction or a stage loops over; empty for other ops.
   static IndexSet boundBy(mlir::Operation *op);
-  /// Of a load, a store or an `index_value`.
+  /// The indices whose steps must come in order, the first being the slowest: those of a scan, of a reduction that
+  /// finds a place, or of a scatter's writes that may meet.
+  static IndexSet orderedBy(mlir::Operation *op);
+  /// The checks that define the gathered symbols of a load or a store.
+  static mlir::ValueRange gatheredBy(mlir::Operation *op);
+  /// True for a load or a store that neither gathers nor scatters.
+  static bool isPlainAccess(mlir::Operation *op);
+  /// Of a load, a store, an `address` or an `index_value`; or the place that a reduction finds.
   static std::optional<Size> addressIn(mlir::Operation *op);
   /// How far the op's address moves for a step of `index`; nothing if that varies or is gathered.
   std::optional<Size> strideOf(mlir::Operation *op, int index) const;

@@ -15,11 +15,8 @@ KernelBuilder::KernelBuilder(ValueRange values, Block *fused, PlacementOf placem
     : fused(fused), placementOf(placementOf), location(values.front().getLoc()), builder(location.getContext()) {
   builder.setInsertionPointToEnd(body.get());
   Operation *first = values.front().getParentBlock() == fused ? values.front().getDefiningOp() : nullptr;
-  bool writesPiece = isa_and_nonnull<ir::UpdateSliceOp, ir::CompactOp>(first);
-  Value anchor = writesPiece ? first->getOperands().back() : belowFusedReshapes(values.front());
+  Value anchor = isUpdate(first) ? first->getOperands().back() : belowFusedReshapes(values.front());
   Index domain = space.spanning(ir::shapeOf(anchor));
-  if (isa_and_nonnull<ir::CompactOp>(first))
-    domain = {plan::loopIndex(space.extents().empty() ? space.addIndex(1) : 0)};
   domainIndices = IndexSet::in(domain);
 
   Result &result = results.emplace_back(Result{element(anchor, domain), domain, domainIndices});
@@ -27,8 +24,10 @@ KernelBuilder::KernelBuilder(ValueRange values, Block *fused, PlacementOf placem
     result.index = indexInWindow(first, domain);
   if (isa_and_nonnull<ir::ReshapeOp>(first))
     result.index = space.operandOfReshape(ir::shapeOf(values.front()), ir::shapeOf(anchor), domain);
-  if (isa_and_nonnull<ir::CompactOp>(first))
-    result.compactionLimit = ir::shapeOf(values.front())[0];
+  if (ir::kindOf(first) == OpKind::Scatter) {
+    result.scatter = first;
+    result.index = checkedPlace(first, domain, result.checks);
+  }
   for (Value other : values.drop_front())
     addResult(other, ir::shapeOf(anchor), domain);
 }
@@ -89,6 +88,12 @@ Value KernelBuilder::reduce(Operation *op, Op combiner, Value value, const Index
   return cast(op->getLoc(), value, dtype);
 }
 
+/// Null for a scatter that overwrites.
+static StringAttr combinerNameOf(Operation *op) {
+  std::optional<Op> combiner = combinerOf(mlir::cast<ir::Primitive>(op).getPrimitive());
+  return combiner ? StringAttr::get(op->getContext(), infoOf(*combiner).mnemonic) : StringAttr();
+}
+
 static DType accumulatorOf(DType dtype) { return dtype == DType::F16 ? DType::F32 : dtype; }
 
 Value KernelBuilder::contraction(Operation *op, const Index &index) {
@@ -137,20 +142,60 @@ Value KernelBuilder::matmul(Operation *op, const Index &index) {
                 isFloat(dtype));
 }
 
-Value KernelBuilder::gather(Operation *op, const Index &index) {
-  location = op->getLoc();
+Value KernelBuilder::findPlace(Operation *op, const Index &index) {
   Value source = op->getOperand(0);
+  Index inner = space.operandOfReduce(op, index);
+  Size place;
+  for (std::int64_t axis : ir::attrsOf(op).axes)
+    place = place * ir::shapeOf(source)[axis] + inner[axis];
+  DType dtype = ir::dtypeOf(op->getResult(0));
+  if (place == 0)
+    return ir::createConstant(builder, op->getLoc(), {dtype, 0}, {});
+  Value value = cast(op->getLoc(), element(source, inner), accumulatorOf(ir::dtypeOf(source)));
+  return plan::ReduceOp::create(builder, op->getLoc(), elementType(dtype), combinerNameOf(op), value,
+                                IndexSet::in(place).symbols(), /*fused=*/false,
+                                ir::SizeAttr::get(builder.getContext(), place));
+}
+
+Value KernelBuilder::scan(Operation *op, const Index &index) {
+  Value value = element(op->getOperand(0), index);
+  DType dtype = ir::dtypeOf(value);
+  std::int64_t axis = ir::attrsOf(op).axes[0];
+  if (!llvm::is_contained(fused->getTerminator()->getOperands(), op->getResult(0)) ||
+      fused->getTerminator()->getNumOperands() != 1)
+    throw Error(ErrorKind::Value, "a fused scan must be its fusion's one result");
+  if (index[axis] == 0)
+    return value;
+  value = cast(op->getLoc(), value, accumulatorOf(dtype));
+  return cast(op->getLoc(),
+              plan::ScanOp::create(builder, op->getLoc(), value.getType(), combinerNameOf(op), value, {index[axis]}),
+              dtype);
+}
+
+/// The element of a gather's or a scatter's first operand that belongs to `index`.
+Index KernelBuilder::checkedPlace(Operation *op, const Index &index, SmallVectorImpl<Value> &checks) {
+  location = op->getLoc();
   auto split = index.begin() + ir::typeOf(op->getOperand(1)).rank();
   Index place;
-  SmallVector<Value> checks;
-  for (auto [axis, indices] : llvm::enumerate(op->getOperands().drop_front())) {
+  for (Value indices : op->getOperands().drop_front().drop_back(isUpdate(op))) {
+    const Size &extent = ir::shapeOf(op->getOperand(0))[place.size()];
     Value number = element(indices, Index(index.begin(), split));
+    auto counted = number.getDefiningOp<plan::IndexValueOp>();
+    if (counted && isAlwaysBelow(counted.getValue(), extent, space.extents())) {
+      place.push_back(counted.getValue());
+      continue;
+    }
     place.emplace_back(Symbol{Symbol::Kind::Gathered, numGathered++});
-    checks.push_back(plan::CheckIndexOp::create(builder, op->getLoc(), elementType(DType::I64), number, place.back(),
-                                                ir::shapeOf(source)[axis]));
+    checks.push_back(
+        plan::CheckIndexOp::create(builder, op->getLoc(), elementType(DType::I64), number, place.back(), extent));
   }
   place.insert(place.end(), split, index.end());
-  auto result = element(source, place).getDefiningOp<plan::LoadOp>();
+  return place;
+}
+
+Value KernelBuilder::gather(Operation *op, const Index &index) {
+  SmallVector<Value> checks;
+  auto result = element(op->getOperand(0), checkedPlace(op, index, checks)).getDefiningOp<plan::LoadOp>();
   if (!result || !result.getGathered().empty())
     throw Error(ErrorKind::Value, "a fused gather must read a view of a stored tensor");
   // A copy, since the same load may serve elsewhere if a broadcast dropped the indices from its address.
@@ -170,11 +215,12 @@ Value KernelBuilder::compute(Operation *op, const Index &index) {
     return ir::createPrimitive(builder, op->getLoc(), primitive, operands,
                                {.type = {dtype, {}}, .bits = primitive == Op::Constant ? attrs.bits : 0});
   }
+  if (findsPlace(primitive))
+    return findPlace(op, index);
+  if (ir::kindOf(op) == OpKind::Scan)
+    return scan(op, index);
   if (ir::kindOf(op) == OpKind::Reduce) {
-    Op combiner = primitive == Op::ReduceSum    ? Op::Add
-                  : primitive == Op::ReduceProd ? Op::Mul
-                  : primitive == Op::ReduceMax  ? Op::Max
-                                                : Op::Min;
+    Op combiner = combinerOf(primitive).value_or(Op::Add);
     Index inner = space.operandOfReduce(op, index);
     Value operand = cast(op->getLoc(), element(op->getOperand(0), inner), accumulatorOf(dtype));
     return reduce(op, combiner, operand, IndexSet::in(inner)-IndexSet::in(index), attrs.bits == ir::kSumOfProducts);
@@ -196,7 +242,7 @@ bool KernelBuilder::canOverwrite(int result, const Placement &target) const {
   if (buffer == buffers.end())
     return true;
   const Result &stored = results[result];
-  if (stored.compactionLimit || llvm::any_of(results, [&](const Result &other) { return other.loops != stored.loops; }))
+  if (stored.scatter || llvm::any_of(results, [&](const Result &other) { return other.loops != stored.loops; }))
     return false;
   Size address = addressOf(stored.index, target.strides);
   DenseSet<Value> fromTarget;
@@ -247,14 +293,25 @@ std::string KernelBuilder::label() const {
   return names.empty() ? (buffers.size() > 1 ? "copy" : "fill") : names.size() > kMaxNames ? text + ", ..." : text;
 }
 
+void KernelBuilder::store(const Result &result, const Placement &target) {
+  auto store = plan::StoreOp::create(builder, location, result.element, numberOf(target.buffer),
+                                     addressOf(result.index, target.strides), result.loops.symbols());
+  if (!result.scatter)
+    return;
+  // Steps of an index cannot meet if it alone picks the place along some axis.
+  IndexSet ordered = result.loops;
+  for (const Size &place : result.index)
+    if (place.asSymbol())
+      ordered = ordered - IndexSet::in(place);
+  store.getGatheredMutable().assign(result.checks);
+  store.setOrdered(ordered.symbols());
+  if (StringAttr combiner = combinerNameOf(result.scatter))
+    store.setCombinerAttr(combiner);
+}
+
 plan::ComputeOp KernelBuilder::finish(OpBuilder &at, ArrayRef<Placement> targets) {
-  for (auto [result, target] : llvm::zip_equal(results, targets)) {
-    if (result.compactionLimit)
-      plan::CompactOp::create(builder, location, result.element, numberOf(target.buffer), *result.compactionLimit);
-    else
-      plan::StoreOp::create(builder, location, result.element, numberOf(target.buffer),
-                            addressOf(result.index, target.strides), result.loops.symbols());
-  }
+  for (auto [result, target] : llvm::zip_equal(results, targets))
+    store(result, target);
   auto kernel = plan::ComputeOp::create(at, location, buffers, label());
   if (contractionIndices.empty()) {
     reindex(*body, space.extents(), identityMap(space.extents().size()));

@@ -34,7 +34,9 @@ private:
     mlir::Value element;
     Index index;
     IndexSet loops;
-    std::optional<Size> compactionLimit = {};
+    /// Of a scatter: the op, and the checks of its indices.
+    mlir::Operation *scatter = nullptr;
+    llvm::SmallVector<mlir::Value> checks = {};
   };
 
   void addResult(mlir::Value result, const Shape &shape, const Index &domain);
@@ -45,7 +47,11 @@ private:
   mlir::Value reduce(mlir::Operation *op, Op combiner, mlir::Value value, const IndexSet &indices, bool fused);
   mlir::Value matmul(mlir::Operation *op, const Index &index);
   mlir::Value contraction(mlir::Operation *op, const Index &index);
+  mlir::Value findPlace(mlir::Operation *op, const Index &index);
+  mlir::Value scan(mlir::Operation *op, const Index &index);
+  Index checkedPlace(mlir::Operation *op, const Index &index, llvm::SmallVectorImpl<mlir::Value> &checks);
   mlir::Value gather(mlir::Operation *op, const Index &index);
+  void store(const Result &result, const Placement &target);
   mlir::Value cast(mlir::Location location, mlir::Value value, DType dtype);
   mlir::Type elementType(DType dtype);
   std::int64_t numberOf(mlir::Value buffer);

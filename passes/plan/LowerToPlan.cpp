@@ -3,6 +3,7 @@
 #include "ops/Error.h"
 #include "passes/Passes.h"
 #include "passes/plan/KernelBuilder.h"
+#include "passes/plan/RoutineCall.h"
 
 using namespace mlir;
 
@@ -10,6 +11,10 @@ namespace tj {
 namespace {
 
 bool isEmpty(Value value) { return elementCount(ir::shapeOf(value)) == 0; }
+
+Operation *definitionOf(ir::FusionOp fusion, int result) {
+  return fusion.getBody()->getTerminator()->getOperand(result).getDefiningOp();
+}
 
 /// Below this, copying a tensor takes less time than taking memory from the pool for it.
 constexpr std::int64_t kBytesWorthSwapping = 2048;
@@ -50,6 +55,7 @@ private:
 
   void lower(Operation *op);
   void lowerFusion(ir::FusionOp fusion);
+  void lowerRoutine(ir::FusionOp fusion, Operation *routine);
   bool lowerAsAlias(ir::FusionOp fusion);
   Placement chooseTarget(ir::FusionOp fusion, const KernelBuilder &kernel, int result, ArrayRef<Placement> taken);
   void lowerWhile(ir::WhileOp loop);
@@ -176,10 +182,10 @@ Placement BlockLowering::chooseTarget(ir::FusionOp fusion, const KernelBuilder &
            llvm::none_of(taken, [&](const Placement &other) { return other.buffer == placement.buffer; });
   };
   Value value = fusion.getResult(result);
-  if (auto update = fusion.getBody()->getTerminator()->getOperand(result).getDefiningOp<ir::UpdateSliceOp>()) {
+  if (Operation *update = definitionOf(fusion, result); isUpdate(update)) {
     Value whole = update->getOperand(0);
     if (whole.getParentBlock() == fusion.getBody())
-      throw Error(ErrorKind::Value, "a fused slice update must change a stored tensor");
+      throw Error(ErrorKind::Value, "a fused update must change a stored tensor");
     return suits(placements.at(whole)) ? placements.at(whole) : copyOf(whole);
   }
   if (const Placement *home = homeOf(value); home && suits(*home))
@@ -192,14 +198,30 @@ Placement BlockLowering::chooseTarget(ir::FusionOp fusion, const KernelBuilder &
   return allocate(value);
 }
 
+void BlockLowering::lowerRoutine(ir::FusionOp fusion, Operation *routine) {
+  if (!llvm::hasSingleElement(fusion.getBody()->without_terminator()))
+    throw Error(ErrorKind::Value, routine->getName().getStringRef().str() + " must be alone in its fusion");
+  SmallVector<Value> buffers;
+  for (Value operand : routine->getOperands())
+    buffers.push_back((isDense(operand) ? placements.at(operand) : copyOf(operand)).buffer);
+  Placement target = allocate(fusion.getResult(0));
+  buffers.push_back(target.buffer);
+  createRoutineCall(builder, routine, buffers);
+  place(fusion.getResult(0), target);
+}
+
 void BlockLowering::lowerFusion(ir::FusionOp fusion) {
   if (lowerAsAlias(fusion))
     return;
-  if (llvm::all_of(fusion.getResults(), isEmpty)) {
+  Operation *first = definitionOf(fusion, 0);
+  // Every index into an empty tensor is an error.
+  if (llvm::all_of(fusion.getResults(), isEmpty) && ir::kindOf(first) != OpKind::Scatter) {
     for (Value result : fusion.getResults())
       place(result, allocate(result));
     return;
   }
+  if (ir::kindOf(first) == OpKind::Routine)
+    return lowerRoutine(fusion, first);
   auto placementOf = [&](Value source) { return placements.at(source); };
   KernelBuilder kernel(fusion.getBody()->getTerminator()->getOperands(), fusion.getBody(), placementOf);
   SmallVector<Placement> targets;

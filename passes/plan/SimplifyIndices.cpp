@@ -45,6 +45,9 @@ static bool canMerge(const KernelBody &body, int outer, int inner) {
       if (loops.contains(outer) != loops.contains(inner))
         return false;
     }
+    IndexSet ordered = KernelBody::orderedBy(&op);
+    if (ordered.intersects({outer, inner}) && (inner != outer + 1 || !ordered.includes({outer, inner})))
+      return false;
     Size address = KernelBody::addressIn(&op).value_or(0);
     std::optional<Size> big = address.coefficientOf(plan::loopSymbol(outer));
     std::optional<Size> small = address.coefficientOf(plan::loopSymbol(inner));
@@ -83,7 +86,7 @@ void simplifyIndices(ModuleOp module, const PassOptions &) {
     KernelBody body(block);
     if (!IndexSet::in(body.extents()).empty())
       return WalkResult::skip(); // Already in chunks.
-    bool keepsIndices = body.contraction() || !block.getOps<plan::CompactOp>().empty();
+    bool keepsIndices = body.contraction() || !block.getOps<plan::CallOp>().empty();
     while (!keepsIndices && splitOneIndex(body))
       body = KernelBody(block);
     while (mergeOnePair(body))

@@ -82,6 +82,28 @@ bool Splitter::runsWith(const Sweep &sweep, Operation *store) const {
          body.depthOf(store) <= body.depthOf(sweep.reductions.front());
 }
 
+/// The maximum or minimum whose place `reduce` finds.
+Value valueAtPlace(plan::ReduceOp reduce) {
+  OpBuilder builder(reduce);
+  return plan::ReduceOp::create(builder, reduce.getLoc(), reduce.getValue().getType(), reduce.getCombiner(),
+                                reduce.getValue(), reduce.getIndices(), /*fused=*/false);
+}
+
+/// Makes `reduce` find the best chunk, and its users read that chunk's entry of `places`.
+void readPlaceFromBestChunk(plan::ReduceOp reduce, plan::LoadOp places, int chunkNumber, const Size &numChunks) {
+  Symbol best{Symbol::Kind::Gathered, 0};
+  for (auto check : reduce->getBlock()->getOps<plan::CheckIndexOp>())
+    best.index = std::max(best.index, check.getSymbol().asSymbol()->index + 1);
+  reduce.getResult().replaceAllUsesWith(places);
+  reduce.setPlace(plan::loopIndex(chunkNumber));
+  OpBuilder builder(places);
+  Type type = ir::ValueType::get(builder.getContext(), TensorType{DType::I64, {}});
+  places.getGatheredMutable().assign(
+      plan::CheckIndexOp::create(builder, reduce.getLoc(), type, reduce, Size(best), numChunks));
+  places.setAddress(places.getAddress().substitute(
+      [&](Symbol symbol) { return Size(symbol == plan::loopSymbol(chunkNumber) ? best : symbol); }));
+}
+
 void Splitter::split(const Sweep &sweep, int index, std::int64_t chunk) {
   // The chunk's number is a new index of both kernels. It goes where the reduced axes lie in memory, so that each core
   // gets the part of the data that it gets in the kernels before and after.
@@ -109,14 +131,6 @@ void Splitter::split(const Sweep &sweep, int index, std::int64_t chunk) {
   Size address = addressOf(place, denseStrides(partialShape));
 
   OpBuilder builder(compute);
-  SmallVector<Value> partials;
-  for (Operation *reduce : sweep.reductions) {
-    TensorType type{ir::dtypeOf(reduce->getResult(0)), partialShape};
-    partials.push_back(plan::AllocOp::create(builder, reduce->getLoc(),
-                                             plan::BufferType::get(builder.getContext(), type), ir::SizeAttr()));
-  }
-  std::int64_t firstPartial = compute.getNumOperands();
-  compute.getBuffersMutable().append(partials);
   IRMapping copies;
   auto first = cast<plan::ComputeOp>(builder.clone(*compute, copies));
   reindex(*compute.getBody(), extents, shifted);
@@ -130,16 +144,28 @@ void Splitter::split(const Sweep &sweep, int index, std::int64_t chunk) {
   for (auto reduce : first.getOps<plan::ReduceOp>())
     reduce.setIndices((KernelBody::boundBy(reduce) - IndexSet{chunkNumber}).symbols());
 
-  for (auto [number, original] : llvm::enumerate(sweep.reductions)) {
-    auto reduce = cast<plan::ReduceOp>(original);
-    std::int64_t buffer = firstPartial + static_cast<std::int64_t>(number);
-    builder.setInsertionPointToEnd(first.getBody());
-    plan::StoreOp::create(builder, reduce.getLoc(), copies.lookup(reduce.getResult()), buffer, address, place);
+  // Gives a load of what the first kernel has made of each chunk.
+  auto handOver = [&](Value partial) {
+    auto type = plan::BufferType::get(builder.getContext(), TensorType{ir::dtypeOf(partial), partialShape});
+    OpBuilder outside(first);
+    Value buffer = plan::AllocOp::create(outside, partial.getLoc(), type, ir::SizeAttr());
+    std::int64_t number = compute.getNumOperands();
+    first.getBuffersMutable().append(buffer);
+    compute.getBuffersMutable().append(buffer);
+    OpBuilder atEnd = OpBuilder::atBlockEnd(first.getBody());
+    plan::StoreOp::create(atEnd, partial.getLoc(), partial, number, address, place);
+    return plan::LoadOp::create(builder, partial.getLoc(), partial.getType(), number, address, ValueRange());
+  };
+  for (Operation *original : sweep.reductions) {
+    auto reduce = cast<plan::ReduceOp>(original), partial = cast<plan::ReduceOp>(copies.lookup(original));
     builder.setInsertionPoint(reduce);
-    reduce.getValueMutable().assign(
-        plan::LoadOp::create(builder, reduce.getLoc(), reduce.getType(), buffer, address, ValueRange()));
+    reduce.getValueMutable().assign(handOver(reduce.getPlaceAttr() ? valueAtPlace(partial) : partial));
     reduce.setIndices({chunkIndex});
     reduce.setFused(false);
+    if (reduce.getPlaceAttr()) {
+      builder.setInsertionPointAfter(reduce);
+      readPlaceFromBestChunk(reduce, handOver(partial), chunkNumber, extents[chunkNumber]);
+    }
   }
   removeUnused(first);
   removeUnused(compute);
@@ -163,7 +189,9 @@ bool Splitter::splitOneSweep() {
     if (!shape.wantsChunks() || !isAlone)
       continue;
     const int *outermost = llvm::find_if(sweep.indices, [&](int i) { return extent(i) >= 2 * kEnoughTasks; });
-    int index = outermost != sweep.indices.end() ? *outermost : *sweep.indices.begin();
+    // The first of equal values must lie in the first of their chunks.
+    bool isOrdered = llvm::any_of(sweep.reductions, [](Operation *op) { return !KernelBody::orderedBy(op).empty(); });
+    int index = outermost != sweep.indices.end() && !isOrdered ? *outermost : *sweep.indices.begin();
     double rest = shape.reduced / extent(index);
     double chunk = std::max(kSmallKernel / 2 / (rest * shape.inner), shape.inner > 1 ? kFewestRows / rest : 1);
     auto length = static_cast<std::int64_t>(

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 SUITES = [str(Path(__file__).with_name(f"test_{name}.py")) for name in ("pointwise", "math_accuracy", "contraction")]
+SUITES.append(str(Path(__file__).parents[1] / "frontend/test_ordering.py"))
 
 
 def other_targets():

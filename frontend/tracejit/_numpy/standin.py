@@ -152,8 +152,7 @@ class StandIn(_core.StandInBase):
     def _assign(self, key: Any, value: Any) -> None:
         if _core.is_traced(self) and not self._is_scalar and not _core.is_basic_index(key):
             try:
-                if _indexing.assign_in_graph(self, key, value):
-                    return
+                return _indexing.assign(self, key, value)
             except _LEFT_TO_NUMPY:
                 pass
         host.run(operator.setitem, (self, key, value), {}, "an assignment to elements")

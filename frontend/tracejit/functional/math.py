@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tracejit import _core
-from tracejit._ops import Axes, DTypeLike, Operand, along, as_float, as_tensor, composite, widened
+from tracejit._ops import Axes, DTypeLike, Operand, as_float, as_tensor, composite, widened
 from tracejit.functional import elemwise
 from tracejit.functional.tensor import swapaxes
 
@@ -61,15 +61,8 @@ def std(inp: Operand, axis: Axes = None, keepdims: bool = False) -> Tensor:
 def place_of_extreme(name: str, inp: Tensor, axis: Axes, keepdims: bool, dtype: DTypeLike) -> Tensor:
     """The first place of the "max" or "min", or of a NaN. Several axes count as one, in row-major order."""
     axes = _core.normalize_axes(axis, inp.ndim)
-    extreme = _core.reduce(name, inp, axes, True, None)
-    is_extreme = (inp == extreme) | (inp != inp) if inp.dtype.kind == "f" else inp == extreme
-    shape = [size if i in axes else 1 for i, size in enumerate(inp.shape)]
-    count = math.prod(shape)
-    narrowest = np.int32 if type(count) is int and count < 2**31 else dtype  # Twice the lanes.
-    places = _core.iota(count, narrowest)
-    places = along(places, axes[0], inp.ndim) if len(axes) == 1 else _core.reshape(places, shape)
-    candidates = elemwise.select(is_extreme, places, np.iinfo(narrowest).max)
-    return _core.cast(_core.reduce("min", candidates, axes, keepdims, None), dtype)
+    places = _core.cast(_core.place_of_extreme(name, inp, axes), dtype)
+    return _core.reshape(places, [1 if i in axes else size for i, size in enumerate(inp.shape)]) if keepdims else places
 
 
 @composite

@@ -286,37 +286,39 @@ def cond_take(mask: Operand, x: Operand) -> tuple[Tensor, Tensor]:
 def take(inp: Operand, index: Operand, axis: int | None = None) -> Tensor:
     """As `numpy.take`."""
     source = flatten(inp) if axis is None else as_tensor(inp)
-    return source[at(_core.normalize_axis(axis or 0, source.ndim), _as_index(index))]
+    return source[at(_core.normalize_axis(axis or 0, source.ndim), as_index(index))]
 
 
-def _as_index(index: Operand) -> Tensor:
+def as_index(index: Operand) -> Tensor:
     tensor = _core.cast(index, None)
     if tensor.dtype.kind not in "iu":
         raise TypeError(f"{_core.current_line()}: an index must be an integer, not {tensor.dtype}")
     return tensor
 
 
-def gather_along(inp: Tensor, axis: int, index: Tensor, sizes: Sequence[int]) -> Tensor:
-    """Indexes `axis` by `index`, and each other axis by a count up to its entry in `sizes`."""
+def indices_along(inp: Tensor, axis: int, index: Tensor, sizes: Sequence[int]) -> list[Tensor]:
+    """`index` for `axis`, and for each other axis a count up to its entry in `sizes`."""
     if index.ndim != inp.ndim:
-        raise _core.ShapeError(f"{_core.current_line()}: gather: ranks differ: {inp.shape} and {index.shape}")
+        raise _core.ShapeError(f"{_core.current_line()}: ranks differ: an array {inp.shape} and an index {index.shape}")
     axis = _core.normalize_axis(axis, inp.ndim)
-    return _core.gather(
-        inp, [index if i == axis else along(_core.iota(size, np.int64), i, inp.ndim) for i, size in enumerate(sizes)]
-    )
+    return [index if i == axis else along(_core.iota(size, np.int64), i, inp.ndim) for i, size in enumerate(sizes)]
+
+
+def gather_along(inp: Tensor, axis: int, index: Tensor, sizes: Sequence[int]) -> Tensor:
+    return _core.gather(inp, indices_along(inp, axis, index, sizes))
 
 
 @composite
 def gather(inp: Operand, axis: int, index: Operand) -> Tensor:
     """As in PyTorch: with axis 1, `out[i, j] = inp[i, index[i, j]]`."""
-    index = _as_index(index)
+    index = as_index(index)
     return gather_along(as_tensor(inp), axis, index, index.shape)
 
 
 @composite
 def indexing_one_hot(src: Operand, index: Operand, axis: int = 1, keepdims: bool = False) -> Tensor:
     """Picks one element along `axis` at each position. `index` has the shape of `src` without that axis."""
-    picked = gather(src, axis, expand_dims(_as_index(index), axis))
+    picked = gather(src, axis, expand_dims(as_index(index), axis))
     return picked if keepdims else squeeze(picked, axis)
 
 

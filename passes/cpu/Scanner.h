@@ -1,0 +1,35 @@
+// The running value of one scan.
+#pragma once
+
+#include "passes/cpu/ValueEmitter.h"
+
+namespace tj::cpu {
+
+/// Its state is a few `Val`s that the loops carry. A long float sum carries what its rounding has lost, too. Whatever
+/// the width, sums of values that are not negative never fall, and adding 0 changes nothing.
+class Scanner {
+public:
+  /// With `acrossLanes`, the lanes run over a scanned index.
+  Scanner(emit::Builder &b, plan::ScanOp op, emit::Width width, bool acrossLanes, bool isLong);
+
+  plan::ScanOp op() const { return scan; }
+  /// Appends the first state, and remembers where it is.
+  void start(emit::Vals &state);
+  /// Gives the op's value for the current indices.
+  emit::Val step(emit::Vals &state, const ValueEmitter &values) const;
+
+private:
+  emit::Val combine(const emit::Val &earlier, const emit::Val &later) const;
+  emit::Val identity() const;
+  emit::Val scanLanes(const emit::Val &elements) const;
+  emit::Val lastOf(const emit::Val &elements) const;
+
+  emit::Builder &b;
+  mutable plan::ScanOp scan;
+  Op combiner;
+  emit::Width width;
+  bool acrossLanes, compensates;
+  std::size_t slot = 0;
+};
+
+} // namespace tj::cpu

@@ -1,0 +1,25 @@
+#include "passes/routines/Library.h"
+
+#include <cstdint>
+
+namespace tj {
+namespace {
+
+alignas(std::uint64_t) constexpr unsigned char kBaseline[] = {
+#embed TJ_OBJECT_x86_64
+};
+alignas(std::uint64_t) constexpr unsigned char kAvx2[] = {
+#embed TJ_OBJECT_x86_64_v3
+};
+alignas(std::uint64_t) constexpr unsigned char kAvx512[] = {
+#embed TJ_OBJECT_x86_64_v4
+};
+
+} // namespace
+
+std::string_view routinesFor(const Target &target) {
+  auto view = [](const auto &bytes) { return std::string_view(reinterpret_cast<const char *>(bytes), sizeof bytes); };
+  return target.cpu == "x86-64-v4" ? view(kAvx512) : target.cpu == "x86-64-v3" ? view(kAvx2) : view(kBaseline);
+}
+
+} // namespace tj
