@@ -11,8 +11,8 @@ pybind11_add_module(tj_core NO_EXTRAS
   python/Arrays.cpp python/Builtins.cpp python/Call.cpp python/Dispatch.cpp python/Files.cpp python/Function.cpp
   python/Host.cpp python/Interop.cpp python/Methods.cpp python/Module.cpp python/Objects.cpp python/Operands.cpp python/Reach.cpp
   python/Replay.cpp python/Results.cpp python/Signature.cpp python/StandInType.cpp python/Subscripts.cpp
-  python/SymIntType.cpp python/TensorType.cpp python/Transfers.cpp)
-target_sources(tj_core PRIVATE python/Control.cpp)
+  python/SymIntType.cpp python/TensorType.cpp python/Transfers.cpp
+  python/CapturedTables.cpp python/Control.cpp python/MemoryOrder.cpp)
 set_target_properties(tj_core PROPERTIES OUTPUT_NAME _core)
 target_link_libraries(tj_core PRIVATE tj_frontend tj_guards tracejit_compiler Python::NumPy)
 tj_precompile_header(tj_core frontend/python/Interop.h "${Python_VERSION} ${Python_NumPy_VERSION} ${pybind11_VERSION}")

@@ -31,7 +31,7 @@ bool accepts(DTypeClass dtypes, DType dtype) {
   case DTypeClass::Number:
     return dtype != DType::Bool;
   case DTypeClass::Float:
-    return isFloat(dtype);
+    return isFloat(realOf(dtype));
   case DTypeClass::Integer:
     return isInteger(dtype);
   case DTypeClass::Bits:

@@ -84,7 +84,7 @@ struct Attrs {
 constexpr std::uint64_t kDivOfTensors = 1;
 
 /// `Attrs::bits` of an `Assert`: the kind of error that it gives.
-enum class Assertion : std::uint8_t { User, Index, Overflow };
+enum class Assertion : std::uint8_t { User, Index, Value, ZeroDivision, Overflow };
 
 /// The columns in one panel of a `Matmul`'s packed second operand, on every CPU target.
 constexpr int kPanelColumns = 16;

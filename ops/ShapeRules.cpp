@@ -7,6 +7,16 @@
 namespace tj {
 namespace {
 
+/// Of the ops whose `DTypeClass` has complex types, these have a meaning for them that tj-split-complex knows.
+bool takesComplex(Op op) {
+  constexpr Op kOps[] = {Op::Neg,        Op::Abs,    Op::RoundEven,  Op::Sqrt,   Op::Exp,    Op::Expm1,  Op::Log,
+                         Op::Log1p,      Op::Sin,    Op::Cos,        Op::Tanh,   Op::Add,    Op::Sub,    Op::Mul,
+                         Op::Div,        Op::Pow,    Op::Max,        Op::Min,    Op::Real,   Op::Imag,   Op::Select,
+                         Op::Cast,       Op::Empty,  Op::ReduceSum,  Op::CumSum, Op::Matmul, Op::Gather, Op::Scatter,
+                         Op::ScatterAdd, Op::Concat, Op::UpdateSlice};
+  return infoOf(op).kind == OpKind::Compare || infoOf(op).kind == OpKind::View || std::ranges::count(kOps, op) > 0;
+}
+
 class ShapeRule {
 public:
   ShapeRule(Op op, std::span<const TensorType *const> operands, const Attrs &attrs)
@@ -86,7 +96,17 @@ TensorType ShapeRule::pointwise() const {
   }
   if (info.kind == OpKind::Compare)
     return {DType::Bool, data.shape};
-  return {op == Op::Cast ? attrs.type.dtype : data.dtype, data.shape};
+  if (op == Op::Cast) {
+    expect(!isComplex(data.dtype) || isComplex(attrs.type.dtype) || attrs.type.dtype == DType::Bool,
+           "the imaginary part would be lost; take `.real` or `abs` first", ErrorKind::Type);
+    return {attrs.type.dtype, data.shape};
+  }
+  if (op == Op::Complex) {
+    expect(data.dtype != DType::F16, "the parts must be f32 or f64", ErrorKind::Type);
+    return {complexOf(data.dtype), data.shape};
+  }
+  expect(!isAboutComplexParts(op) || isComplex(data.dtype), "the operand is not complex", ErrorKind::Type);
+  return {op == Op::Abs || isAboutComplexParts(op) ? realOf(data.dtype) : data.dtype, data.shape};
 }
 
 TensorType ShapeRule::source() const {
@@ -256,6 +276,8 @@ TensorType ShapeRule::apply() const {
          "wrong number of operands");
   expect(op == Op::Require || accepts(info.dtypes, operands.empty() ? attrs.type.dtype : operands.back()->dtype),
          "unsupported dtype", ErrorKind::Type);
+  if (isComplex(operands.empty() ? attrs.type.dtype : operand(0).dtype))
+    expect(takesComplex(op), "does not take complex numbers", ErrorKind::Type);
   for (const Size &size : attrs.type.shape)
     expect(!size.isConstant() || size.constant() >= 0, "a size is negative");
 

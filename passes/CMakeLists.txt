@@ -15,12 +15,14 @@ tj_add_mlir_library(
   fusion/FusionPlanner.cpp
   fusion/Indexing.cpp
   fusion/ValueFacts.cpp
+  graph/ComplexMath.cpp
   graph/FormFma.cpp
   graph/Hoist.cpp
   graph/PrepareWeights.cpp
   graph/Prune.cpp
   graph/Rewrite.cpp
   graph/Simplify.cpp
+  graph/SplitComplex.cpp
   graph/SplitConcat.cpp
   graph/Stabilize.cpp
   plan/KernelBody.cpp

@@ -22,6 +22,7 @@ struct PassEntry {
 };
 
 constexpr PassEntry kPasses[] = {
+    {splitComplex, "tj-split-complex", "Rewrite ops on complex tensors as ops on their real and imaginary parts"},
     {prune, "tj-prune", "Drop what no result needs, and check indices apart where no kernel would do so in time"},
     {simplify, "tj-simplify", "Fold constants, apply exact algebra, merge views, and drop repeated and dead ops"},
     {stabilize, "tj-stabilize", "Rewrite log(exp(a)) and its kin into forms that do not overflow"},
@@ -87,6 +88,7 @@ void addPhase(OpPassManager &passes, Phase phase, const PassOptions &options) {
   };
   switch (phase) {
   case Phase::Simplify:
+    add(splitComplex);
     add(prune);
     add(simplify, options.level >= 1);
     add(stabilize, options.level >= 1 && !options.strictMath);

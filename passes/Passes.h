@@ -16,6 +16,7 @@ struct PassOptions {
 };
 
 // Passes.cpp describes each. They throw `Error` for IR that they cannot take.
+void splitComplex(mlir::ModuleOp module, const PassOptions &options);
 void prune(mlir::ModuleOp module, const PassOptions &options);
 void simplify(mlir::ModuleOp module, const PassOptions &options);
 void stabilize(mlir::ModuleOp module, const PassOptions &options);

@@ -63,7 +63,9 @@ struct Match {
   }
 
   bool isEmpty() const { return std::ranges::any_of(std::span(given.shape, rank()), std::logical_not()); }
-  bool isAligned() const { return (reinterpret_cast<std::uintptr_t>(given.data) & (elementBytes() - 1)) == 0; }
+  bool isAligned() const {
+    return (reinterpret_cast<std::uintptr_t>(given.data) & (alignmentOf(declared.dtype) - 1)) == 0;
+  }
 
   void checkData() const {
     if (!given.data)
@@ -72,7 +74,7 @@ struct Match {
 
   void checkAlignment() const {
     if (!isAligned())
-      fail(TJ_ERROR_LAYOUT, name(), ": its data is not aligned to ", elementBytes(), " bytes");
+      fail(TJ_ERROR_LAYOUT, name(), ": its data is not aligned to ", alignmentOf(declared.dtype), " bytes");
   }
 
   std::int64_t stride(std::size_t axis) const {
@@ -129,7 +131,7 @@ template <std::size_t Width> char *gather(const Match &match, std::size_t axis, 
     if (__builtin_mul_overflow(bytes, match.given.shape[axis], &bytes))
       fail(TJ_ERROR_OVERFLOW, match.name(), ": its size does not fit in 64 bits");
   Block copy = allocateBlock(bytes);
-  constexpr std::array kByWidth = {gather<1>, gather<2>, gather<4>, gather<8>};
+  constexpr std::array kByWidth = {gather<1>, gather<2>, gather<4>, gather<8>, gather<16>};
   kByWidth[std::countr_zero(match.elementBytes())](match, 0, static_cast<const char *>(match.given.data),
                                                    static_cast<char *>(copy.get()));
   return copy;

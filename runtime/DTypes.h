@@ -27,6 +27,9 @@ constexpr std::array<DTypeInfo, 14> kDTypes = {{{"bool", 1},
                                                 {"c64", 8},
                                                 {"c128", 16}}};
 
+/// A complex number is aligned as its parts are.
+constexpr std::size_t alignmentOf(int dtype) { return kDTypes[dtype].bytes >> (kDTypes[dtype].name[0] == 'c'); }
+
 constexpr bool isDType(int dtype) { return static_cast<std::size_t>(dtype) < kDTypes.size(); }
 
 } // namespace tj::runtime

@@ -225,7 +225,7 @@ static ParseResult parseRequirement(AsmParser &parser, Attrs &attrs) {
 }
 
 /// By `Assertion`.
-static constexpr StringRef kAssertionNames[] = {"user", "index", "overflow"};
+static constexpr StringRef kAssertionNames[] = {"user", "index", "value", "zero_division", "overflow"};
 
 static ParseResult parseAssertion(AsmParser &parser, Attrs &attrs) {
   StringRef kind;

@@ -3,6 +3,7 @@
 #include "ops/Error.h"
 
 #include <algorithm>
+#include <cassert>
 #include <numeric>
 
 namespace tj::frontend {
@@ -40,6 +41,7 @@ void failOnShapes(const Trace &trace, std::string_view op, std::string_view prob
 }
 
 ValueId constant(Trace &trace, Scalar value, Shape shape) {
+  assert(!isComplex(value.dtype));
   return trace.add(Op::Constant, {}, {.type = {value.dtype, std::move(shape)}, .bits = value.bits});
 }
 
@@ -129,6 +131,10 @@ ValueId dropLeadingOnes(Trace &trace, ValueId value, std::size_t rank) {
 
 static ValueId mean(Trace &trace, ValueId value, const std::vector<std::int64_t> &axes, bool keepsDims) {
   DType dtype = trace.dtypeOf(value), wide = dtype == DType::F16 ? DType::F32 : dtype;
+  if (isComplex(dtype)) {
+    ValueId real = mean(trace, trace.add(Op::Real, {value}), axes, keepsDims);
+    return trace.add(Op::Complex, {real, mean(trace, trace.add(Op::Imag, {value}), axes, keepsDims)});
+  }
   Size count = 1;
   for (std::int64_t axis : axes)
     count = count * trace.typeOf(value).shape[axis];
@@ -136,6 +142,29 @@ static ValueId mean(Trace &trace, ValueId value, const std::vector<std::int64_t>
   ValueId divisor = count.isConstant() ? constant(trace, Scalar::fromInt(wide, count.constant()), trace.shapeOf(sum))
                                        : trace.add(Op::SizeValue, {}, {.type = trace.typeOf(sum), .sizes = {count}});
   return cast(trace, trace.add(Op::Div, {sum, divisor}), dtype);
+}
+
+/// No real reduction gives a complex product, so this multiplies halves until one element is left along `axis`.
+static ValueId complexProduct(Trace &trace, ValueId value, std::int64_t axis) {
+  const TensorType type = trace.typeOf(value);
+  auto window = [&](ValueId whole, std::int64_t start, std::int64_t length) {
+    Attrs attrs{.type = type, .axes = std::vector<std::int64_t>(type.rank(), 1), .sizes = Shape(type.rank(), 0)};
+    attrs.sizes[axis] = start;
+    attrs.type.shape[axis] = length;
+    return trace.add(Op::Slice, {whole}, std::move(attrs));
+  };
+  std::optional<ValueId> product;
+  for (std::int64_t length = trace.fix(type.shape[axis]); length > 0; length /= 2) {
+    if (length % 2) {
+      ValueId odd = window(value, length - 1, 1);
+      product = product ? trace.add(Op::Mul, {odd, *product}) : odd;
+    }
+    ValueId firstHalf = window(value, 0, length / 2);
+    value = trace.add(Op::Mul, {firstHalf, window(value, length / 2, length / 2)});
+  }
+  Shape shape = type.shape;
+  shape[axis] = 1;
+  return product ? *product : cast(trace, constant(trace, Scalar::fromInt(DType::Bool, 1), shape), type.dtype);
 }
 
 ValueId reduce(Trace &trace, std::string_view name, ValueId value, const std::vector<std::int64_t> &axes,
@@ -150,6 +179,11 @@ ValueId reduce(Trace &trace, std::string_view name, ValueId value, const std::ve
       throw Error(ErrorKind::Value, std::string(name) + ": axis " + std::to_string(axis) +
                                         " is empty: " + trace.describe(trace.typeOf(value)));
     kept[axis] = 1;
+  }
+  if (name == "prod" && isComplex(trace.dtypeOf(value))) {
+    for (std::int64_t axis : axes)
+      value = complexProduct(trace, value, axis);
+    name = "sum"; // Of one element, to drop the axes.
   }
   Op op = name == "sum"                    ? Op::ReduceSum
           : name == "prod"                 ? Op::ReduceProd

@@ -35,6 +35,7 @@ static constexpr Elementwise kFunctions[] = {
     {"erf", nullptr, Op::Erf, Typing::Float},
     {"atan2", "arctan2", Op::Atan2, Typing::Float},
     {"copysign", "copysign", Op::CopySign, Typing::Float},
+    {"complex", nullptr, Op::Complex, Typing::Float},
     {"equal", "equal", Op::Eq, Typing::Compare},
     {"not_equal", "not_equal", Op::Ne, Typing::Compare},
     {"less", "less", Op::Lt, Typing::Compare},
@@ -63,12 +64,13 @@ const Elementwise &elementwise(std::string_view name) {
   return *found;
 }
 
-static int kindOf(DType dtype) { return isFloat(dtype) ? 2 : isInteger(dtype) ? 1 : 0; }
+static int kindOf(DType dtype) { return isComplex(dtype) ? 3 : isFloat(dtype) ? 2 : isInteger(dtype); }
+static bool isInexact(DType dtype) { return isFloat(realOf(dtype)); }
 static DType wider(DType a, DType b) { return byteWidth(a) >= byteWidth(b) ? a : b; }
 
 /// The narrowest float that NumPy deems to hold the type's values.
 static DType floatFor(DType dtype) {
-  if (isFloat(dtype))
+  if (isInexact(dtype))
     return dtype;
   return byteWidth(dtype) == 1 ? DType::F16 : byteWidth(dtype) == 2 ? DType::F32 : DType::F64;
 }
@@ -76,6 +78,8 @@ static DType floatFor(DType dtype) {
 static DType promoteAsNumPy(DType a, DType b) {
   if (a == DType::Bool || b == DType::Bool)
     return a == DType::Bool ? b : a;
+  if (isComplex(a) || isComplex(b))
+    return complexOf(promoteAsNumPy(realOf(a), realOf(b)));
   if (isFloat(a) || isFloat(b))
     return wider(floatFor(a), floatFor(b));
   if (isSigned(a) == isSigned(b))
@@ -86,6 +90,8 @@ static DType promoteAsNumPy(DType a, DType b) {
 }
 
 static DType promoteAsTensor(std::string_view op, DType a, DType b) {
+  if (isComplex(a) || isComplex(b))
+    return complexOf(promoteAsTensor(op, realOf(a), realOf(b)));
   if (kindOf(a) != kindOf(b))
     return a == DType::F64 || b == DType::F64 ? DType::F64 : DType::F32;
   if (isSigned(a) != isSigned(b))
@@ -95,6 +101,8 @@ static DType promoteAsTensor(std::string_view op, DType a, DType b) {
 }
 
 DType defaultTensorType(DType dtype) {
+  if (isComplex(dtype))
+    return DType::C64;
   return dtype == DType::F64 ? DType::F32 : dtype == DType::I64 ? DType::I32 : dtype;
 }
 
@@ -111,6 +119,8 @@ DType commonType(Flavor flavor, std::string_view op, std::span<const OperandType
   }
   if (strong && kindOf(*strong) >= kindOf(weak))
     return *strong;
+  if (strong && isFloat(*strong)) // A Python complex keeps the array's precision.
+    return complexOf(*strong);
   return flavor == Flavor::NumPy ? weak : defaultTensorType(weak);
 }
 
@@ -120,10 +130,10 @@ DType reductionType(Flavor flavor, std::string_view name, DType dtype) {
   if (name == "max" || name == "min")
     return dtype;
   if (flavor == Flavor::Tensor && name == "mean")
-    return dtype == DType::F64 ? dtype : DType::F32;
+    return dtype == DType::F64 || isComplex(dtype) ? dtype : DType::F32;
   if (flavor == Flavor::Tensor)
     return dtype == DType::Bool ? DType::I32 : dtype;
-  return isFloat(dtype) ? dtype : name == "mean" ? DType::F64 : isUnsigned(dtype) ? DType::U64 : DType::I64;
+  return isInexact(dtype) ? dtype : name == "mean" ? DType::F64 : isUnsigned(dtype) ? DType::U64 : DType::I64;
 }
 
 static Kernel chooseForBool(Op op) {
@@ -137,9 +147,11 @@ static Kernel chooseAsTensor(const Elementwise &function, DType dtype) {
   case Typing::Float:
   case Typing::Divide:
   case Typing::Power:
-    return {function.op, isFloat(dtype) ? dtype : DType::F32};
+    if (function.op == Op::Complex && dtype == DType::F16)
+      return {function.op, DType::F32};
+    return {function.op, isInexact(dtype) ? dtype : DType::F32};
   case Typing::Rounding:
-    return {isFloat(dtype) ? std::optional(function.op) : std::nullopt, dtype};
+    return {isInexact(dtype) ? std::optional(function.op) : std::nullopt, dtype};
   case Typing::Bitwise:
   case Typing::Logical:
     if (dtype != DType::Bool)
@@ -161,7 +173,7 @@ static Kernel chooseAsNumPy(const Elementwise &function, DType dtype, std::span<
       return {function.op, wider(floatFor(operands[0].dtype), floatFor(operands[1].dtype))};
     return {function.op, floatFor(dtype)};
   case Typing::Divide:
-    return {function.op, isFloat(dtype) ? dtype : DType::F64};
+    return {function.op, isInexact(dtype) ? dtype : DType::F64};
   case Typing::Logical:
     return {function.op, DType::Bool};
   case Typing::Power:

@@ -28,7 +28,7 @@ std::span<const Elementwise> elementwiseFunctions();
 const Elementwise &elementwise(std::string_view name);
 
 struct OperandType {
-  /// For a Python number: bool, i64 or f64.
+  /// For a Python number: bool, i64, f64 or c128.
   DType dtype;
   /// A Python number, which takes the dtype of the arrays unless it is of a higher kind.
   bool isWeak;

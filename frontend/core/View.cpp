@@ -3,6 +3,8 @@
 #include "frontend/core/Ops.h"
 #include "ops/Error.h"
 
+#include <numeric>
+
 namespace tj::frontend {
 
 static void checkRank(const Shape &shape) {
@@ -46,6 +48,57 @@ ViewStep broadcastStep(Trace &trace, const TensorType &from, Shape shape) {
       failOnShapes(trace, "broadcast_to", "a size is negative", from, {from.dtype, shape});
   alignForBroadcast(trace, "broadcast_to", from, shape);
   return {Op::Broadcast, {.type = {from.dtype, std::move(shape)}}};
+}
+
+ViewStep diagonalStep(const TensorType &from) {
+  return {Op::Gather, {.type = {from.dtype, Shape(from.shape.begin(), from.shape.end() - 1)}}};
+}
+
+ViewStep windowsStep(const TensorType &from, const Size &length) {
+  Shape shape = from.shape;
+  shape.back() = shape.back() - length + 1;
+  shape.push_back(length);
+  checkRank(shape);
+  return {Op::Gather, {.type = {from.dtype, std::move(shape)}}};
+}
+
+/// A diagonal or sliding windows as primitives. In a kernel their index arithmetic reduces to plain strides.
+static View expand(const ViewStep &step, const TensorType &from) {
+  const Shape &to = step.attrs.type.shape;
+  const Size n = from.shape.back();
+  const bool isDiagonal = to.size() < from.shape.size();
+  const Shape batch(from.shape.begin(), from.shape.end() - 1 - isDiagonal);
+  auto shaped = [&](Op op, const Shape &last, std::int64_t lastStep = 1) {
+    ViewStep result{op, {.type = {from.dtype, batch}}};
+    Shape &shape = result.attrs.type.shape;
+    shape.insert(shape.end(), last.begin(), last.end());
+    if (op == Op::Slice) {
+      result.attrs.sizes.resize(shape.size());
+      result.attrs.axes.resize(shape.size(), 1);
+      result.attrs.axes.back() = lastStep;
+    }
+    return result;
+  };
+  if (isDiagonal && n.isConstant())
+    return {shaped(Op::Reshape, {n * n}), shaped(Op::Slice, {n}, n.constant() + 1)};
+  // A step must be constant. But rows that are one longer begin on the diagonal, and a second copy fills the last.
+  if (isDiagonal)
+    return {shaped(Op::Reshape, {1, n * n}),  shaped(Op::Broadcast, {2, n * n}), shaped(Op::Reshape, {2 * n * n}),
+            shaped(Op::Slice, {n * (n + 1)}), shaped(Op::Reshape, {n, n + 1}),   shaped(Op::Slice, {n, 1}),
+            shaped(Op::Reshape, {n})};
+  // Copies of a row, cut anew into rows that are one longer, each begin one element later.
+  const Size &length = to.back(), &count = to.end()[-2];
+  View view{shaped(Op::Reshape, {1, n}),
+            shaped(Op::Broadcast, {length + 1, n}),
+            shaped(Op::Reshape, {(length + 1) * n}),
+            shaped(Op::Slice, {length * (n + 1)}),
+            shaped(Op::Reshape, {length, n + 1}),
+            shaped(Op::Slice, {length, count})};
+  std::vector<std::int64_t> axes(to.size());
+  std::iota(axes.begin(), axes.end(), 0);
+  std::swap(axes.back(), axes.end()[-2]);
+  view.push_back(transposeStep(view.back().attrs.type, std::move(axes)));
+  return view;
 }
 
 namespace {
@@ -185,10 +238,28 @@ ValueId readThrough(Trace &trace, ValueId base, std::span<const ViewStep> view) 
       base = broadcastTo(trace, "broadcast_to", base, step.attrs.type.shape);
     else if (step.op == Op::Transpose)
       base = trace.add(step.op, {base}, {.axes = step.attrs.axes});
+    else if (step.op == Op::Gather)
+      base = readThrough(trace, base, expand(step, trace.typeOf(base)));
+    else if (isAboutComplexParts(step.op))
+      base = trace.add(step.op, {base});
     else
       base = trace.add(step.op, {base}, step.attrs);
   }
   return base;
+}
+
+static ValueId writeDiagonal(Trace &trace, ValueId base, const ViewStep &step, ValueId value) {
+  const TensorType type = trace.typeOf(base);
+  if (type.shape.back().isConstant())
+    return writeThrough(trace, base, expand(step, type), value);
+  auto places = [&](std::int64_t axis) {
+    return trace.add(Op::Iota, {}, {.type = {DType::I64, type.shape}, .axes = {axis}});
+  };
+  ValueId rows = places(type.rank() - 2), isOnDiagonal = trace.add(Op::Eq, {rows, places(type.rank() - 1)});
+  Shape column = type.shape;
+  column.back() = 1;
+  value = broadcastTo(trace, "diagonal", reshape(trace, value, column), type.shape);
+  return trace.add(Op::Select, {isOnDiagonal, value, base});
 }
 
 ValueId writeThrough(Trace &trace, ValueId base, std::span<const ViewStep> view, ValueId value) {
@@ -201,6 +272,13 @@ ValueId writeThrough(Trace &trace, ValueId base, std::span<const ViewStep> view,
     return trace.add(Op::UpdateSlice, {base, value}, {.axes = step.attrs.axes, .sizes = step.attrs.sizes});
   if (step.op == Op::Reshape)
     return reshape(trace, value, trace.shapeOf(base));
+  if (step.op == Op::Gather)
+    return writeDiagonal(trace, base, step, value);
+  if (isAboutComplexParts(step.op)) {
+    value = retype(trace, value, trace.shapeOf(base));
+    ValueId other = trace.add(step.op == Op::Real ? Op::Imag : Op::Real, {base});
+    return trace.add(Op::Complex, step.op == Op::Real ? std::vector{value, other} : std::vector{other, value});
+  }
   assert(step.op == Op::Transpose);
   std::vector<std::int64_t> inverse(step.attrs.axes.size());
   for (std::size_t i = 0; i < inverse.size(); ++i)
@@ -233,9 +311,21 @@ static bool findReshapedStrides(const Buffer &from, Buffer &to) {
   return true;
 }
 
+static void narrowToPart(Buffer &buffer, Op part) {
+  buffer.dtype = realOf(buffer.dtype);
+  if (buffer.data && part == Op::Imag)
+    buffer.data += byteWidth(buffer.dtype);
+  for (int axis = 0; axis < buffer.rank(); ++axis)
+    buffer.strides[axis] *= 2;
+}
+
 bool applyView(Buffer &buffer, std::span<const ViewStep> view, const SizeValues &values) {
   auto valueOf = [&](const Size &size) { return size.isConstant() ? size.constant() : size.evaluate(values); };
   for (const ViewStep &step : view) {
+    if (isAboutComplexParts(step.op)) {
+      narrowToPart(buffer, step.op);
+      continue;
+    }
     Buffer next;
     for (const Size &size : step.attrs.type.shape)
       next.shape.push(valueOf(size));
@@ -244,6 +334,10 @@ bool applyView(Buffer &buffer, std::span<const ViewStep> view, const SizeValues 
     for (int axis = 0; step.op != Op::Reshape && axis < next.rank(); ++axis) {
       if (step.op == Op::Transpose) {
         next.strides.push(buffer.strides[static_cast<int>(step.attrs.axes[axis])]);
+      } else if (step.op == Op::Gather) {
+        bool isDiagonal = next.rank() < buffer.rank() && axis + 1 == next.rank();
+        next.strides.push(buffer.strides[std::min(axis, buffer.rank() - 1)] +
+                          (isDiagonal ? buffer.strides[axis + 1] : 0));
       } else if (step.op == Op::Broadcast) {
         int old = axis - (next.rank() - buffer.rank());
         next.strides.push(old >= 0 && buffer.shape[old] == next.shape[axis] ? buffer.strides[old] : 0);

@@ -6,7 +6,8 @@
 
 namespace tj::frontend {
 
-/// A view primitive. `attrs.type.shape` is the result's shape, also for a transpose.
+/// A view primitive; `Real` or `Imag`; or `Gather`, which stands for a diagonal or for sliding windows. `attrs.type` is
+/// the result's type, whichever it is.
 struct ViewStep {
   Op op;
   Attrs attrs;
@@ -20,6 +21,10 @@ using SizeValues = std::function<std::int64_t(Symbol)>;
 ViewStep reshapeStep(Trace &trace, const TensorType &from, Shape shape);
 ViewStep transposeStep(const TensorType &from, std::vector<std::int64_t> axes);
 ViewStep broadcastStep(Trace &trace, const TensorType &from, Shape shape);
+/// Of the last two axes, which have one size.
+ViewStep diagonalStep(const TensorType &from);
+/// A new last axis runs through each window of this length along the old one.
+ViewStep windowsStep(const TensorType &from, const Size &length);
 
 /// One entry of a basic index.
 struct IndexItem {

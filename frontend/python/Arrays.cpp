@@ -25,7 +25,7 @@ void importNumPy() {
   PyArray_RUNTIME_VERSION = static_cast<int>(PyArray_GetNDArrayCFeatureVersion());
   if (PyArray_GetNDArrayCVersion() != NPY_ABI_VERSION)
     throw py::import_error("tracejit was built for NumPy 2");
-  for (int i = 0; i < kNumRealDTypes; ++i) {
+  for (int i = 0; i < kNumDTypes; ++i) {
     descriptors[i] = PyArray_DescrFromType(kTypeNumbers[i]);
     dtypesByNumber[kTypeNumbers[i]] = static_cast<DType>(i);
   }
@@ -60,7 +60,6 @@ bool viewNdarray(py::handle object, Buffer &buffer) {
   PyArrayObject *array = asNdarray(object);
   std::optional<DType> dtype = dtypeOf(PyArray_DESCR(array));
   int rank = PyArray_NDIM(array);
-  // Each of our dtypes is aligned to its width, so aligned strides are whole elements.
   if (!dtype || rank > kMaxRank || !PyArray_ISALIGNED(array))
     return false;
   buffer.data = PyArray_BYTES(array);
@@ -68,8 +67,12 @@ bool viewNdarray(py::handle object, Buffer &buffer) {
   buffer.shape = Dims(std::span(PyArray_DIMS(array), rank));
   buffer.strides = buffer.shape;
   int shift = std::countr_zero(static_cast<unsigned>(byteWidth(*dtype)));
-  for (int axis = 0; axis < rank; ++axis)
+  for (int axis = 0; axis < rank; ++axis) {
     buffer.strides[axis] = PyArray_STRIDES(array)[axis] >> shift;
+    // Any other dtype is aligned to its width, so its strides are whole elements.
+    if (isComplex(*dtype) && buffer.shape[axis] > 1 && PyArray_STRIDES(array)[axis] % byteWidth(*dtype) != 0)
+      return false;
+  }
   return true;
 }
 
@@ -117,11 +120,17 @@ std::optional<Scalar> readNumPyScalar(py::handle object) {
   PyArray_Descr *descriptor = PyArray_DescrFromScalar(object.ptr());
   py::object owner = steal(reinterpret_cast<PyObject *>(descriptor));
   std::optional<DType> dtype = dtypeOf(descriptor);
-  if (!dtype)
+  if (!dtype || isComplex(*dtype))
     return std::nullopt;
   Scalar value{*dtype};
   PyArray_ScalarAsCtype(object.ptr(), &value.bits);
   return value;
+}
+
+std::optional<DType> complexScalarType(py::handle object) {
+  if (PyComplex_CheckExact(object.ptr()) || Py_IS_TYPE(object.ptr(), &PyCDoubleArrType_Type))
+    return DType::C128;
+  return Py_IS_TYPE(object.ptr(), &PyCFloatArrType_Type) ? std::optional(DType::C64) : std::nullopt;
 }
 
 bool numPyTrapsErrors() {

@@ -28,7 +28,10 @@ py::object makeNdarray(const Buffer &buffer);
 py::object lendNdarray(const Buffer &buffer, bool isWritable);
 /// The first element.
 py::object makeNumPyScalar(const Buffer &buffer);
+/// Of a scalar that is not complex.
 std::optional<Scalar> readNumPyScalar(py::handle object);
+/// Of a complex number of Python's or NumPy's.
+std::optional<DType> complexScalarType(py::handle object);
 
 /// True if `numpy.errstate` asks for an exception or a call on a floating-point error.
 bool numPyTrapsErrors();

@@ -4,6 +4,7 @@
 #include "frontend/core/IrregularOps.h"
 #include "frontend/core/Ops.h"
 #include "frontend/python/Dispatch.h"
+#include "frontend/python/MemoryOrder.h"
 #include "frontend/python/Methods.h"
 #include "ops/Error.h"
 
@@ -118,6 +119,18 @@ static void addArrayOps(py::module_ &module) {
     Operand operand = exact(mask);
     return recordTensor([&](Recorder &recorder) { return placesOfTrue(recorder.trace(), valueOf(recorder, operand)); });
   });
+  module.def(
+      "require_none",
+      [](py::handle mask, const std::string &message, py::handle error) {
+        Recorder &recorder = requireRecorder();
+        Operand operand = exact(mask);
+        Assertion kind = error.is(PyExc_ZeroDivisionError) ? Assertion::ZeroDivision : Assertion::Value;
+        recorder.record([&] {
+          Trace &trace = recorder.trace();
+          assertAll(trace, trace.add(Op::Not, {valueOf(recorder, operand)}), kind, message);
+        });
+      },
+      py::arg("mask"), py::arg("message"), py::arg("error") = py::handle(PyExc_ValueError));
   module.def("iota", [](py::handle length, py::handle dtype) {
     DType type = parseDType(dtype);
     return recordTensor([&](Recorder &recorder) {
@@ -191,6 +204,22 @@ static void addViews(py::module_ &module) {
       return {transposeStep(type, std::move(axes))};
     });
   });
+  module.def("complex_part", [](py::handle array, bool isImaginary) {
+    return applyViewOp(array, [&](Trace &, Recorder *, const TensorType &type) -> View {
+      Op part = isImaginary ? Op::Imag : Op::Real;
+      return {{part, {.type = inferType(part, std::array{&type}, {})}}};
+    });
+  });
+  module.def("diagonal", [](py::handle array) {
+    return applyViewOp(array, [](Trace &, Recorder *, const TensorType &type) -> View { return {diagonalStep(type)}; });
+  });
+  module.def("sliding_windows", [](py::handle array, py::handle length) {
+    return applyViewOp(array, [&](Trace &trace, Recorder *recorder, const TensorType &type) -> View {
+      ViewStep windows = windowsStep(type, parseSize(length, recorder));
+      return {windows, broadcastStep(trace, windows.attrs.type, windows.attrs.type.shape)}; // Which forbids writes.
+    });
+  });
+  module.def("memory_order", [](const py::sequence &arrays) { return memoryOrderOf(exactAll(arrays)); });
   module.def("is_basic_index", isBasicIndex);
   module.def("normalize_axis", parseAxis);
   module.def("normalize_axes", parseAxes);

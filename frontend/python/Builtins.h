@@ -10,6 +10,7 @@ void addBuiltins(py::module_ &module);
 /// Loops, branches and assertions.
 void addControl(py::module_ &module);
 /// The passage of values between graphs and Python.
+void addCapturedTables(py::module_ &module);
 void addTransfers(py::module_ &module);
 /// Printing, dumping and loading graphs.
 void addFiles(py::module_ &module);

@@ -3,6 +3,7 @@
 
 #include "frontend/core/Ops.h"
 #include "frontend/python/Function.h"
+#include "frontend/python/MemoryOrder.h"
 
 namespace tj::frontend {
 
@@ -22,7 +23,8 @@ static void checkIsTraced(Objects operands) {
 
 /// An exponent that the compiler turns into products or a root, so that it must stay a constant.
 static bool isPlainExponent(const Elementwise &function, std::size_t index, const Operand &operand) {
-  if (function.typing != Typing::Power || index != 1 || operand.kind != Operand::Kind::Number)
+  if (function.typing != Typing::Power || index != 1 || operand.kind != Operand::Kind::Number ||
+      isComplex(operand.type.dtype))
     return false;
   double twice = 2 * operand.number(DType::F64).toDouble();
   return std::abs(twice) <= 8 && twice == static_cast<int>(twice);
@@ -47,7 +49,7 @@ static ValueId recordKernel(Recorder &recorder, const Elementwise &function, con
     if (operands[i].isArray())
       values[i] = broadcastTo(trace, function.name, values[i], shape);
     else if (isPlainExponent(function, i, operands[i]))
-      values[i] = constant(trace, operands[i].number(kernel.dtype), shape);
+      values[i] = cast(trace, constant(trace, operands[i].number(realOf(kernel.dtype)), shape), kernel.dtype);
     else
       values[i] = operands[i].value(recorder, dtypeFor(function, i, kernel), shape);
   }
@@ -81,7 +83,7 @@ static py::object runKernel(const Elementwise &function, const Kernel &kernel, s
   for (std::size_t i = 0; i < operands.size(); ++i) {
     // A number is passed as data, so that one graph serves all its values.
     if (!operands[i].isArray() && !isPlainExponent(function, i, operands[i]))
-      operands[i].object = makeTensor(new Cell(Buffer::holding(operands[i].number(dtypeFor(function, i, kernel)))));
+      operands[i].object = operands[i].numberAsTensor(dtypeFor(function, i, kernel));
     arguments[i] = operands[i].object.ptr();
   }
   return callFunction(eagerKernel(function, kernel), {arguments, operands.size()});
@@ -113,8 +115,11 @@ py::object applyElementwise(const Elementwise &function, Objects objects, Flavor
   Recorder *recorder = Recorder::current();
   if (!recorder)
     return runKernel(function, kernel, operands);
-  return recorder->record(
-      [&] { return makeResult(*recorder, recordKernel(*recorder, function, kernel, operands), flavor); });
+  return recorder->record([&] {
+    ValueId value = recordKernel(*recorder, function, kernel, operands);
+    return flavor == Flavor::NumPy ? makeResult(*recorder, value, memoryOrderOf(operands))
+                                   : makeResult(*recorder, value, flavor);
+  });
 }
 
 py::object applyMatmul(Objects objects, Flavor flavor) {
@@ -153,7 +158,7 @@ void storeResult(py::handle target, py::handle result) {
   checkIsTraced(std::array{target.ptr()});
   StandIn &out = asStandIn(target);
   Operand value = Operand::require(result, Flavor::NumPy);
-  DType dtype = out.cell->dtype();
+  DType dtype = out.dtype();
   py::object from = dtypeObject(value.type.dtype), to = dtypeObject(dtype);
   if (!out.isWritable() || !PyArray_CanCastTypeTo(reinterpret_cast<PyArray_Descr *>(from.ptr()),
                                                   reinterpret_cast<PyArray_Descr *>(to.ptr()), NPY_SAME_KIND_CASTING))

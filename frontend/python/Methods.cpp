@@ -2,6 +2,7 @@
 
 #include "frontend/core/Ops.h"
 #include "frontend/python/Dispatch.h"
+#include "frontend/python/MemoryOrder.h"
 
 namespace tj::frontend {
 
@@ -15,13 +16,17 @@ py::object recordReduction(std::string_view name, py::handle array, py::handle a
   std::vector<std::int64_t> axes =
       parseAxes(axis, flavor == Flavor::Tensor ? cellOf(operand.object).rank() : asStandIn(operand.object).rank());
   return recorder.record([&] {
-    ValueId value = operand.value(recorder, working);
-    return makeResult(recorder, reduce(recorder.trace(), name, value, axes, keepsDims), flavor);
+    ValueId value = reduce(recorder.trace(), name, operand.value(recorder, working), axes, keepsDims);
+    if (flavor == Flavor::Tensor)
+      return makeResult(recorder, value, flavor);
+    MemoryOrder order = memoryOrderOf({&operand, 1});
+    return makeResult(recorder, value, keepsDims ? order : withoutAxes(order, axes));
   });
 }
 
 py::object tryPlainReduction(std::string_view name, py::handle array, Objects arguments, PyObject *keywords) {
-  if (!isTraced(array) || asStandIn(array).rank() == 0 || arguments.size() > 1)
+  if (!isTraced(array) || asStandIn(array).rank() == 0 || arguments.size() > 1 ||
+      (isComplex(asStandIn(array).dtype()) && (name == "max" || name == "min")))
     return {};
   PyObject *axis = arguments.empty() ? Py_None : arguments[0];
   bool keepsDims = false;

@@ -38,6 +38,7 @@ PYBIND11_MODULE(_core, module) {
   addFunctionType(module);
   addBuiltins(module);
   addControl(module);
+  addCapturedTables(module);
   addTransfers(module);
   addFiles(module);
   if (!tj::guards::addToModule(module.ptr(), {tensorBase, hashTensorType}))

@@ -97,8 +97,10 @@ void StandIn::write(Recorder &recorder, ValueId value) {
 }
 
 std::optional<Buffer> StandIn::layout() const {
-  if (!view.empty() && dependsOnData(*origin, view))
-    return std::nullopt;
+  for (const ViewStep &step : view)
+    if (!std::ranges::all_of(step.attrs.type.shape,
+                             [&](const Size &size) { return origin->valueOf(size).has_value(); }))
+      return std::nullopt;
   Buffer shown = cell->buffer;
   if (!cell->hasMemory() && cell->writer) {
     const Trace &trace = cell->writer->trace();
@@ -106,7 +108,8 @@ std::optional<Buffer> StandIn::layout() const {
       shown.shape.push(trace.valueOf(size).value_or(2));
     shown.setDenseStrides();
   }
-  return applyView(shown, view, sizeValues()) ? std::optional(shown) : std::nullopt;
+  auto valueOrFirst = [&](Symbol symbol) { return origin->symbols[symbol.index].value.value_or(0); };
+  return applyView(shown, view, valueOrFirst) ? std::optional(shown) : std::nullopt;
 }
 
 Buffer StandIn::buffer() const {

@@ -34,6 +34,7 @@ struct StandIn {
   ValueId seenBase = 0, seenValue = 0;
 
   int rank() const { return view.empty() ? cell->rank() : view.back().attrs.type.rank(); }
+  DType dtype() const { return view.empty() ? cell->dtype() : view.back().attrs.type.dtype; }
   bool isWritable() const { return !isScalar && !cell->isReadOnly && frontend::isWritable(view); }
   /// This thread's recorder, if the stand-in belongs to it. Otherwise it acts as its array.
   Recorder *recorder() const;

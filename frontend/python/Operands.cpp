@@ -9,6 +9,13 @@ namespace tj::frontend {
 
 static std::string typeName(py::handle object) { return Py_TYPE(object.ptr())->tp_name; }
 
+static bool holdsTraced(py::handle object, int depth = 0) {
+  if (!PyList_CheckExact(object.ptr()) && !PyTuple_CheckExact(object.ptr()))
+    return isTraced(object) || isSymInt(object);
+  return depth < kMaxRank &&
+         std::ranges::any_of(itemsOf(object), [&](PyObject *item) { return holdsTraced(item, depth + 1); });
+}
+
 Operand::Operand(py::handle given, Flavor flavor) : object(borrow(given)), flavor(flavor) {
   classify();
   if (flavor == Flavor::Tensor && kind != Kind::Tensor && isArray())
@@ -22,7 +29,7 @@ void Operand::classify() {
     type = {dtype, isWeak};
   };
   if (isStandIn(raw) && asStandIn(raw).recorder())
-    return is(Kind::StandIn, asStandIn(raw).cell->dtype(), false);
+    return is(Kind::StandIn, asStandIn(raw).dtype(), false);
   if (PyFloat_CheckExact(raw))
     return is(Kind::Number, DType::F64, true);
   if (PyLong_CheckExact(raw) || PyBool_Check(raw))
@@ -33,6 +40,8 @@ void Operand::classify() {
     return is(Kind::Size, DType::I64, true);
   if (Buffer array; viewNdarray(raw, array))
     return is(Kind::Array, array.dtype, false);
+  if (std::optional<DType> dtype = complexScalarType(raw))
+    return is(Kind::Number, *dtype, PyComplex_CheckExact(raw) || flavor == Flavor::Tensor);
 
   if (std::optional<Scalar> scalar = readNumPyScalar(raw)) {
     if (flavor == Flavor::NumPy)
@@ -40,6 +49,8 @@ void Operand::classify() {
     object = object.attr("item")();
   } else if (isStandIn(raw)) {
     object = asStandIn(raw).lend("an array from another call is used");
+  } else if (flavor == Flavor::NumPy && Recorder::current() && holdsTraced(raw)) {
+    object = py::handle(reinterpret_cast<PyObject *>(package.standIn)).attr("_from_list")(object);
   } else if (PyList_CheckExact(raw) || PyTuple_CheckExact(raw)) {
     object = flavor == Flavor::Tensor ? call(reinterpret_cast<PyObject *>(package.tensor), {&raw, 1})
                                       : steal(PyArray_FROM_O(raw));
@@ -61,6 +72,10 @@ Operand Operand::require(py::handle object, Flavor flavor) {
 }
 
 Scalar Operand::number(DType dtype) const {
+  if (isComplex(type.dtype) && dtype == DType::Bool)
+    return Scalar::fromInt(dtype, py::bool_(object));
+  if (isComplex(type.dtype))
+    throw Error(ErrorKind::Type, "a complex number cannot become " + std::string(nameOf(dtype)));
   py::object given = object;
   if (!type.isWeak) {
     Scalar scalar = readNumPyScalar(object).value_or(Scalar());
@@ -90,8 +105,31 @@ Scalar Operand::number(DType dtype) const {
   throw Error(ErrorKind::Overflow, std::string(py::str(integer)) + " does not fit in " + std::string(nameOf(dtype)));
 }
 
+std::array<Scalar, 2> Operand::complexParts(DType dtype) const {
+  if (!isComplex(type.dtype))
+    return {number(realOf(dtype)), Scalar{realOf(dtype)}};
+  Py_complex given = PyComplex_AsCComplex(object.ptr());
+  return {Scalar::fromDouble(realOf(dtype), given.real), Scalar::fromDouble(realOf(dtype), given.imag)};
+}
+
+py::object Operand::numberAsTensor(DType dtype) const {
+  if (!isComplex(dtype))
+    return makeTensor(new Cell(Buffer::holding(number(dtype))));
+  Buffer buffer = Buffer::allocate(dtype, {});
+  for (char *to = buffer.data; const Scalar &part : complexParts(dtype))
+    to = std::copy_n(reinterpret_cast<const char *>(&part.bits), byteWidth(part.dtype), to);
+  return makeTensor(new Cell(std::move(buffer)));
+}
+
 ValueId Operand::value(Recorder &recorder, DType dtype, const Shape &shape) const {
   Trace &trace = recorder.trace();
+  if (isComplex(dtype) && !isArray()) {
+    if (!isComplex(type.dtype))
+      return cast(trace, value(recorder, realOf(dtype), shape), dtype);
+    auto [real, imaginary] = complexParts(dtype);
+    ValueId first = recorder.numberValue(real, shape);
+    return trace.add(Op::Complex, {first, recorder.numberValue(imaginary, shape)});
+  }
   ValueId raw = 0;
   switch (kind) {
   case Kind::Tensor:

@@ -18,8 +18,10 @@ public:
 
   /// As a tensor of `dtype`. A number is made with `shape`, and anything else keeps its own.
   ValueId value(Recorder &recorder, DType dtype, const Shape &shape = {}) const;
-  /// The value of a `Number`. An integer must fit.
+  /// The value of a real `Number`. An integer must fit.
   Scalar number(DType dtype) const;
+  /// A Tensor that holds a `Number`.
+  py::object numberAsTensor(DType dtype) const;
   bool isArray() const { return kind == Kind::Tensor || kind == Kind::StandIn || kind == Kind::Array; }
 
   Kind kind = Kind::None;
@@ -28,6 +30,8 @@ public:
 
 private:
   void classify();
+  /// The parts of a `Number`, as a complex type has them.
+  std::array<Scalar, 2> complexParts(DType dtype) const;
 
   Flavor flavor = Flavor::Tensor;
 };

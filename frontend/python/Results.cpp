@@ -40,12 +40,25 @@ void forEachLeaf(py::handle object, const std::function<void(py::handle)> &visit
   }
 }
 
+static bool hasSizeFromData(const StandIn &array) {
+  bool found = false;
+  for (const ViewStep &step : array.view)
+    for (const Shape *sizes : {&step.attrs.type.shape, &step.attrs.sizes})
+      for (const Size &size : *sizes)
+        size.forEachSymbol(
+            [&](Symbol symbol) { found |= array.origin->symbols[symbol.index].origin == SymbolOrigin::Data; });
+  return found;
+}
+
 void detachViews(Recorder &recorder, py::handle result) {
   forEachLeaf(result, [&](py::handle leaf) {
     if (!isStandIn(leaf))
       return;
     StandIn &array = asStandIn(leaf);
-    if (!array.view.empty() && array.cell->writer == &recorder && !array.cell->hasMemory() &&
+    auto stepsOf = [&](Op op) { return std::ranges::count(array.view, op, &ViewStep::op); };
+    bool onlyReorders = stepsOf(Op::Transpose) > 0 && !hasSizeFromData(array) &&
+                        stepsOf(Op::Transpose) + stepsOf(Op::Reshape) == std::ssize(array.view);
+    if (!array.view.empty() && !onlyReorders && array.cell->writer == &recorder && !array.cell->hasMemory() &&
         array.cell->useCount() == 1 && array.isWritable())
       array = {recorder.record([&] { return recorder.define(array.read(recorder)); })};
   });
@@ -111,9 +124,8 @@ py::object Delivery::deliverStandIn(py::handle object, ResultPlan &plan) {
           array.view};
   if (!argument)
     planResult(*array.cell, plan);
-  auto isFromData = [&](const SymbolState &symbol) { return symbol.origin == SymbolOrigin::Data; };
-  if (!array.view.empty() && std::ranges::any_of(array.origin->symbols, isFromData))
-    obstacle = "it returns a view whose sizes may depend on data";
+  if (hasSizeFromData(array))
+    obstacle = "it returns a view whose sizes depend on data";
 
   auto &[kept, real] = arrays[object.ptr()];
   if (real)

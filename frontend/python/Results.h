@@ -9,7 +9,7 @@ namespace tj::frontend {
 void forEachLeaf(py::handle object, const std::function<void(py::handle)> &visit, int depth = 0);
 
 /// Before the last flush: gives each view that alone keeps its base alive a value of its own, so that only what it
-/// shows is computed.
+/// shows is computed. A transpose of the whole stays one, as in NumPy.
 void detachViews(Recorder &recorder, py::handle result);
 /// Before the last flush: notes the returned values in `record`.
 void listResultsForFile(Recorder &recorder, py::handle result, CallRecord &record);

@@ -109,6 +109,12 @@ bool Signature::addArray(PyObject *given) {
   structure.push_back(tagged(array.cell ? Tag::Tensor : Tag::Ndarray, traits));
   if (array.cell)
     structure.push_back(addressOf(Py_TYPE(object)));
+  // The order of an ndarray's strides decides that of the results.
+  for (int axis = 1; !array.cell && !array.isDense && axis < buffer.rank(); ++axis) {
+    std::uint64_t &longer = structure.emplace_back(0);
+    for (int earlier = 0; earlier < axis; ++earlier)
+      longer = longer << 1 | (std::abs(buffer.strides[earlier]) < std::abs(buffer.strides[axis]));
+  }
   if (isClassingSizes)
     structure.push_back(classes);
   return true;
@@ -126,9 +132,10 @@ bool Signature::addScalar(PyObject *object) {
   } else if (PyFloat_CheckExact(object)) {
     structure.push_back(tagged(Tag::Float));
     scalars.push_back(std::bit_cast<std::uint64_t>(PyFloat_AS_DOUBLE(object)));
-  } else if (PyComplex_CheckExact(object)) {
-    structure.push_back(tagged(Tag::Complex));
-    for (double part : {PyComplex_RealAsDouble(object), PyComplex_ImagAsDouble(object)})
+  } else if (complexScalarType(object)) {
+    structure.push_back(tagged(Tag::Complex, addressOf(Py_TYPE(object))));
+    Py_complex number = PyComplex_AsCComplex(object);
+    for (double part : {number.real, number.imag})
       scalars.push_back(std::bit_cast<std::uint64_t>(part));
   } else if (PyUnicode_CheckExact(object)) {
     structure.push_back(tagged(Tag::Text));

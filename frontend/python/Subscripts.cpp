@@ -140,7 +140,7 @@ static void assignAtOnce(Cell &cell, py::handle key, Operand value) {
   Recorder::compute(cell, "another thread changes a value");
   View view = viewOf(key, nullptr, cell.buffer.type());
   if (!value.isArray()) {
-    value.object = makeTensor(new Cell(Buffer::holding(value.number(cell.buffer.dtype))));
+    value.object = value.numberAsTensor(cell.buffer.dtype);
   } else if (value.kind == Operand::Kind::Tensor) {
     // If it is a part of the target, copying it spares a copy of the whole.
     Cell &source = cellOf(value.object);
@@ -162,9 +162,12 @@ static void assignToStandIn(Recorder &recorder, StandIn &array, py::handle key, 
   if (!array.isWritable())
     throw NoLowering();
   Operand value = Operand::require(given, Flavor::NumPy);
-  if (PyList_Check(given.ptr()) || PyTuple_Check(given.ptr())) // NumPy converts each number to the target's dtype.
-    value = Operand::require(py::module_::import("numpy").attr("array")(given, dtypeObject(array.cell->dtype())),
-                             Flavor::NumPy);
+  if (isComplex(value.type.dtype) && !isComplex(array.dtype())) // NumPy warns or raises.
+    throw NoLowering();
+  // NumPy converts each number to the target's dtype.
+  if (value.kind == Operand::Kind::Array && (PyList_Check(given.ptr()) || PyTuple_Check(given.ptr())))
+    value =
+        Operand::require(py::module_::import("numpy").attr("array")(given, dtypeObject(array.dtype())), Flavor::NumPy);
   recorder.record([&] {
     StandIn target = extend(array, recorder, viewOf(key, &recorder, array.type(recorder)));
     // `x[key] += y` ends by assigning a view to itself.

@@ -8,7 +8,7 @@ namespace tj::frontend {
 static Buffer requireNdarray(py::handle array) {
   Buffer buffer;
   if (!viewNdarray(array, buffer))
-    throw Error(ErrorKind::Type, "a Tensor needs aligned bools, integers or floats, with at most " +
+    throw Error(ErrorKind::Type, "a Tensor needs aligned bools, integers, floats or complex numbers, with at most " +
                                      std::to_string(kMaxRank) + " axes; this has dtype " +
                                      std::string(py::str(array.attr("dtype"))));
   buffer.storage = storageOwnedBy(array);
@@ -125,6 +125,7 @@ void addTransfers(py::module_ &module) {
     std::optional<Buffer> layout = requireStandIn(array).layout();
     return layout && layout->isDense();
   });
+  module.def("is_writable", [](py::handle array) { return requireStandIn(array).isWritable(); });
   module.def("is_recording_numpy", [] { return Recorder::current() && !numPyTrapsErrors(); });
   module.def("current_line", [] { return currentSite()->str(); });
   module.def("reset",

@@ -17,6 +17,7 @@ from tracejit._sizes import SymInt
 _DEFAULT_DTYPES: dict[Any, np.dtype[Any]] = {
     np.dtype(np.float64): np.dtype(np.float32),
     np.dtype(np.int64): np.dtype(np.int32),
+    np.dtype(np.complex128): np.dtype(np.complex64),
 }
 _CPU = 1  # In DLPack.
 
@@ -46,8 +47,12 @@ def _from_host(data: Any, dtype: DTypeLike) -> Tensor:
                 raise OverflowError(f"{_core.current_line()}: {bound} does not fit in {target}")
     if source.kind == "f" and target.kind in "iu":  # Our cast saturates, and NumPy's does not.
         return _from_host(array, source).astype(target)
+    if source.kind == "c" and target.kind != "c":
+        raise TypeError(f"{_core.current_line()}: complex data cannot become {target}; take `.real` or `abs` first")
     with np.errstate(over="ignore"):
-        return _core.copy_to_tensor(np.require(array, target if source.kind in "biuf" else source, ["A", "E"]))
+        return _core.copy_to_tensor(
+            np.require(array, target if source.kind in "biuf" or target.kind == "c" else source, ["A", "E"])
+        )
 
 
 def _from_data(data: Any, dtype: DTypeLike) -> Tensor:
@@ -56,7 +61,7 @@ def _from_data(data: Any, dtype: DTypeLike) -> Tensor:
     if _core.is_recording():
         if isinstance(data, list | tuple) and _is_traced(data):
             return F.stack([_from_data(item, dtype) for item in data])
-        if type(data) in (bool, int, float) or _is_traced(data):
+        if type(data) in (bool, int, float, complex) or _is_traced(data):
             return _core.convert(data, dtype)
     return _from_host([] if data is None else data, dtype)
 
@@ -118,6 +123,9 @@ class Tensor(_core.TensorBase):
     def _reset(self, value: Operand) -> None:
         _core.reset(self, _from_data(value, None))
 
+    real = property(F.real)
+    imag = property(F.imag)
+    conj = F.conj
     flatten = F.flatten
     sum = F.sum
     prod = F.prod
@@ -145,6 +153,9 @@ class Tensor(_core.TensorBase):
 
     def __float__(self) -> float:
         return float(self.item())
+
+    def __complex__(self) -> complex:
+        return complex(self.item())
 
     def __index__(self) -> int:
         if self.dtype.kind not in "iu" or self.size != 1:

@@ -23,7 +23,7 @@ int KernelShape::chooseLanes(int index, const Target &target) const {
   for (Operation &op : analysis.block()) {
     if (!op.getNumResults() || !(analysis.freeIn(&op) | KernelBody::boundBy(&op)).contains(index))
       continue;
-    DType dtype = ir::dtypeOf(op.getResult(0));
+    DType dtype = realOf(ir::dtypeOf(op.getResult(0)));
     widest = std::max(widest, byteWidth(dtype == DType::F16 ? DType::F32 : dtype));
   }
   int lanes = target.vectorBytes / widest;

@@ -15,6 +15,12 @@ constexpr double kWorthStaging = 3;
 /// The rows of a transposed block: a cache line of floats.
 constexpr std::int64_t kTileRows = 16;
 
+/// A stage holds only real values.
+bool handlesComplex(Operation *op) {
+  auto isComplexValue = [](Value value) { return isComplex(ir::dtypeOf(value)); };
+  return llvm::any_of(isa<plan::StoreOp>(op) ? ValueRange(op->getOperands()) : op->getResults(), isComplexValue);
+}
+
 class Scheduler {
 public:
   Scheduler(plan::KernelOp kernel, const Target &target) : kernel(kernel), target(target), shape(kernel, target) {}
@@ -76,7 +82,7 @@ bool Scheduler::needsTiles(int index) const {
 std::optional<int> Scheduler::runsAlong(Operation *op, const IndexSet &vectors) const {
   constexpr double kLongestStagedRow = 256;
   IndexSet lanes = body().freeIn(op) & vectors;
-  if (!KernelBody::isPlainAccess(op) || lanes.empty() || !body().grid().includes(lanes) ||
+  if (!KernelBody::isPlainAccess(op) || handlesComplex(op) || lanes.empty() || !body().grid().includes(lanes) ||
       isSameForAllRows(op, vectors))
     return std::nullopt;
   std::optional<Size> stride = body().strideOf(op, *lanes.begin());
@@ -243,7 +249,8 @@ void Scheduler::stageSharedOperands(const IndexSet &vectors) {
     auto isOutside = [&](OpOperand &use) {
       return !costs.contains(use.getOwner()) && !isa<plan::StageOp>(use.getOwner());
     };
-    if (costs.lookup(op) >= kWorthStaging && !isa<plan::CheckIndexOp>(op) && llvm::any_of(op->getUses(), isOutside))
+    if (costs.lookup(op) >= kWorthStaging && !isa<plan::CheckIndexOp>(op) && !handlesComplex(op) &&
+        llvm::any_of(op->getUses(), isOutside))
       op->getResult(0).replaceUsesWithIf(stage(op, body().freeIn(op)), isOutside);
   }
 }
@@ -275,7 +282,7 @@ void Scheduler::stageRows(const IndexSet &vectors) {
     // A stage joins the first pass that can compute it.
     int pass = body().depthOf(op) + 1;
     auto isLater = [&](OpOperand &use) { return firstPass.lookup(use.getOwner()) > firstPass[op]; };
-    if (cost < kWorthStaging || pass > firstPass[op] || llvm::none_of(op->getUses(), isLater) ||
+    if (cost < kWorthStaging || handlesComplex(op) || pass > firstPass[op] || llvm::none_of(op->getUses(), isLater) ||
         !body().freeIn(op).includes(body().grid()))
       continue;
     Value recalled = stage(op, rowOf(op));

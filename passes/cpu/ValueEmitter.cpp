@@ -3,6 +3,7 @@
 #include "ops/Error.h"
 #include "passes/cpu/Transpose.h"
 #include "passes/emit/Elementwise.h"
+#include "passes/emit/Pairs.h"
 
 using namespace mlir;
 
@@ -126,36 +127,62 @@ Ptr ValueEmitter::addressOf(const Ptr &base, const Size &address) {
   return base + evaluate(address - inner - address.constant()) + evaluate(inner) + address.constant();
 }
 
+/// Counted in its parts, a complex element lies at twice its address.
 Val ValueEmitter::load(plan::LoadOp op) {
-  Ptr base = b.buffer(static_cast<int>(op.getBuffer()), ir::dtypeOf(op));
-  if (!currentLanes || !variesByLane(op))
-    return emit::load(addressOf(base, op.getAddress()));
-  auto [index, width, count] = *currentLanes;
-  std::optional<Size> stride = body.strideOf(op, index);
-  if (!stride)
-    return gather(base, broadcast(evaluate(op.getAddress(), /*perLane=*/true), width), count);
-  return loadStrided(addressOf(base, op.getAddress()), evaluate(*stride), width, count);
+  DType dtype = ir::dtypeOf(op);
+  Ptr base = b.buffer(static_cast<int>(op.getBuffer()), realOf(dtype));
+  const int parts = isComplex(dtype) ? 2 : 1;
+  std::optional<Lanes> lanes = variesByLane(op) ? currentLanes : std::nullopt;
+  std::optional<Size> stride = lanes ? body.strideOf(op, lanes->index) : std::nullopt;
+  auto loadPart = [&](int part) {
+    Size address = op.getAddress() * parts + part;
+    if (!lanes)
+      return emit::load(addressOf(base, address));
+    if (!stride)
+      return gather(base, broadcast(evaluate(address, /*perLane=*/true), lanes->width), lanes->count);
+    return loadStrided(addressOf(base, address), evaluate(*stride * parts), lanes->width, lanes->count);
+  };
+  if (!isComplex(dtype))
+    return loadPart(0);
+  if (lanes && stride == 1 && lanes->width.lanes > 1)
+    return loadPairs(addressOf(base, op.getAddress() * parts), lanes->width, lanes->count);
+  Val real = loadPart(0);
+  return pairOf(real, loadPart(1));
 }
 
 void ValueEmitter::store(plan::StoreOp op) {
-  Ptr base = b.buffer(static_cast<int>(op.getBuffer()), ir::dtypeOf(op.getValue()));
+  DType dtype = ir::dtypeOf(op.getValue());
+  Ptr base = b.buffer(static_cast<int>(op.getBuffer()), realOf(dtype));
+  const int parts = isComplex(dtype) ? 2 : 1;
+  std::optional<Lanes> lanes = variesByLane(op) ? currentLanes : std::nullopt;
+  std::optional<Size> stride = lanes ? body.strideOf(op, lanes->index) : std::nullopt;
+  if (lanes && KernelBody::orderedBy(op).contains(lanes->index))
+    stride.reset();
   std::optional<Op> combiner = parseOp(op.getCombiner().value_or(""));
-  auto combine = [&](const Val &old, const Val &fresh) {
+  auto apply = [&](const Val &old, const Val &fresh) {
     return emit::emitPointwise(b, *combiner, {old, fresh}, old.dtype());
   };
-  if (!currentLanes || !variesByLane(op)) {
-    Ptr to = addressOf(base, op.getAddress());
-    return emit::store(combiner ? combine(emit::load(to), get(op.getValue())) : get(op.getValue()), to);
+  emit::Combiner combine = combiner ? emit::Combiner(apply) : emit::Combiner();
+  if (isComplex(dtype) && !combine && lanes && stride == 1 && lanes->width.lanes > 1)
+    return storePairs(get(op.getValue()), addressOf(base, op.getAddress() * parts), lanes->width, lanes->count);
+  for (int part = 0; part < parts; ++part) {
+    Size address = op.getAddress() * parts + part;
+    Val value = isComplex(dtype) ? halfOf(get(op.getValue()), part) : get(op.getValue());
+    if (!lanes) {
+      Ptr to = addressOf(base, address);
+      emit::store(combine ? combine(emit::load(to), value) : value, to);
+      continue;
+    }
+    value = broadcast(value, lanes->width);
+    if (!stride) {
+      scatter(value, base, broadcast(evaluate(address, /*perLane=*/true), lanes->width), lanes->count, combine);
+      continue;
+    }
+    Ptr to = addressOf(base, address);
+    Val step = evaluate(*stride * parts);
+    storeStrided(combine ? combine(loadStrided(to, step, lanes->width, lanes->count), value) : value, to, step,
+                 lanes->count);
   }
-  auto [index, width, count] = *currentLanes;
-  Val value = broadcast(get(op.getValue()), width);
-  std::optional<Size> stride = body.strideOf(op, index);
-  if (!stride || KernelBody::orderedBy(op).contains(index))
-    return scatter(value, base, broadcast(evaluate(op.getAddress(), /*perLane=*/true), width), count,
-                   combiner ? emit::Combiner(combine) : emit::Combiner());
-  Ptr to = addressOf(base, op.getAddress());
-  Val step = evaluate(*stride);
-  storeStrided(combiner ? combine(loadStrided(to, step, width, count), value) : value, to, step, count);
 }
 
 void ValueEmitter::call(plan::CallOp op) {
@@ -260,6 +287,8 @@ void ValueEmitter::emit(Operation *op) {
                return emit::load(addressInStage(recall.getStage().getDefiningOp<plan::StageOp>()), widthOf(result));
              })
              .Case([&](ir::ConstantOp) { return b.constant(Scalar{ir::dtypeOf(result), ir::attrsOf(op).bits}); })
+             .Case([&](ir::ComplexOp) { return pairOf(get(op->getOperand(0)), get(op->getOperand(1))); })
+             .Case<ir::RealOp, ir::ImagOp>([&](auto) { return halfOf(get(op->getOperand(0)), isa<ir::ImagOp>(op)); })
              .Default([&](Operation *) {
                auto operands = llvm::map_to_vector(op->getOperands(), [&](Value operand) { return get(operand); });
                return emit::emitPointwise(b, mlir::cast<ir::Primitive>(op).getPrimitive(), operands,

@@ -6,7 +6,7 @@ import numpy as np
 
 import tracejit as tj
 
-TOLERANCES = {"float16": 2e-3, "float32": 2e-5, "float64": 1e-12}
+TOLERANCES = {"float16": 2e-3, "float32": 2e-5, "float64": 1e-12, "complex64": 2e-5, "complex128": 1e-12}
 
 
 def normal(*shape, dtype=np.float32, seed=0):

@@ -233,8 +233,6 @@ HOST = {
     "scipy": (lambda a: scipy.special.gammaln(a * a) + scipy.special.softmax(a, axis=1), A),
     "power of bools": (lambda a: ((a > 0) ** 2, np.power(a > 0, 2)), A),
     "error from a size": (largest_or_none, A),
-    "complex": (lambda a: abs(a * 1j + 1), A),
-    "exact comparison": (lambda i: (i.astype(np.int8) < 300, i.astype(np.uint64) > i.astype(np.int64)), abs(INTS)),
     "values": (lambda v: (float(v.sum() * 0), (v > 0).tolist(), f"{v[0]:.2f}", str(v > 0), 9 in v, bytes(v)), V),
     "attributes": (lambda a: (a.T.strides, a.flags.c_contiguous, a.flat[8], a.nbytes, hasattr(a, "toarray")), A),
     "copies": (lambda a: (copy.copy(a), copy.deepcopy(a), pickle.loads(pickle.dumps(a + 1))), A),
@@ -345,7 +343,12 @@ def test_results_that_share_memory_still_do():
 
 def test_subclasses_and_other_dtypes_pass_through():
     traced = tj.trace(lambda x: x * 2)
-    for value in (np.ma.array([1.0, 2.0], mask=[0, 1]), np.array([1j]), np.array([1], ">i4"), np.array([1], object)):
+    for value in (
+        np.ma.array([1.0, 2.0], mask=[0, 1]),
+        np.array([1j], np.clongdouble),
+        np.array([1], ">i4"),
+        np.array([1], object),
+    ):
         result = traced(value)
         assert type(result) is type(value)
         assert result.tolist() == (value * 2).tolist()

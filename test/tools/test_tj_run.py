@@ -150,3 +150,14 @@ def test_an_older_cpu_runs_the_file_or_names_what_it_lacks(target, cpu, missing)
         assert re.search(f"compiled for {target}, and this CPU lacks .*{missing}", done.stderr)
     else:
         assert "f32[4] = 3 12 21 30" in done.stdout
+
+
+def test_complex_numbers_in_either_byte_order():
+    square = tj.trace(lambda z: z * z, capture_as_const=True)
+    z = np.complex64([1 + 2j, 3j])
+    square(z)
+    square.dump("square.tj", output_names=["square"])
+    np.save("z.npy", z.astype(">c8"))
+    assert output_of("square.tj", "-i", "z.npy") == "square: c64[2] = (-3,4) (-9,0)\n"
+    output_of("square.tj", "-i", "z.npy", "-o", "square.npy")
+    np.testing.assert_array_equal(np.load("square.npy"), z * z, strict=True)

@@ -4,6 +4,7 @@
 #include <CLI/CLI.hpp>
 
 #include <chrono>
+#include <complex>
 #include <optional>
 #include <span>
 
@@ -108,6 +109,8 @@ void printElement(const Array &array, std::size_t index) {
   case TJ_F16:  return print(_Float16(), float());
   case TJ_F32:  return print(float(), float());
   case TJ_F64:  return print(double(), double());
+  case TJ_C64:  return print(std::complex<float>(), std::complex<float>());
+  case TJ_C128: return print(std::complex<double>(), std::complex<double>());
     // clang-format on
   }
 }

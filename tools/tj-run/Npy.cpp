@@ -13,8 +13,8 @@ namespace {
 
 constexpr std::string_view kMagic = "\x93NUMPY";
 /// NumPy's codes, indexed by `tj_dtype`.
-constexpr std::array<std::string_view, 12> kTypeCodes = {"b1", "i1", "i2", "i4", "i8", "u1",
-                                                         "u2", "u4", "u8", "f2", "f4", "f8"};
+constexpr std::array<std::string_view, 14> kTypeCodes = {"b1", "i1", "i2", "i4", "i8", "u1", "u2",
+                                                         "u4", "u8", "f2", "f4", "f8", "c8", "c16"};
 
 [[noreturn]] void fail(const std::string &path, const std::string &reason) {
   throw std::runtime_error(path + ": " + reason);
@@ -41,7 +41,7 @@ public:
     auto *data = static_cast<char *>(array.data.get());
     read(data, array.bytes(), "data");
 
-    std::size_t width = tj_dtype_size(array.dtype);
+    std::size_t width = tj_dtype_size(array.dtype) / (type->starts_with('c') ? 2 : 1); // Each part is swapped alone.
     if (code.starts_with('>'))
       for (char *element = data; element != data + array.bytes(); element += width)
         std::reverse(element, element + width);

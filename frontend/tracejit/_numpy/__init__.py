@@ -1,1 +1,13 @@
-"""Traces plain NumPy code."""
+"""Traces plain NumPy code. Importing a module of lowerings enters them in the table."""
+
+from tracejit._numpy import (  # noqa: F401
+    calculus,
+    elementwise,
+    joining,
+    matrices,
+    products,
+    reductions,
+    selection,
+    statistics,
+    views,
+)

@@ -1,168 +1,228 @@
-"""Makes `np.zeros` and its kin give stand-ins in a body that is being recorded.
-
-They take no array, so NumPy has no protocol for them. While any thread records, the `numpy` module has a subclass whose
-properties look at who is asking. The functions themselves stay as they are, as Numba and pickle know them by identity.
-"""
+"""Lowerings of the functions that NumPy has no protocol for, as they take no array. capture.py routes calls here."""
 
 from __future__ import annotations
 
-import dis
 import functools
-import sys
-import threading
-from collections.abc import Callable
-from types import FrameType, ModuleType
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from tracejit import _core
-from tracejit._numpy.functions import as_array, exact, expect, filled, stack
+from tracejit._numpy.joining import concatenate, filled
+from tracejit._numpy.lowering import (
+    array,
+    as_scalar_if_0d,
+    common_dtype,
+    counting,
+    exact,
+    expect,
+    holds_traced,
+    is_integer,
+    is_weak,
+    laid_out,
+    lined_up,
+    lower,
+)
+from tracejit._numpy.matrices import above_diagonal
+from tracejit._numpy.views import at_least
 from tracejit._ops import DTypeLike
 
-_REAL = dict(vars(np))
-_ATTRIBUTE_LOADS = {dis.opmap["LOAD_ATTR"], dis.opmap.get("LOAD_METHOD")}
-_NAME_SHIFT = 1 if sys.version_info >= (3, 12) else 0
+REAL = dict(vars(np))
 
 
-def _zeros(shape: Any, dtype: DTypeLike = None) -> Any:
-    return filled(shape, 0, np.dtype(dtype))
+def _computed_by(name: str, *args: Any, **kwargs: Any) -> Any:
+    """NumPy makes the array, and the graph takes it as a constant."""
+    expect(not any(map(_core.is_traced, (*args, *kwargs.values()))))
+    real = REAL[name](*(int(value) if isinstance(value, _core.SymIntBase) else value for value in args), **kwargs)
+    try:
+        return array(real) if type(real) is np.ndarray else real
+    except (_core.NoLowering, TypeError):
+        return real
 
 
-def _ones(shape: Any, dtype: DTypeLike = None) -> Any:
-    return filled(shape, 1, np.dtype(dtype))
+def _full(shape: Any, fill_value: Any, dtype: DTypeLike = None, order: str = "C") -> Any:
+    expect(order in ("C", "F"))
+    return filled(shape, fill_value, dtype, order)
 
 
-def _full(shape: Any, fill_value: Any, dtype: DTypeLike = None) -> Any:
-    return filled(shape, fill_value, dtype)
+def _zeros(shape: Any, dtype: DTypeLike = None, order: str = "C") -> Any:
+    return _full(shape, 0, np.dtype(dtype), order)
+
+
+def _ones(shape: Any, dtype: DTypeLike = None, order: str = "C") -> Any:
+    return _full(shape, 1, np.dtype(dtype), order)
+
+
+def _is_whole(value: Any) -> bool:
+    return value.__class__ is int or (_core.is_traced(value) and value.ndim == 0 and value.dtype.kind == "i")
 
 
 def _arange(*bounds: Any, dtype: DTypeLike = None) -> Any:
-    if (
-        not (0 < len(bounds) <= 3 and all(bound.__class__ is int for bound in bounds))
-        or np.dtype(dtype or int) != np.int64
-    ):
-        return _computed_by("arange")(*bounds, dtype=dtype)
-    start, stop, step = (0, bounds[0], 1) if len(bounds) == 1 else (*bounds, 1)[:3]
-    return as_array(_core.iota(-((start - stop) // step), np.int64) * step + start)
+    kind = np.dtype(dtype or int)
+    is_exact = kind == np.int64 or (holds_traced(bounds) and kind.kind in "if" and kind.itemsize >= 4)
+    if not (0 < len(bounds) <= 3 and all(map(_is_whole, bounds)) and is_exact):
+        return _computed_by("arange", *bounds, dtype=dtype)
+    start, stop, step = map(_core.as_size, (0, bounds[0], 1) if len(bounds) == 1 else (*bounds, 1)[:3])
+    expect(step != 0)
+    return array(counting(-((start - stop) // step)) * step + start, kind)
 
 
-def _holds_traced(value: object) -> bool:
-    if isinstance(value, list | tuple):
-        return any(map(_holds_traced, value))
-    return _core.is_traced(value) or isinstance(value, _core.SymIntBase)
+def _linspace(
+    start: Any, stop: Any, num: Any = 50, endpoint: bool = True, retstep: bool = False, dtype: DTypeLike = None
+) -> Any:
+    if not holds_traced((start, stop, num)):
+        return _computed_by("linspace", start, stop, num, endpoint, retstep, dtype)
+    expect(is_integer(num) and num > 1 and (dtype is None or np.dtype(dtype).kind in "fc"))
+    ends = [end if is_weak(end) else array(end) for end in (start, stop)]
+    first, last = (array(end, common_dtype((*ends, 1.0))) for end in ends)
+    step = (last - first) / (num - bool(endpoint))
+    places = lined_up(counting(num), 0, step.ndim + 1)
+    points = array(places, first.dtype) * step + first
+    points = array(np.where(places == num - 1, last, points) if endpoint else points, dtype)
+    return (points, step) if retstep else points
 
 
-def _array(object: Any, dtype: DTypeLike = None, *, copy: bool = True) -> Any:
-    expect(copy)
-    if not _holds_traced(object):
-        expect(isinstance(object, list | tuple | int | float | np.ndarray))
-        return _computed_by("array")(object, dtype)
-    if isinstance(object, list | tuple):
-        return stack([_array(item, dtype) for item in object])
-    return as_array(exact(object, dtype))
+def _eye(N: Any, M: Any = None, k: int = 0, dtype: DTypeLike = float) -> Any:
+    M = N if M is None else M
+    expect(all(map(is_integer, (N, M, k))) and N >= 0 and M >= 0)
+    return array(above_diagonal(N, M) == k, np.dtype(dtype))
 
 
-def _asarray(a: Any, dtype: DTypeLike = None) -> Any:
+def _tri(N: Any, M: Any = None, k: int = 0, dtype: DTypeLike = float) -> Any:
+    expect(is_integer(N) and is_integer(k) and (M is None or is_integer(M)))
+    return array(above_diagonal(N, N if M is None else M) <= k, np.dtype(dtype))
+
+
+def _grids(vectors: Sequence[Any], sparse: bool) -> Any:
+    """A dense grid is a selection and not a stack, so that whoever reads it computes it in place."""
+    lines = tuple(lined_up(vector, axis, len(vectors)) for axis, vector in enumerate(vectors))
+    if sparse:
+        return lines
+    which = lined_up(counting(len(lines)), 0, len(lines) + 1)
+    return np.select([which == axis for axis in range(len(lines))], lines, lines[0])
+
+
+def _indices(dimensions: Sequence[int], dtype: DTypeLike = int, sparse: bool = False) -> Any:
+    expect(isinstance(dimensions, list | tuple) and dimensions and all(is_integer(n) and n >= 0 for n in dimensions))
+    return _grids([array(counting(size), np.dtype(dtype)) for size in dimensions], sparse)
+
+
+def _fromfunction(
+    function: Callable[..., Any], shape: Sequence[int], *, dtype: DTypeLike = float, **kwargs: Any
+) -> Any:
+    expect("like" not in kwargs)
+    return function(*_indices(shape, dtype), **kwargs)
+
+
+def _bounds_of(key: slice) -> tuple[Any, Any, Any]:
+    return 0 if key.start is None else key.start, key.stop, 1 if key.step is None else key.step
+
+
+def _grid(sparse: bool, key: Any) -> Any:
+    slices = key if isinstance(key, tuple) else (key,)
+    expect(slices and all(isinstance(one, slice) for one in slices))
+    if all(bound.__class__ is int for one in slices for bound in _bounds_of(one)):
+        vectors = [_arange(*_bounds_of(one)) for one in slices]
+    else:
+        lines = REAL["ogrid"][key]
+        vectors = [array(line.ravel()) for line in (lines if isinstance(key, tuple) else [lines])]
+    return _grids(vectors, sparse) if isinstance(key, tuple) else vectors[0]
+
+
+def _joined(as_columns: bool, key: Any) -> Any:
+    """`np.r_` and `np.c_`."""
+    given = key if isinstance(key, tuple) else (key,)
+    expect(not any(isinstance(item, str) for item in given))
+    items = [
+        array(REAL["r_"][item]) if isinstance(item, slice) else item if is_weak(item) else array(item) for item in given
+    ]
+    parts = [at_least(1, array(item, common_dtype(items))) for item in items]
+    return (
+        concatenate([part[:, None] if part.ndim == 1 else part for part in parts], -1)
+        if as_columns
+        else concatenate(parts)
+    )
+
+
+def _array(object: Any, dtype: DTypeLike = None, *, copy: bool | None = True, order: str = "K", ndmin: int = 0) -> Any:
+    if not copy:
+        expect(copy is None)
+        return at_least(ndmin, _asarray(object, dtype, order))
+    if not holds_traced(object):
+        expect(isinstance(object, list | tuple | range | int | float | complex | np.ndarray | np.generic))
+        return _computed_by("array", object, dtype, order=order, ndmin=ndmin)
+    return at_least(ndmin, laid_out(exact(object, dtype), order, object))
+
+
+def _asarray(a: Any, dtype: DTypeLike = None, order: str | None = None) -> Any:
     if isinstance(a, np.ndarray) and (dtype is None or a.dtype == dtype):
         expect(_core.is_traced(a))
-        return a
-    return _array(a, dtype)
+        if order not in ("C", "F") or _core.is_contiguous(a if order == "C" else a.T):
+            return a
+    return _array(a, dtype, order=order or "K")
 
 
-def _asanyarray(a: Any, dtype: DTypeLike = None) -> Any:
-    expect(_holds_traced(a))
-    return _asarray(a, dtype)
+def _asanyarray(a: Any, dtype: DTypeLike = None, order: str | None = None) -> Any:
+    expect(holds_traced(a))
+    return _asarray(a, dtype, order)
 
 
-def _ascontiguousarray(a: Any, dtype: DTypeLike = None) -> Any:
-    expect(_core.is_traced(a) and a.ndim > 0)
-    return _asarray(a, dtype) if _core.is_contiguous(a) else _array(a, dtype)
+def _cast(name: str, value: Any) -> Any:
+    expect(_core.is_traced(value))
+    return as_scalar_if_0d(array(value, REAL[name]))
 
 
-def _computed_by(name: str) -> Callable[..., Any]:
-    """NumPy makes the array, and the graph takes it as a constant."""
-
-    def lowering(*args: Any, **kwargs: Any) -> Any:
-        expect(not any(map(_core.is_traced, (*args, *kwargs.values()))))
-        real = _REAL[name](*(int(value) if isinstance(value, _core.SymIntBase) else value for value in args), **kwargs)
-        try:
-            return as_array(_core.cast(real, None)) if type(real) is np.ndarray and real.flags.c_contiguous else real
-        except _core.NoLowering:
-            return real
-
-    return lowering
+def _like(name: str, a: Any, *args: Any, **kwargs: Any) -> Any:
+    """For a captured array. One that is traced gets here through NumPy's protocol."""
+    expect(type(a) is np.ndarray)
+    return lower(REAL[name], a, *args, **kwargs)
 
 
-_LOWERINGS: dict[str, Callable[..., Any]] = {
+def _of_list(name: str, a: Any, *args: Any, **kwargs: Any) -> Any:
+    """NumPy does not look for stand-ins inside a list."""
+    expect(isinstance(a, list | tuple) and holds_traced(a))
+    return lower(REAL[name], array(a), *args, **kwargs)
+
+
+def _each(lowering: Callable[..., Any], names: str) -> dict[str, Callable[..., Any]]:
+    return {name: functools.partial(lowering, name) for name in names.split()}
+
+
+FUNCTIONS: dict[str, Callable[..., Any]] = {
     "zeros": _zeros,
     "empty": _zeros,
     "ones": _ones,
     "full": _full,
     "arange": _arange,
+    "linspace": _linspace,
+    "eye": _eye,
+    "identity": lambda n, dtype=None: _eye(n, dtype=dtype),
+    "tri": _tri,
+    "indices": _indices,
+    "fromfunction": _fromfunction,
     "array": _array,
     "asarray": _asarray,
     "asanyarray": _asanyarray,
-    "ascontiguousarray": _ascontiguousarray,
-    **{name: _computed_by(name) for name in ("linspace", "logspace", "eye", "identity", "tri")},
+    "ascontiguousarray": lambda a, dtype=None: at_least(1, _asanyarray(a, dtype, "C")),
+    "asfortranarray": lambda a, dtype=None: at_least(1, _asanyarray(a, dtype, "F")),
+    **_each(_computed_by, "logspace geomspace"),
+    **_each(_like, "zeros_like ones_like empty_like full_like copy"),
+    **_each(_of_list, "sum prod max min amax amin any all argmax argmin mean median std var average cumsum sort"),
 }
 
+CLASSES: dict[str, Callable[..., Any]] = {
+    "ndarray": lambda shape, dtype=float, *, order="C": _zeros(shape, dtype, order),
+    **_each(
+        _cast, "bool_ int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64 complex64 complex128"
+    ),
+}
+"""Replaced only where they are called."""
 
-def _capturing(name: str) -> property:
-    real, lowering = _REAL[name], _LOWERINGS[name]
-
-    @functools.wraps(real)
-    def create(*args: Any, **kwargs: Any) -> Any:
-        if _core.is_recording_numpy():
-            try:
-                return lowering(*args, **kwargs)
-            except (_core.NoLowering, TypeError, OverflowError):
-                pass
-        return real(*args, **kwargs)
-
-    def get(module: ModuleType) -> Any:
-        current = vars(module)[name]
-        if current is not real or not _core.is_recording_numpy():
-            return current
-        frame = sys._getframe(1)
-        return create if _is_traced_code(frame.f_globals) and _is_loading(frame, name) else real
-
-    return property(get, lambda module, value: vars(module).update({name: value}))
-
-
-def _is_loading(frame: FrameType, name: str) -> bool:
-    """Whether the frame itself asks for this attribute. Compiled code has no frame, and must get real arrays."""
-    code = frame.f_code
-    operation, argument = code.co_code[frame.f_lasti : frame.f_lasti + 2]
-    if operation not in _ATTRIBUTE_LOADS or name not in code.co_names:
-        return False
-    return code.co_names.index(name) % (256 >> _NAME_SHIFT) == argument >> _NAME_SHIFT
-
-
-def _is_traced_code(namespace: dict[str, Any]) -> bool:
-    """Installed packages get real arrays, as their C parts need them, unless the body is in that package."""
-    package = str(namespace.get("__name__")).partition(".")[0]
-    if package in ("numpy", "tracejit"):
-        return False
-    return "/lib/python" not in str(namespace.get("__file__")) or package in _body_packages
-
-
-_CapturingModule = type("module", (ModuleType,), {"__slots__": (), **{name: _capturing(name) for name in _LOWERINGS}})
-
-_lock = threading.Lock()
-_body_packages: list[str] = []
-"""The top-level package of each body that is running."""
-
-
-def begin_capture(package: str) -> None:
-    with _lock:
-        _body_packages.append(package)
-        if type(np) is ModuleType:
-            np.__class__ = _CapturingModule
-
-
-def end_capture(package: str) -> None:
-    with _lock:
-        _body_packages.remove(package)
-        if not _body_packages and type(np) is _CapturingModule:
-            np.__class__ = ModuleType
+SUBSCRIPTS: dict[str, Callable[[Any], Any]] = {
+    "mgrid": functools.partial(_grid, False),
+    "ogrid": functools.partial(_grid, True),
+    "r_": functools.partial(_joined, False),
+    "c_": functools.partial(_joined, True),
+}
+"""Replaced only where they are subscripted."""

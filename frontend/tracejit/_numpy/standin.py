@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import functools
 import math
 import operator
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -13,29 +13,21 @@ from numpy.typing import NDArray
 
 from tracejit import _core, _indexing
 from tracejit._numpy import host, ufuncs
-from tracejit._numpy.functions import LOWERINGS, as_array, as_result, exact, expect
+from tracejit._numpy.lowering import LEFT_TO_NUMPY, as_array, as_result, as_scalar_if_0d, exact, lower, zeros
+from tracejit._numpy.methods import METHODS, FlatElements
+from tracejit._numpy.usage import is_loading, use_of_attribute
 from tracejit._ops import DTypeLike
 
-# NumPy decides what these mean: it may serve the call, or raise its own error.
-_LEFT_TO_NUMPY = (_core.NoLowering, TypeError, OverflowError, np.exceptions.AxisError)
-
-
-def _lower(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    lowering = LOWERINGS.get(function)
-    if lowering is None:
-        raise _core.NoLowering
-    if not kwargs:
-        return lowering(*args)
-    out = kwargs.get("out")
-    expect(out is None or _core.is_traced(out))
-    result = lowering(
-        *args, **{key: value for key, value in kwargs.items() if key != "out" and value is not np._NoValue}
-    )
-    if out is None:
-        return result
-    expect(out.shape == result.shape and out.dtype == result.dtype)
-    _core.store(out, result)
-    return out
+# The extension module leaves these to the package for some integers.
+_OPERATORS: dict[str, np.ufunc] = {
+    "lt": np.less,
+    "le": np.less_equal,
+    "eq": np.equal,
+    "ne": np.not_equal,
+    "gt": np.greater,
+    "ge": np.greater_equal,
+    "pow": np.power,
+}
 
 
 def _forwarding(name: str) -> Callable[..., Any]:
@@ -47,48 +39,22 @@ def _reading(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda self, *args: function(_core.peek(self, "an array's value is read"), *args)
 
 
-def _one_or_all(values: tuple[Any, ...]) -> Any:
-    return values[0] if len(values) == 1 else values
+def _is_traced_integer(part: Any) -> bool:
+    return type(part) is StandIn and part._is_scalar and part.dtype.kind in "iu"
 
 
-def _copy(array: StandIn, order: str = "C") -> Any:
-    expect(order in "CK")
-    return _core.stand_in_for(exact(array), array._is_scalar)
+def _gives_view(key: Any, rank: int) -> bool:
+    """Whether the key would be a basic one if its traced integers were ints, and leaves an axis."""
+    parts = key if isinstance(key, tuple) else (key,)
+    if not _core.is_basic_index(tuple(0 if _is_traced_integer(part) else part for part in parts)):
+        return False
+    return len(parts) != rank or not all(isinstance(part, int | np.integer) for part in parts)
 
 
-def _astype(array: StandIn, dtype: DTypeLike, *, copy: bool = True) -> Any:
-    if not copy and array.dtype == np.dtype(dtype):
-        return array
-    return _core.stand_in_for(exact(array, np.dtype(dtype)), array._is_scalar)
-
-
-def _fill(array: StandIn, value: Any) -> None:
-    expect(np.isscalar(value) and not array._is_scalar)
-    array[...] = value
-
-
-def _transpose(array: StandIn, *axes: Any) -> Any:
-    return LOWERINGS[np.transpose](array, _one_or_all(axes) if axes and array.ndim != 1 else None)
-
-
-LOWERINGS[np.astype] = _astype
-
-_METHODS: dict[str, Callable[..., Any]] = {
-    "copy": _copy,
-    "astype": _astype,
-    "fill": _fill,
-    "transpose": _transpose,
-    "reshape": lambda array, *shape, **options: LOWERINGS[np.reshape](array, _one_or_all(shape), **options),
-    "flatten": lambda array: _core.reshape(_copy(array), array.size),
-    "conj": lambda array: array,
-    "conjugate": lambda array: array,
-}
-# These take the arguments of the function with their name.
-for (
-    _name
-) in """all any argmax argmin clip dot max mean min nonzero prod ravel repeat round squeeze std sum swapaxes take
-        var""".split():
-    _METHODS[_name] = functools.partial(_lower, getattr(np, _name))
+def _gather(array: Any, key: Any) -> Any:
+    result = _indexing.index(exact(array), key)
+    has_ellipsis = isinstance(key, tuple) and any(part is Ellipsis for part in key)
+    return as_array(result) if has_ellipsis else as_result(result)
 
 
 class StandIn(_core.StandInBase):
@@ -106,61 +72,84 @@ class StandIn(_core.StandInBase):
         is_plain = all(kind is StandIn or kind is np.ndarray for kind in types)
         if is_plain and _core.is_traced(self):
             try:
-                return _lower(function, *args, **kwargs)
-            except _LEFT_TO_NUMPY:
+                return lower(function, *args, **kwargs)
+            except LEFT_TO_NUMPY:
                 pass
         # A stand-in in an unusual container would bring the dispatcher back here.
         implementation = getattr(function, "__wrapped__", function) if is_plain else function
         return host.run(implementation, args, kwargs, function.__name__)
 
     def _ufunc(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        (out, *others) = options.get("out", (None,))
-        if _core.is_traced(self) and not others and (out is None or _core.is_traced(out)):
+        if _core.is_traced(self):
             try:
-                result = ufuncs.lower(ufunc, method, inputs, {k: v for k, v in options.items() if k != "out"})
-                if out is None:
-                    return result
-                expect(method == "__call__" or (out.shape == result.shape and out.dtype == result.dtype))
-                _core.store(out, result)
-                return out
-            except _LEFT_TO_NUMPY:
+                return ufuncs.lower(ufunc, method, inputs, options)
+            except LEFT_TO_NUMPY:
                 pass
         return host.run(getattr(ufunc, method), inputs, options, ufunc.__name__)
 
     def _method(self, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-        if name in _METHODS and _core.is_traced(self):
+        if name in METHODS and _core.is_traced(self):
             try:
-                return _METHODS[name](self, *args, **kwargs)
-            except _LEFT_TO_NUMPY:
+                return METHODS[name](self, *args, **kwargs)
+            except LEFT_TO_NUMPY:
                 pass
         return host.run(lambda real, /, *a, **k: getattr(real, name)(*a, **k), (self, *args), kwargs, name)
 
     @staticmethod
     def _operate(name: str, operands: tuple[Any, ...]) -> Any:
+        is_bool_power = name == "pow" and getattr(operands[0], "dtype", None) == bool  # `np.power` has another dtype.
+        if name in _OPERATORS and any(map(_core.is_traced, operands)) and not is_bool_power:
+            try:
+                return ufuncs.call(_OPERATORS[name], *operands)
+            except LEFT_TO_NUMPY:
+                pass
         return host.run(getattr(operator, name), operands, {}, name)
 
     def _index(self, key: Any) -> Any:
         if _core.is_traced(self) and not self._is_scalar and not _core.is_basic_index(key):
             try:
-                result = _indexing.index(exact(self), key)
-                has_ellipsis = isinstance(key, tuple) and any(part is Ellipsis for part in key)
-                return as_array(result) if has_ellipsis else as_result(result)
-            except _LEFT_TO_NUMPY:
+                return _gather(self, key)
+            except LEFT_TO_NUMPY:
                 pass
         return host.run(operator.getitem, (self, key), {}, "a subscript")
+
+    @staticmethod
+    def _from_list(items: Sequence[Any]) -> Any:
+        try:
+            return as_array(exact(items))
+        except LEFT_TO_NUMPY:
+            return np.asarray(items)
+
+    @staticmethod
+    def _look_up(table: NDArray[Any], key: Any) -> Any:
+        """`table[key]` for an array that is not traced. None if NumPy must do it, as a view must share its writes."""
+        try:
+            if not _gives_view(key, table.ndim):
+                return _gather(table, key)
+        except LEFT_TO_NUMPY:
+            pass
+        return None
 
     def _assign(self, key: Any, value: Any) -> None:
         if _core.is_traced(self) and not self._is_scalar and not _core.is_basic_index(key):
             try:
                 return _indexing.assign(self, key, value)
-            except _LEFT_TO_NUMPY:
+            except LEFT_TO_NUMPY:
                 pass
         host.run(operator.setitem, (self, key, value), {}, "an assignment to elements")
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "flat":
+            FlatElements(self)[:] = value
+        else:
+            super().__setattr__(name, value)
 
     def __getattr__(self, name: str) -> Any:
         kind = self.__class__
         if name.startswith("__") or not hasattr(kind, name):
             raise AttributeError(f"'numpy.{kind.__name__}' object has no attribute {name!r}")
+        if name == "flat" and is_loading(frame := sys._getframe(1), name) and use_of_attribute(frame) == "subscript":
+            return FlatElements(self)
         if callable(getattr(kind, name)):
             return lambda *args, **kwargs: self._method(name, args, kwargs)
         return host.run(getattr, (self, name), {}, name)
@@ -200,13 +189,21 @@ class StandIn(_core.StandInBase):
         return np.positive(self)
 
     def __divmod__(self, other: Any) -> Any:
-        return self // other, self % other
+        return np.divmod(self, other)
 
     def __rdivmod__(self, other: Any) -> Any:
-        return other // self, other % self
+        return np.divmod(other, self)
+
+    def __copy__(self) -> Any:
+        return self.copy() if self._is_scalar else self.copy("K")
 
     def __deepcopy__(self, memo: object) -> Any:
-        return self.copy()
+        return self.__copy__()
+
+    def __round__(self, ndigits: int | None = None) -> Any:
+        if self._is_scalar and ndigits is not None and self.dtype.kind in "iuf":
+            return self.round(ndigits)
+        return round(_core.peek(self, "an array's value is read"), ndigits)
 
     @property
     def size(self) -> int:
@@ -220,21 +217,34 @@ class StandIn(_core.StandInBase):
     def nbytes(self) -> int:
         return self.size * self.itemsize
 
-    @property
-    def real(self) -> StandIn:
-        return self
+    def _part(self, name: str) -> Any:
+        if self.dtype.kind != "c" and name == "real":
+            return self
+        if not _core.is_traced(self):
+            return host.run(getattr, (self, name), {}, name)
+        if self.dtype.kind == "c":
+            return _core.complex_part(self, name == "imag")
+        nothing = zeros(self.shape, self.dtype)
+        return as_scalar_if_0d(nothing) if self._is_scalar else _core.broadcast_to(nothing, self.shape)  # Read-only.
+
+    def _set_part(self, name: str, value: Any) -> None:
+        if self._is_scalar or (self.dtype.kind != "c" and name == "imag"):
+            host.run(setattr, (self, name, value), {}, name)
+        else:
+            self._part(name)[...] = value
+
+    real = property(lambda self: self._part("real"), lambda self, value: self._set_part("real", value))
+    imag = property(lambda self: self._part("imag"), lambda self, value: self._set_part("imag", value))
 
     @property
     def mT(self) -> Any:
         return self.swapaxes(-1, -2)
 
-    __copy__ = _forwarding("copy")
     __bool__ = _reading(bool)
     __int__ = _reading(int)
     __float__ = _reading(float)
     __complex__ = _reading(complex)
     __index__ = _reading(operator.index)
-    __round__ = _reading(round)
     __repr__ = _reading(repr)
     __str__ = _reading(str)
     __format__ = _reading(format)
@@ -243,5 +253,5 @@ class StandIn(_core.StandInBase):
     tolist = _reading(lambda real: real.tolist())
 
 
-for _name in _METHODS.keys() - vars(_core.StandInBase).keys():
+for _name in METHODS.keys() - vars(_core.StandInBase).keys():
     setattr(StandIn, _name, _forwarding(_name))

@@ -1,86 +1,153 @@
-"""Lowerings of ufuncs. The extension module has those that are one primitive."""
+"""Lowerings of ufuncs: their options and methods. The extension module has those that are one primitive."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Sequence
+import sys
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from tracejit import _core
-from tracejit import functional as F
-from tracejit._numpy.functions import LOWERINGS
+from tracejit._numpy import formulas, products, reductions
+from tracejit._numpy.lowering import array, as_scalar_if_0d, exact, expect, in_order, is_weak, laid_out, store_result
+from tracejit._numpy.selection import store_where
+from tracejit._ops import Axes, DTypeLike
 
-# Each takes and gives Tensors of the dtypes that NumPy would use.
-_FORMULAS: dict[np.ufunc, Callable[..., Any]] = {
-    np.tan: F.tan,
-    np.arcsin: F.asin,
-    np.arccos: F.acos,
-    np.arctan: F.atan,
-    np.sinh: F.sinh,
-    np.cosh: F.cosh,
-    np.arcsinh: F.asinh,
-    np.arccosh: F.acosh,
-    np.arctanh: F.atanh,
-    np.log2: F.log2,
-    np.log10: F.log10,
-    np.logaddexp: F.logaddexp,
-    np.hypot: F.hypot,
-    np.square: F.square,
-    np.sign: F.sign,
-    np.isnan: F.isnan,
-    np.isinf: F.isinf,
-    np.isfinite: F.isfinite,
-    np.fabs: F.abs,
-    np.float_power: F.pow,
-    np.positive: F.copy,
-    np.conjugate: F.copy,
-    np.exp2: lambda x: F.pow(2, x),
-    np.reciprocal: lambda x: 1 / x if x.dtype.kind == "f" else _unsupported(),
-    np.signbit: lambda x: F.copysign(1, x) < 0,
-    np.fmax: lambda x, y: F.where((x >= y) | (y != y), x, y),
-    np.fmin: lambda x, y: F.where((x <= y) | (y != y), x, y),
-    np.deg2rad: lambda x: x * (math.pi / 180),
-    np.radians: lambda x: x * (math.pi / 180),
-    np.rad2deg: lambda x: x * (180 / math.pi),
-    np.degrees: lambda x: x * (180 / math.pi),
-    np.floor: F.floor,
-    np.ceil: F.ceil,
-    np.trunc: F.trunc,
-}
-
-_REDUCTIONS: dict[np.ufunc, Callable[..., Any]] = {
-    np.add: np.sum,
-    np.multiply: np.prod,
-    np.maximum: np.max,
-    np.minimum: np.min,
-    np.logical_and: np.all,
-    np.logical_or: np.any,
+_REDUCTIONS = {ufunc: name for name, ufunc in reductions.UFUNCS.items()}
+_COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
+_PRODUCTS: dict[str, Callable[..., Any]] = {
+    "vecdot": products.vecdot,
+    "matvec": lambda a, v: (array(a) @ array(v)[..., None])[..., 0],
+    "vecmat": lambda v, a: (array(v).conj()[..., None, :] @ array(a))[..., 0, :],
 }
 
 
-def _unsupported() -> Any:
-    raise _core.NoLowering
+def _name_of(ufunc: np.ufunc) -> str:
+    """Another package's ufunc may have the name of one of NumPy's."""
+    name = ufunc.__name__
+    if vars(np).get(name) is ufunc:
+        return name
+    expect(getattr(sys.modules.get("scipy.special"), name, None) is ufunc)
+    return f"scipy.special.{name}"
 
 
 def _loop_type(operand: Any) -> Any:
     """As `resolve_dtypes` takes it: a Python number's class, or else a dtype."""
-    if isinstance(operand, np.ndarray | np.generic):
-        return operand.dtype
-    if isinstance(operand, int | float):
-        return np.dtype(bool) if isinstance(operand, bool) else operand.__class__
+    return operand.dtype if not is_weak(operand) else np.dtype(bool) if isinstance(operand, bool) else operand.__class__
+
+
+def _compare_exactly(ufunc: np.ufunc, a: Any, b: Any) -> Any:
+    """For integers that no one dtype holds."""
+    expect(all(isinstance(one, int) or one.dtype.kind in "iu" for one in (a, b)))
+    if is_weak(a) or is_weak(b):  # It lies beyond the other's range, so any value of that gives the answer.
+        answer = ufunc(*(one if is_weak(one) else np.zeros((), one.dtype) for one in (a, b)))
+        return as_scalar_if_0d(np.full_like(b if is_weak(a) else a, answer, bool))
+    by_sign = ufunc(*(np.minimum(one, 0).astype(np.int64) for one in (a, b)))
+    return as_scalar_if_0d(np.where((a < 0) | (b < 0), by_sign, ufunc(array(a, np.uint64), array(b, np.uint64))))
+
+
+def _apply(ufunc: np.ufunc, operands: Sequence[Any], dtypes: Sequence[Any] | None) -> Any:
+    """`dtypes` are those of the operands and results, if they are already known."""
+    name = _name_of(ufunc)
+    if name in _PRODUCTS:
+        return _PRODUCTS[name](*operands)
+    if name not in formulas.FORMULAS:
+        try:
+            return _core.apply_ufunc(name, tuple(operands))
+        except _core.NoLowering:
+            if ufunc in _COMPARISONS:
+                return _compare_exactly(ufunc, *operands)
+            expect(ufunc is np.power)
+    dtypes = dtypes or ufunc.resolve_dtypes((*map(_loop_type, operands), *[None] * ufunc.nout))
+    values = formulas.evaluate(name, list(map(_core.cast, operands, dtypes)))
+    order = _core.memory_order([operand for operand in operands if not is_weak(operand)])
+    results = tuple(
+        as_scalar_if_0d(in_order(_core.cast(value, dtype), order))
+        for value, dtype in zip(values, dtypes[ufunc.nin :], strict=True)
+    )
+    return results if ufunc.nout > 1 else results[0]
+
+
+def call(
+    ufunc: np.ufunc,
+    *inputs: Any,
+    out: Sequence[Any] = (),
+    where: Any = True,
+    dtype: DTypeLike = None,
+    casting: Any = "same_kind",
+    order: str = "K",
+    subok: bool = True,
+) -> Any:
+    expect(all(map(_core.is_traced, out)) and (where is True or (out and not ufunc.signature)))
+    operands = [one if is_weak(one) else array(one) for one in inputs]
+    dtypes = None
+    if dtype is not None or casting != "same_kind" or all(map(is_weak, operands)):
+        signature = (None,) * ufunc.nin + (None if dtype is None else np.dtype(dtype),) * ufunc.nout
+        given = (*map(_loop_type, operands), *[None] * ufunc.nout)
+        dtypes = ufunc.resolve_dtypes(given, signature=signature, casting=casting)
+        operands = list(map(array, operands, dtypes))
+    results = _apply(ufunc, operands, dtypes)
+    if not out:
+        expect(order == "K" or (order in ("C", "F") and ufunc.nout == 1))
+        return results if order == "K" else as_scalar_if_0d(laid_out(exact(results), order))
+    pairs = list(zip(out, results if ufunc.nout > 1 else [results], strict=True))
+    for target, result in pairs:
+        expect(np.can_cast(result.dtype, target.dtype, casting) and _core.is_writable(target))
+        expect(not ufunc.signature or result.ndim == target.ndim)
+    for target, result in pairs:
+        store_where(target, array(result, target.dtype), where)
+    return tuple(out) if ufunc.nout > 1 else out[0]
+
+
+def _outer(ufunc: np.ufunc, a: Any, b: Any, **options: Any) -> Any:
+    a, b = array(a), array(b)
+    expect(not ufunc.signature)
+    return call(ufunc, a.reshape(*a.shape, *[1] * b.ndim) if b.ndim else a, b, **options)
+
+
+def _reduce(ufunc: np.ufunc, a: Any, axis: Axes = 0, dtype: DTypeLike = None, **options: Any) -> Any:
+    if ufunc in _REDUCTIONS:
+        return reductions.reduce(_REDUCTIONS[ufunc], a, axis, dtype, **options)
+    expect(dtype is None and options.keys() <= {"keepdims"})
+    if ufunc in (np.fmax, np.fmin):
+        return reductions.extreme_of_numbers(ufunc.__name__[1:], a, axis, **options)
+    if ufunc is np.logical_xor:
+        return reductions.reduce("sum", array(a, bool), axis, **options) % 2 != 0
+    if ufunc in (np.bitwise_or, np.bitwise_and) and a.dtype.kind == "b":
+        return reductions.reduce("any" if ufunc is np.bitwise_or else "all", a, axis, **options)
+    expect(ufunc is np.logaddexp and a.dtype.kind == "f")
+    peak = reductions.reduce("max", a, axis, keepdims=True, initial=-np.inf)
+    shift = np.where(np.isfinite(peak), peak, 0)
+    total = np.log(reductions.reduce("sum", np.exp(a - shift), axis, keepdims=True)) + shift
+    return total if options.get("keepdims") else as_scalar_if_0d(np.squeeze(total, axis))
+
+
+def _accumulate(ufunc: np.ufunc, a: Any, axis: int = 0, dtype: DTypeLike = None) -> Any:
+    expect(ufunc in _REDUCTIONS and axis is not None)
+    return reductions.accumulate(_REDUCTIONS[ufunc], a, axis, dtype)
+
+
+def _at(ufunc: np.ufunc, a: Any, key: Any, b: Any) -> None:
+    expect(_core.is_traced(a) and _core.is_writable(a))
+    # Anything wider would be rounded after each step.
+    expect(ufunc.resolve_dtypes((a.dtype, _loop_type(b if is_weak(b) else array(b)), None))[2] == a.dtype)
+    name = {np.add: "add", np.subtract: "add", np.multiply: "mul", np.maximum: "max", np.minimum: "min"}.get(ufunc)
+    expect(name and a.dtype.kind != "b" and (name == "add" or a.dtype.kind != "c"))
+    values = exact(b, a.dtype)
     raise _core.NoLowering
 
 
-def lower(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: dict[str, Any]) -> Any:
-    """`options` has no `out`."""
-    if method == "reduce" and ufunc in _REDUCTIONS:
-        return LOWERINGS[_REDUCTIONS[ufunc]](*inputs, **{"axis": 0, **options})
-    if options or method != "__call__" or getattr(np, ufunc.__name__, None) is not ufunc:
-        raise _core.NoLowering
-    if ufunc not in _FORMULAS:
-        return _core.apply_ufunc(ufunc.__name__, tuple(inputs))
-    *dtypes, result = ufunc.resolve_dtypes((*map(_loop_type, inputs), None))
-    value = _FORMULAS[ufunc](*map(_core.cast, inputs, dtypes))
-    return _core.stand_in_for(_core.cast(value, result), True)
+def lower(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: Mapping[str, Any]) -> Any:
+    if method == "__call__":
+        if "axis" in options and ufunc is np.vecdot:
+            return products.vecdot(*inputs, **options)
+        return call(ufunc, *inputs, **options)
+    if method == "outer":
+        return _outer(ufunc, *inputs, **options)
+    if method == "at":
+        return _at(ufunc, *inputs)
+    expect(method in ("reduce", "accumulate"))
+    lowering: Callable[..., Any] = _reduce if method == "reduce" else _accumulate
+    (out,) = options.get("out", [None])
+    return store_result(out, lambda: lowering(ufunc, *inputs, **{k: v for k, v in options.items() if k != "out"}))

@@ -1,11 +1,14 @@
 """Ops on Tensors, with MegEngine's names and defaults. They also take ndarrays, DLPack objects and numbers."""
 
-from tracejit.functional import control, elemwise, math, nn, ordering, tensor, vision
+from tracejit.functional import complex_numbers, contraction, control, elemwise, math, nn, ordering, padding, tensor, vision
+from tracejit.functional.complex_numbers import *  # noqa: F403
+from tracejit.functional.contraction import *  # noqa: F403
 from tracejit.functional.control import *  # noqa: F403
 from tracejit.functional.elemwise import *  # noqa: F403
 from tracejit.functional.math import *  # noqa: F403
 from tracejit.functional.nn import *  # noqa: F403
 from tracejit.functional.ordering import *  # noqa: F403
+from tracejit.functional.padding import *  # noqa: F403
 from tracejit.functional.tensor import *  # noqa: F403
 from tracejit.functional.vision import remap, warp_affine, warp_perspective
 
@@ -27,3 +30,6 @@ __all__ += math.__all__
 __all__ += nn.__all__
 __all__ += ordering.__all__
 __all__ += tensor.__all__
+__all__ += complex_numbers.__all__
+__all__ += contraction.__all__
+__all__ += padding.__all__

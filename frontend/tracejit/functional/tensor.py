@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 # fmt: off
 __all__ = [
     "arange", "broadcast_to", "concat", "cond_take", "copy", "expand_dims", "eye", "flatten", "full", "full_like",
-    "gather", "indexing_one_hot", "linspace", "meshgrid", "non_zero", "one_hot", "ones", "ones_like", "pad", "repeat",
+    "gather", "indexing_one_hot", "linspace", "meshgrid", "non_zero", "one_hot", "ones", "ones_like", "repeat",
     "reshape", "roll", "split", "squeeze", "stack", "swapaxes", "take", "tile", "transpose", "where", "zeros",
     "zeros_like",
 ]
@@ -220,34 +220,6 @@ def roll(inp: Operand, shift: int | Sequence[int], axis: Axes = None) -> Tensor:
         if length := result.shape[rolled]:
             cut = -step % length
             result = _core.concat([result[at(rolled, slice(cut, None))], result[at(rolled, slice(cut))]], rolled)
-    return _core.cast(result, None)
-
-
-def _margin(inp: Tensor, axis: int, width: int, is_before: bool, mode: str, value: Operand) -> Tensor:
-    shape = (*inp.shape[:axis], width, *inp.shape[axis + 1 :])
-    if mode == "constant":
-        return full(shape, value, dtype=inp.dtype)
-    if mode in ("edge", "replicate"):
-        return _core.broadcast_to(inp[at(axis, slice(1) if is_before else slice(-1, None))], shape)
-    if mode != "reflect":
-        raise ValueError(f"pad: the mode must be 'constant', 'reflect', 'replicate' or 'edge', not {mode!r}")
-    if width >= inp.shape[axis]:
-        raise ValueError(f"pad: cannot reflect {width} elements of an axis of size {inp.shape[axis]}")
-    return inp[at(axis, slice(width, 0, -1) if is_before else slice(-2, -2 - width, -1))]
-
-
-@composite
-def pad(
-    src: Operand, pad_width: Sequence[Sequence[int]], mode: str = "constant", constant_value: float = 0.0
-) -> Tensor:
-    """`pad_width` has a pair (before, after) for each leading axis."""
-    result = as_tensor(src)
-    if len(pad_width) > result.ndim:
-        raise ValueError(f"pad: got {len(pad_width)} pairs of widths for {result.ndim} axes")
-    for axis, (before, after) in enumerate(pad_width):
-        first = [_margin(result, axis, before, True, mode, constant_value)] if before else []
-        last = [_margin(result, axis, after, False, mode, constant_value)] if after else []
-        result = _core.concat([*first, result, *last], axis)
     return _core.cast(result, None)
 
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from tracejit import _core
 from tracejit._guards import Judge, describe_change
-from tracejit._numpy import creation
+from tracejit._numpy import capture
 from tracejit.jit import files
 from tracejit.jit.options import Dim, DynamicAxes
 
@@ -124,7 +124,7 @@ class trace(_core.Function):
 
         axes = self._dynamic_axes.find(args, kwargs) if self._dynamic_axes else []
         names = _argument_names(arrays, kwargs) if self._capture_as_const else []
-        creation.begin_capture(self._package)
+        capture.begin_capture(self._package)
         try:
             own_args, own_kwargs = call.start(axes, names, bool(self._without_host))
             with trial or contextlib.nullcontext():
@@ -137,7 +137,7 @@ class trace(_core.Function):
             call.fail()
             raise
         finally:
-            creation.end_capture(self._package)
+            capture.end_capture(self._package)
         del own_args, own_kwargs
         result = call.finish(result)
 

@@ -45,7 +45,9 @@ typedef enum tj_status {
   TJ_ERROR_CORRUPT,       /* A checksum, index or range in the file is wrong. */
   TJ_ERROR_VERSION,       /* The file's format or kernel ABI is not this runtime's. */
   TJ_ERROR_UNSUPPORTED,   /* The file's code needs a CPU feature that this machine lacks. */
-  TJ_ERROR_ASSERTION      /* An assertion of the graph's author does not hold. */
+  TJ_ERROR_ASSERTION,     /* An assertion of the graph's author does not hold. */
+  TJ_ERROR_VALUE,         /* The data holds a value that an op does not take, such as a negative count. */
+  TJ_ERROR_ZERO_DIVISION  /* An op that refuses to divide by zero was asked to. */
 } tj_status;
 
 /* What went wrong in the latest failed call on this thread. Valid until the thread's next failure. */

@@ -1,0 +1,87 @@
+#include "frontend/python/MemoryOrder.h"
+
+#include <numeric>
+
+namespace tj::frontend {
+
+static bool mayBeReordered(const Operand &operand) {
+  if (operand.kind == Operand::Kind::Array)
+    return PyArray_NDIM(asNdarray(operand.object)) > 1 && !PyArray_IS_C_CONTIGUOUS(asNdarray(operand.object));
+  if (operand.kind != Operand::Kind::StandIn)
+    return false;
+  const StandIn &array = asStandIn(operand.object);
+  return array.rank() > 1 && (std::ranges::count(array.view, Op::Transpose, &ViewStep::op) > 0 ||
+                              (array.cell->hasMemory() && !array.cell->buffer.isDense()));
+}
+
+/// The lengths of the operand's strides from its last axis back, with 0 for an axis that it does not move along.
+static std::vector<std::int64_t> stridesFromLast(const Operand &operand) {
+  Buffer layout;
+  if (operand.kind == Operand::Kind::Array) {
+    viewNdarray(operand.object, layout);
+  } else if (operand.kind == Operand::Kind::StandIn) {
+    layout = asStandIn(operand.object).layout().value_or(layout);
+    while (layout.rank() < asStandIn(operand.object).rank()) {
+      layout.shape.push(2); // Its sizes depend on data.
+      layout.setDenseStrides();
+    }
+  }
+  std::vector<std::int64_t> strides;
+  for (int axis = layout.rank() - 1; axis >= 0; --axis)
+    strides.push_back(layout.shape[axis] == 1 ? 0 : std::abs(layout.strides[axis]));
+  return strides;
+}
+
+MemoryOrder memoryOrderOf(std::span<const Operand> operands) {
+  if (std::ranges::none_of(operands, mayBeReordered))
+    return {};
+  std::vector<std::vector<std::int64_t>> strides;
+  std::size_t rank = 0;
+  for (const Operand &operand : operands)
+    rank = std::max(rank, strides.emplace_back(stridesFromLast(operand)).size());
+
+  // Nothing if no operand moves along both. Where operands disagree, row-major order wins.
+  auto isFaster = [&](std::size_t axis, std::size_t other) {
+    std::optional<bool> verdict;
+    for (const std::vector<std::int64_t> &own : strides)
+      if (axis < own.size() && other < own.size() && own[axis] != 0 && own[other] != 0)
+        verdict = verdict.value_or(true) && own[axis] < own[other];
+    return verdict;
+  };
+  std::vector<std::size_t> fastestFirst;
+  for (std::size_t axis = 0; axis < rank; ++axis) {
+    std::size_t place = axis;
+    for (std::size_t before = axis; before-- > 0;) {
+      std::optional<bool> verdict = isFaster(axis, fastestFirst[before]);
+      if (verdict == false)
+        break;
+      place = verdict ? before : place;
+    }
+    fastestFirst.insert(fastestFirst.begin() + static_cast<std::ptrdiff_t>(place), axis);
+  }
+  MemoryOrder order;
+  for (std::size_t i = rank; i-- > 0;)
+    order.push_back(static_cast<std::int64_t>(rank - 1 - fastestFirst[i]));
+  return std::ranges::is_sorted(order) ? MemoryOrder() : order;
+}
+
+MemoryOrder withoutAxes(const MemoryOrder &order, std::span<const std::int64_t> axes) {
+  MemoryOrder rest;
+  for (std::int64_t axis : order)
+    if (!std::ranges::binary_search(axes, axis))
+      rest.push_back(axis - (std::ranges::lower_bound(axes, axis) - axes.begin()));
+  return std::ranges::is_sorted(rest) ? MemoryOrder() : rest;
+}
+
+py::object makeResult(Recorder &recorder, ValueId value, const MemoryOrder &order) {
+  if (order.empty())
+    return makeResult(recorder, value, Flavor::NumPy);
+  Trace &trace = recorder.trace();
+  ValueId stored = trace.add(Op::Transpose, {value}, {.axes = order});
+  std::vector<std::int64_t> inverse(order.size());
+  std::iota(inverse.begin(), inverse.end(), 0);
+  std::ranges::sort(inverse, {}, [&](std::int64_t place) { return order[place]; });
+  return makeStandIn({recorder.define(stored), false, {transposeStep(trace.typeOf(stored), inverse)}, &trace});
+}
+
+} // namespace tj::frontend

@@ -1,0 +1,125 @@
+"""Lowerings of ndarray's methods."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tracejit import _core
+from tracejit._numpy import elementwise, host, views
+from tracejit._numpy.lowering import (
+    LEFT_TO_NUMPY,
+    array,
+    as_scalar_if_0d,
+    exact,
+    expect,
+    laid_out,
+    lower,
+    lowers,
+    store_result,
+)
+from tracejit._ops import DTypeLike
+
+
+def _one_or_all(values: tuple[Any, ...]) -> Any:
+    return values[0] if len(values) == 1 else values
+
+
+def _copy(a: Any, order: str = "C", dtype: DTypeLike = None) -> Any:
+    result = laid_out(exact(a, dtype), order, a)
+    return as_scalar_if_0d(result) if a._is_scalar else result
+
+
+def _astype(
+    a: Any, dtype: DTypeLike, order: str = "K", casting: Any = "unsafe", subok: bool = True, copy: bool = True
+) -> Any:
+    dtype = np.dtype(dtype)
+    expect(casting == "unsafe" or (casting != "same_value" and np.can_cast(a.dtype, dtype, casting)))
+    if not copy and a.dtype == dtype:
+        if order == "K" or (order != "F" and _core.is_contiguous(a)) or (order != "C" and _core.is_contiguous(a.T)):
+            return a
+    return _copy(a, order, dtype)
+
+
+lowers(np.astype)(lambda x, dtype, *, copy=True: _astype(x, dtype, copy=copy))
+
+
+def _fill(a: Any, value: Any) -> None:
+    expect(np.isscalar(value) and not a._is_scalar)
+    a[...] = value
+
+
+def _transpose(a: Any, *axes: Any) -> Any:
+    given = _one_or_all(axes) if axes else None
+    return views.transpose(a, [given] if isinstance(given, int | np.integer) else given)
+
+
+def _reshape(a: Any, *shape: Any, **options: Any) -> Any:
+    expect(shape)
+    return views.reshape(a, _one_or_all(shape), **options)
+
+
+def _view(a: Any, dtype: DTypeLike = None) -> Any:
+    expect(not a._is_scalar and (dtype is None or dtype is np.ndarray or np.dtype(dtype) == a.dtype))
+    return a[...]
+
+
+def _conjugate(a: Any) -> Any:
+    return np.conjugate(a) if a.dtype.kind == "c" else a
+
+
+METHODS: dict[str, Callable[..., Any]] = {
+    "copy": lambda a, order="C": _copy(a, order),
+    "astype": _astype,
+    "fill": _fill,
+    "transpose": _transpose,
+    "reshape": _reshape,
+    "view": _view,
+    "conj": _conjugate,
+    "conjugate": _conjugate,
+    "flatten": lambda a, order="C": views.flattened(a, order, copies=True),
+    "clip": lambda a, min=None, max=None, out=None: store_result(out, lambda: elementwise.clip(a, min, max)),
+    "compress": lambda a, condition, *args, **options: lower(np.compress, condition, a, *args, **options),
+    "put": lambda a, indices, values, mode="raise": lower(np.put, a, indices, values, mode),
+}
+# These take the arguments of the function with their name.
+for (
+    _name
+) in """all any argmax argmin argsort choose cumprod cumsum diagonal dot max mean min nonzero prod ravel repeat round
+    searchsorted squeeze std sum swapaxes take trace var""".split():
+    METHODS[_name] = functools.partial(lower, getattr(np, _name))
+
+
+class FlatElements:
+    """`a.flat`, where it is subscripted at once."""
+
+    def __init__(self, a: Any) -> None:
+        self._array = a
+
+    def __getitem__(self, key: Any) -> Any:
+        try:
+            self._check(key)
+            picked = self._array.ravel()[key]
+            return picked.copy() if isinstance(key, slice) else picked
+        except LEFT_TO_NUMPY:
+            return host.run(lambda real, key: real.flat[key], (self._array, key), {}, "flat")
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        a = self._array
+        try:
+            self._check(key)
+            flat, values = a.ravel(), value if np.isscalar(value) else array(value, a.dtype)
+            expect(_core.is_writable(a) and np.shape(values) in ((), flat[key].shape))  # Fewer values would repeat.
+            flat[key] = values
+            if not _core.is_contiguous(a):
+                _core.store(a, flat.reshape(a.shape))
+        except LEFT_TO_NUMPY:
+            host.run(lambda real, *rest: operator.setitem(real.flat, *rest), (a, key, value), {}, "flat")
+
+    def _check(self, key: Any) -> None:
+        expect(isinstance(key, int | np.integer | slice | list | np.ndarray) and not isinstance(key, bool))
+        expect(_core.is_traced(self._array) and (getattr(key, "dtype", None) != bool or key.ndim == 1))
