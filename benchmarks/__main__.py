@@ -6,16 +6,18 @@ import sys
 
 from benchmarks import report
 from benchmarks.engines import ENGINES
+from benchmarks.programs import PROGRAM_ENGINES
 from benchmarks.suites import SUITES, Session
 from benchmarks.worker import set_up_environment
 
 
 def main() -> int:
     cores = len(os.sched_getaffinity(0))
+    engines = list(ENGINES | PROGRAM_ENGINES)
     parser = argparse.ArgumentParser(prog="./dev bench", description="Times tracejit against its peers.")
     parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)} (default: all)")
     parser.add_argument("--case", nargs="+", default=["*"], metavar="PATTERN", help="only cases such as '*softmax*'")
-    parser.add_argument("--engine", nargs="+", default=list(ENGINES), choices=ENGINES, help="only these engines")
+    parser.add_argument("--engine", nargs="+", default=engines, choices=engines, help="only these engines")
     parser.add_argument("--threads", type=int, default=cores, help=f"for every engine (default: {cores})")
     parser.add_argument("--quick", action="store_true", help="fewer and shorter rounds")
     options = parser.parse_args()

@@ -76,12 +76,17 @@ def torch_compile(case: Case) -> Call:
     return functools.partial(compiled, *inputs)
 
 
-def jax_jit(case: Case) -> Call:
+def import_jax() -> Namespace:
     import jax
 
     jax.config.update("jax_platforms", "cpu")
     jax.config.update("jax_enable_x64", True)
     jax.config.update("jax_cpu_enable_async_dispatch", False)
+    return jax
+
+
+def jax_jit(case: Case) -> Call:
+    jax = import_jax()
     inputs, weights = jax.block_until_ready(jax.device_put((case.inputs(), case.weights())))
     compiled = jax.jit(lambda *inputs: case.function(jax.numpy, *inputs, *weights))
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from benchmarks.cases import CASES, as_tuple
 from benchmarks.engines import ENGINES, Call
+from benchmarks.programs import PROGRAM_ENGINES, PROGRAMS
 from benchmarks.workloads import Array, Results, normal
 
 _WARM_UP_CALLS = 5
@@ -22,10 +23,13 @@ _current: dict[str, Call] = {}
 
 def prepare(engine: str, suite: str, name: str) -> bool:
     """Makes a case the one that `time_prepared` times, and checks its first and its warm result."""
-    case = CASES[suite][name]
-    call = _current["call"] = ENGINES[engine](case)
-    case.check(call())
-    case.check(_warm_up(call))
+    if suite in PROGRAMS:
+        call, check = PROGRAM_ENGINES[engine](PROGRAMS[suite][name]), PROGRAMS[suite][name].check
+    else:
+        call, check = ENGINES[engine](CASES[suite][name]), CASES[suite][name].check
+    _current["call"] = call
+    check(call())
+    check(_warm_up(call))
     return True
 
 

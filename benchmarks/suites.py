@@ -9,6 +9,7 @@ from typing import TypeVar, cast
 
 from benchmarks import probes, report
 from benchmarks.cases import CASES
+from benchmarks.programs import PROGRAMS
 from benchmarks.worker import Worker
 
 T = TypeVar("T")
@@ -98,6 +99,16 @@ def eager(session: Session) -> None:
     report.print_comparison("An eager op on 16 floats", times, "tracejit.eager", ["torch"], each=1)
 
 
+def science(session: Session) -> None:
+    times = session.time_warm_calls("science", ["numpy", "numba", "jax.jit", "tracejit"], list(PROGRAMS["science"]))
+    report.print_comparison("Scientific NumPy programs, as one graph each", times, "tracejit", ["numpy"], mean=3)
+
+
+def fall_back(session: Session) -> None:
+    times = session.time_warm_calls("fall-back", ["numpy", "tracejit"], list(PROGRAMS["fall-back"]))
+    report.print_comparison("Programs that must fall back to NumPy", times, "tracejit", ["numpy"], each=0.8)
+
+
 def cold(session: Session) -> None:
     engines = [engine for engine in ("jax.jit", "tracejit") if engine in session.engines]
     times: report.Times = {}
@@ -141,5 +152,8 @@ def memory(session: Session) -> None:
 
 SUITES = {
     suite.__name__.replace("_", "-"): suite
-    for suite in (kernels, variants, tiny, cold, record, eager, eager_kernels, matmul_constant, matmul_live, memory)
+    for suite in (
+        *(kernels, variants, science, fall_back, tiny, cold, record),
+        *(eager, eager_kernels, matmul_constant, matmul_live, memory),
+    )
 }

@@ -16,8 +16,9 @@ T = TypeVar("T")
 def set_up_environment(threads: int) -> None:
     """Gives every process that starts from now on the same cores and threads, and a fair allocator."""
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:threads])
-    for name in ("TRACEJIT_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
-        os.environ[name] = str(threads)
+    for engine in ("TRACEJIT", "OMP", "OPENBLAS", "MKL", "NUMBA"):
+        os.environ[f"{engine}_NUM_THREADS"] = str(threads)
+    os.environ["TRACEJIT_RACE_NUMPY"] = "0"  # A figure for a kernel must be the compiled code's, even where that loses.
     # Some hosts set these for the sake of an old OpenBLAS. They hold a current one to slow kernels.
     for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
         os.environ.pop(name, None)

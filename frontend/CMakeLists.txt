@@ -10,7 +10,7 @@ target_link_libraries(tj_frontend PUBLIC tj_ops tracejit_runtime)
 pybind11_add_module(tj_core NO_EXTRAS
   python/Arrays.cpp python/Builtins.cpp python/Call.cpp python/Dispatch.cpp python/Files.cpp python/Function.cpp
   python/Host.cpp python/Interop.cpp python/Methods.cpp python/Module.cpp python/Objects.cpp python/Operands.cpp python/Reach.cpp
-  python/Replay.cpp python/Results.cpp python/Signature.cpp python/StandInType.cpp python/Subscripts.cpp
+  python/Records.cpp python/Replay.cpp python/Results.cpp python/Signature.cpp python/StandInType.cpp python/Subscripts.cpp
   python/SymIntType.cpp python/TensorType.cpp python/Transfers.cpp
   python/CapturedTables.cpp python/Control.cpp python/MemoryOrder.cpp)
 set_target_properties(tj_core PROPERTIES OUTPUT_NAME _core)

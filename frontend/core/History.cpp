@@ -20,14 +20,14 @@ bool History::keepsChanging(std::uint64_t place, std::uint64_t bits) {
   return sighting.hasChanged;
 }
 
-std::pair<Ref<Cell>, bool> History::snapshot(std::uint64_t place, const Buffer &array) {
+std::pair<Ref<Cell>, bool> History::snapshot(std::uint64_t place, const Buffer &array, bool isReused) {
   auto [sighting, isNew] = sightingAt(place);
   if (sighting.array && sighting.array->buffer.hasContentsOf(array))
     return {sighting.array, true};
   Ref<Cell> copy = new Cell(array.denseCopy());
   sighting.hasChanged = !isNew;
-  sighting.array = isNew ? copy : nullptr;
-  return {copy, isNew};
+  sighting.array = isNew && !isReused ? copy : nullptr;
+  return {copy, static_cast<bool>(sighting.array)};
 }
 
 Ref<Program> History::find(const Hash &key) {

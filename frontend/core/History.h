@@ -19,6 +19,8 @@ struct Settings {
   bool capturesConstants = false;
   /// An eager op: it has no source lines, so that all its callers share one graph.
   bool isEager = false;
+  /// The first argument is a method's `self`, which is captured state whatever its class.
+  bool takesSelf = false;
 };
 
 class History {
@@ -26,7 +28,8 @@ public:
   /// Notes the number seen at a place in the code. True from the first time that it differs.
   bool keepsChanging(std::uint64_t place, std::uint64_t bits);
   /// A copy of the array. If it equals the copy last made for this place, that one serves, and may be a weight.
-  std::pair<Ref<Cell>, bool> snapshot(std::uint64_t place, const Buffer &array);
+  /// One that `isReused` for other contents is not kept for that.
+  std::pair<Ref<Cell>, bool> snapshot(std::uint64_t place, const Buffer &array, bool isReused);
 
   Ref<Program> find(const Hash &key);
   void insert(const Hash &key, Ref<Program> program);
@@ -39,6 +42,8 @@ public:
   /// Weights that changed too often, by their graph and place.
   std::unordered_set<Hash> restlessInputs;
   std::int64_t compiles = 0;
+  /// A call has unrolled a long loop. With other sizes, its numbers would not line up with those seen so far.
+  bool hasLongLoop = false;
 
 private:
   struct Sighting {

@@ -11,25 +11,45 @@ namespace tj::frontend {
 static constexpr ValueId kMaxPendingNodes = 100000, kMaxNodesAfterACut = 5000;
 static constexpr std::int64_t kMaxBytesHeld = 256 << 20;
 static constexpr std::size_t kMaxRecentSnapshots = 256;
+static constexpr std::uint32_t kNumbersOfALongLoop = 64;
 
 thread_local Recorder *Recorder::active = nullptr;
+
+/// Those of all threads.
+static std::vector<Recorder *> &liveRecorders() {
+  static auto &live = *new std::vector<Recorder *>();
+  return live;
+}
 
 static SymbolInfo tunedFor(std::int64_t size) { return {.typical = typicalSize(size)}; }
 
 Recorder::Recorder(std::shared_ptr<History> history) : history(std::move(history)), number(++recordingClock) {
   followsSites = !settings().isEager;
   beginTrace();
+  liveRecorders().push_back(this);
 }
 
 Recorder::~Recorder() {
+  std::erase(liveRecorders(), this);
   for (Cell *cell : pending)
     if (cell)
       cell->writer = nullptr;
 }
 
+void Recorder::finishReading(const Cell &cell) {
+  auto found = std::ranges::find(liveRecorders(), cell.recording, &Recorder::serial);
+  if (found == liveRecorders().end() || *found == active)
+    return;
+  Ref<Recorder> reader = *found;
+  reader->waitUntilIdle();
+  if (reader->inputOf.contains(&cell))
+    reader->split("another thread uses an array");
+}
+
 void Recorder::beginTrace() {
   open = new Trace;
   open->mustStayWhole = settings().forbidsReads || settings().capturesConstants;
+  open->keepsFixedSizes = !settings().capturesConstants && !settings().isEager;
   currentEpoch = ++recordingClock;
   inputOf.clear();
   pinnedInputs.clear();
@@ -65,6 +85,7 @@ std::uint64_t Recorder::nextPlace(std::uint64_t context) {
   std::size_t location = open->location() - kNoLocation;
   if (placeCounts.size() <= location)
     placeCounts.resize(location + 1);
+  history->hasLongLoop |= placeCounts[location] > kNumbersOfALongLoop;
   Hash place;
   place.add(std::array<std::uint64_t, 4>{variant, open->locationKey(), placeCounts[location]++, context});
   return place.low;
@@ -103,21 +124,26 @@ void Recorder::addArgument(Cell &cell, int index, TensorType type, InputInfo inf
     addInput({&cell, InputRole::Argument, index}, std::move(type), std::move(info));
 }
 
+TensorType Recorder::symbolicType(const Buffer &buffer, std::uint32_t dynamicAxes) {
+  TensorType type = buffer.type();
+  for (int axis = 0; axis < buffer.rank(); ++axis) {
+    if (std::int64_t size = buffer.shape[axis]; dynamicAxes >> axis & 1) {
+      type.shape[axis] = open->addSymbol(Symbol::Kind::Extent, SymbolOrigin::Layout, size, tunedFor(size));
+      adoptedSizes.try_emplace(size, type.shape[axis]);
+    }
+  }
+  return type;
+}
+
 ValueId Recorder::import(Cell &cell) {
   const Buffer &buffer = cell.buffer;
   if (cell.isPinned)
     checkNoWriteIsPending(buffer);
   bool isOurs = cell.recording == number;
   std::uint32_t dynamicAxes = isOurs ? cell.dynamicAxes : changingAxes(buffer);
-  TensorType type = buffer.type();
+  TensorType type = symbolicType(buffer, dynamicAxes);
   InputInfo info;
-  for (int axis = 0; axis < buffer.rank(); ++axis) {
-    if (std::int64_t size = buffer.shape[axis]; dynamicAxes >> axis & 1) {
-      type.shape[axis] = open->addSymbol(Symbol::Kind::Extent, SymbolOrigin::Layout, size, tunedFor(size));
-      adoptedSizes.try_emplace(size, type.shape[axis]);
-    }
-    if (buffer.isDense())
-      continue;
+  for (int axis = 0; !buffer.isDense() && axis < buffer.rank(); ++axis) {
     std::int64_t stride = buffer.strides[axis];
     bool isSymbol = dynamicAxes && stride != 0 && stride != 1;
     info.strides.push_back(isSymbol ? open->addSymbol(Symbol::Kind::Integer, SymbolOrigin::Layout, stride) : stride);
@@ -217,20 +243,24 @@ ValueId Recorder::snapshot(const Buffer &array) {
   Ref<Cell> copy = latest == snapshotAt.end() ? nullptr : latest->second;
   bool isSteady = false;
   if (!copy || !copy->buffer.hasContentsOf(array)) {
+    bytesCopied += array.count() * byteWidth(array.dtype);
+    bool isReused = copy && bytesCopied > kMaxBytesHeld / 4;
     Hash type;
     type.add(std::span(reinterpret_cast<const std::uint64_t *>(array.shape.begin()), array.rank()));
-    std::tie(copy, isSteady) = history->snapshot(nextPlace(type.low + static_cast<int>(array.dtype)), array);
+    std::tie(copy, isSteady) = history->snapshot(nextPlace(type.low + static_cast<int>(array.dtype)), array, isReused);
     if (!isSteady)
       bytesHeld += array.count() * byteWidth(array.dtype);
     if (snapshotAt.size() > kMaxRecentSnapshots)
       snapshotAt.clear();
     snapshotAt[array.data] = copy;
-    if (!dependence)
+    if (keepsSnapshots && !dependence)
       snapshots.emplace_back(array, copy);
   }
   if (auto known = inputOf.find(copy.get()); known != inputOf.end())
     return open->graph.inputs()[known->second].value;
-  return addInput({copy, InputRole::Snapshot, -1, isSteady && !settings().isEager}, array.type());
+  std::uint32_t dynamicAxes = settings().isEager ? 0 : changingAxes(array);
+  return addInput({copy, InputRole::Snapshot, -1, isSteady && !settings().isEager && dynamicAxes == 0},
+                  symbolicType(array, dynamicAxes));
 }
 
 ValueId Recorder::numberValue(Scalar value, const Shape &shape) {

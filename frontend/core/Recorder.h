@@ -42,6 +42,9 @@ public:
   /// Computes the cell's value if it is pending, in whichever recorder.
   static void compute(Cell &cell, const char *reason);
 
+  /// Before code outside its recording may write the cell's memory: runs the pending ops that read it.
+  static void finishReading(const Cell &cell);
+
   explicit Recorder(std::shared_ptr<History> history);
   ~Recorder() override;
 
@@ -126,7 +129,8 @@ public:
   std::optional<Event> dependence;
   /// Python saw the value of a captured Tensor. A file may freeze that, but a later call must look again.
   bool readsConstant = false;
-  /// The arrays that were copied, with their copies. Not kept up once there is a dependence.
+  bool keepsSnapshots = false;
+  /// With `keepsSnapshots`, and until there is a dependence: the arrays that were copied, with their copies.
   std::vector<std::pair<Buffer, Ref<Cell>>> snapshots;
 
 private:
@@ -143,6 +147,8 @@ private:
   void setPending(Cell &cell, ValueId value);
   void dropPending(Cell &cell);
   std::uint64_t nextPlace(std::uint64_t context);
+  /// Gives the axes in `dynamicAxes` new symbols.
+  TensorType symbolicType(const Buffer &buffer, std::uint32_t dynamicAxes);
   /// A bit for each axis whose size has differed at this place in the code.
   std::uint32_t changingAxes(const Buffer &buffer);
   void waitUntilIdle() const;
@@ -159,6 +165,7 @@ private:
   std::uint64_t currentEpoch = 0;
   bool isFlushing = false, isRetrying = false;
   std::uint32_t regionsBegun = 0;
+  std::int64_t bytesCopied = 0;
   /// Where the trace was last split for its size.
   Ref<Site> cutSite;
 

@@ -162,7 +162,13 @@ std::int64_t Trace::fix(const Size &size) {
   std::optional<std::int64_t> value = valueOf(size);
   if (!value)
     throw NeedsValues{kSizeFromData};
-  decide(Relation::Equal, size, *value);
+  Size resolved = resolve(size);
+  if (!keepsFixedSizes || resolved.isConstant()) {
+    decide(Relation::Equal, size, *value);
+  } else if (std::pair fixed(resolved, *value); std::ranges::find(fixedSizes, fixed) == fixedSizes.end()) {
+    remember({Relation::Equal, resolved, *value, currentSite});
+    fixedSizes.push_back(std::move(fixed));
+  }
   return *value;
 }
 
@@ -175,6 +181,18 @@ void Trace::noteWrite(int input, ValueId value) {
 bool Trace::mayFail() const {
   return std::ranges::any_of(graph.nodes(), tj::mayFail, &Node::op) ||
          std::ranges::any_of(conditions, [](const Condition &condition) { return condition.position.has_value(); });
+}
+
+Size Trace::recall(const Size &size) const {
+  for (const auto &[symbolic, value] : fixedSizes)
+    if (size == value && value > 1)
+      return symbolic;
+  return size;
+}
+
+void Trace::settleFixedSizes() {
+  for (const auto &[size, value] : std::exchange(fixedSizes, {}))
+    decide(Relation::Equal, size, value);
 }
 
 Hash Trace::hash() const {

@@ -87,6 +87,10 @@ public:
   void requireOfData(Relation relation, const Size &lhs, const Size &rhs);
   /// The value in this call. The graph is then valid only for that value.
   std::int64_t fix(const Size &size);
+  /// The symbolic size that was fixed to this constant, if there is one. It keeps `x.reshape(len(x), -1)` one graph.
+  Size recall(const Size &size) const;
+  /// Makes constants of the sizes that were fixed.
+  void settleFixedSizes();
 
   void noteWrite(int input, ValueId value);
   /// True if data can make the graph fail, so that it must run even if it gives nothing.
@@ -108,6 +112,8 @@ public:
   std::unordered_map<ValueId, ValueId> compacted;
   /// True if a split is an error, so that conditions on data are left to the graph.
   bool mustStayWhole = false;
+  /// True if a size that is fixed stays a symbol, so that the code serves the body's next run with another size.
+  bool keepsFixedSizes = false;
 
 private:
   void remember(Condition condition);
@@ -118,6 +124,7 @@ private:
   std::uint64_t currentLocationKey = 0;
   std::unordered_map<std::uint64_t, LocationId> locationIds;
   std::unordered_set<Hash> knownConditions;
+  std::vector<std::pair<Size, std::int64_t>> fixedSizes;
   Hash sizeHash;
   bool hasReplacements = false;
 };

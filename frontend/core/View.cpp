@@ -103,6 +103,13 @@ static View expand(const ViewStep &step, const TensorType &from) {
 
 namespace {
 
+/// A condition keeps the sizes simple, and one as mild as "at least two elements" rules out little. A larger constant,
+/// as in x[:100], is often meant to be clamped.
+bool isMild(const Size &bound) {
+  constexpr std::int64_t kMildBound = 4;
+  return !bound.isConstant() || (bound.constant() >= -kMildBound && bound.constant() <= kMildBound);
+}
+
 /// Turns the user's indices on one axis into a start and a length, by Python's rules.
 class AxisIndexer {
 public:
@@ -162,11 +169,7 @@ private:
       return min(max(bound + extent * isNegative(bound), low), high);
     bool isFromEnd = !trace.decide(Relation::LessEqual, 0, bound);
     Size position = isFromEnd ? bound + extent : bound;
-    // A condition keeps the sizes simple, and one as mild as "at least two elements" rules out little. A larger
-    // constant, as in x[:100], is often meant to be clamped.
-    constexpr std::int64_t kMildBound = 4;
-    bool isMild = !bound.isConstant() || (bound.constant() >= -kMildBound && bound.constant() <= kMildBound);
-    if (!isMild || !trace.valueOf(extent))
+    if (!isMild(bound) || !trace.valueOf(extent))
       return isFromEnd ? max(position, low) : min(position, high);
     if (isFromEnd)
       return trace.decide(Relation::LessEqual, low, position) ? position : low;
@@ -205,6 +208,9 @@ View indexView(Trace &trace, const TensorType &from, std::span<const IndexItem> 
     } else if (item.kind == Kind::Slice && !item.start && !item.stop && item.step == 1) {
       shape.push_back(from.shape[axis++]);
     } else {
+      // Such an index likely comes from a loop over the axis, whose graph serves no other size anyway.
+      if (!from.shape[axis].isConstant() && (!isMild(item.start.value_or(0)) || !isMild(item.stop.value_or(0))))
+        trace.settleFixedSizes();
       AxisIndexer indexer(trace, from.shape[axis], axis, loosen);
       Size &length = window.type.shape[axis];
       if (item.kind == Kind::Slice) {

@@ -1,6 +1,7 @@
 #include "frontend/python/Call.h"
 
 #include "frontend/python/Reach.h"
+#include "frontend/python/Records.h"
 #include "frontend/python/Results.h"
 #include "ops/Error.h"
 
@@ -22,8 +23,10 @@ static std::uint64_t hashOf(const auto &words) {
   return hash.low;
 }
 
-/// A list's items, or a dict's keys and then its values.
+/// A list's items, or the keys and then the values of a dict or a record.
 static py::object contentsOf(py::handle container) {
+  if (isRecord(container))
+    return contentsOf(fieldsOf(container));
   py::object contents = steal(PySequence_List(container.ptr()));
   if (PyDict_Check(container.ptr()))
     contents.attr("extend")(steal(PyDict_Values(container.ptr())));
@@ -45,7 +48,7 @@ void Call::describe(Signature &signature) const {
     names.push_back(name.ptr());
     all.push_back(value.ptr());
   }
-  signature.describe(all, tupleOf(names).ptr(), function->history->settings.isEager);
+  signature.describe(all, tupleOf(names).ptr(), function->history->settings);
 }
 
 void Call::noteLayout() {
@@ -167,11 +170,30 @@ py::object Call::substitute(py::handle object, int depth) {
     return standIns[index];
   }
   bool isTuple = PyTuple_CheckExact(raw) || isNamedTuple(raw);
-  if (depth >= kMaxNesting || (!isTuple && !PyList_CheckExact(raw) && !PyDict_CheckExact(raw)))
+  bool isRecord = std::ranges::find(described.records, raw) != described.records.end();
+  // A copy of a container would not see what the body does to it by its other name.
+  if (depth >= kMaxNesting || (!isTuple && reachable.contains(raw)) ||
+      (!isTuple && !isRecord && !PyList_CheckExact(raw) && !PyDict_CheckExact(raw)))
     return borrow(raw);
   for (const auto &[copy, original] : containers)
     if (original.is(object))
       return copy;
+
+  // A record may lead back to itself, so its copy comes first.
+  if (isRecord && described.hasNdarray) {
+    py::object copy = makeInstance(py::type::handle_of(object), {});
+    std::size_t place = containers.size();
+    containers.emplace_back(copy, borrow(raw));
+    initialContents.emplace_back();
+    py::dict fields = fieldsOf(object);
+    for (auto [name, value] : fields)
+      fields[name] = substitute(value, depth + 1);
+    setFields(copy, fields);
+    initialContents[place] = contentsOf(copy);
+    return copy;
+  }
+  if (isRecord)
+    return borrow(raw);
 
   py::object values = PyDict_CheckExact(raw) ? steal(PyDict_Values(raw)) : borrow(raw);
   py::list items;
@@ -195,7 +217,8 @@ py::object Call::substitute(py::handle object, int depth) {
 std::pair<py::tuple, py::dict> Call::start(const std::vector<NamedAxis> &axes, std::vector<std::string> argumentNames,
                                            bool isTrusted) {
   recorder = new Recorder(function->history);
-  recorder->variant = variant();
+  recorder->variant = variant() + (function->history->hasLongLoop ? hashOf(described.layout) : 0);
+  recorder->keepsSnapshots = isTrusted;
   record = new CallRecord;
   record->argumentNames = std::move(argumentNames);
   if (described.repeatsArray)
@@ -206,10 +229,11 @@ std::pair<py::tuple, py::dict> Call::start(const std::vector<NamedAxis> &axes, s
     Reach reach = findReach(function->body, described.objects);
     recorder->reachable = std::move(reach.memory);
     for (int index = 0; PyObject *array : described.arrayObjects) {
-      if (std::ranges::find(reach.tensors, array) != reach.tensors.end())
+      if (isTensor(array) && reach.objects.contains(array))
         identities.emplace_back(index, borrow(array));
       ++index;
     }
+    reachable = std::move(reach.objects);
   }
   addArguments(axes);
 
@@ -241,6 +265,10 @@ py::object Call::conclude(py::handle result) {
       continue;
     ResultPlan unused;
     delivery.deliverItems(copy, unused);
+    if (isRecord(copy)) {
+      setFields(original, fieldsOf(copy));
+      continue;
+    }
     original.attr("clear")();
     original.attr(PyList_Check(copy.ptr()) ? "extend" : "update")(copy);
   }
@@ -265,7 +293,7 @@ py::object Call::conclude(py::handle result) {
   return delivered;
 }
 
-py::object Call::finish(py::handle result) {
+py::object Call::finish(py::object result) {
   if (Recorder::current() == recorder.get()) {
     auto stop = [](Call *call) { call->stopRecording(); };
     const std::unique_ptr<Call, decltype(stop)> scope(this);
@@ -283,7 +311,7 @@ py::object Call::finish(py::handle result) {
     describe(after);
     if (after.structure != described.structure || after.scalars != described.scalars ||
         after.objects != described.objects || after.arrayObjects != described.arrayObjects)
-      whyNotRepeatable = "it changes a list or dict that it was given";
+      whyNotRepeatable = "it changes a container that it was given, or a Tensor's attributes";
   }
   return delivered;
 }
@@ -353,7 +381,7 @@ void addCallClass(py::module_ &module) {
         return std::make_unique<Call>(&stateOf(function), std::move(arguments), std::move(keywords));
       }))
       .def("start", &Call::start)
-      .def("finish", &Call::finish)
+      .def("finish", [](Call &call, const py::list &box) { return call.finish(box.attr("pop")()); })
       .def("fail", &Call::fail)
       .def("keep", &Call::keep)
       .def("race", &Call::race)

@@ -19,8 +19,9 @@ public:
   /// Begins recording, and gives the arguments for the body. `isTrusted`: the user says that the body is pure.
   std::pair<py::tuple, py::dict> start(const std::vector<NamedAxis> &axes, std::vector<std::string> argumentNames,
                                        bool isTrusted);
-  /// Computes what is pending, and gives the result for the caller.
-  py::object finish(py::handle result);
+  /// Computes what is pending, and gives the result for the caller. Any other reference to a container in `result` is
+  /// taken for one that the body has kept.
+  py::object finish(py::object result);
   /// Makes the writes so far reach the caller.
   void fail();
   /// Lets later calls repeat this one, while the guards hold if there are any.
@@ -67,7 +68,9 @@ private:
   std::vector<LayoutPattern> patterns;
   /// What the body gets for each array, or null until it is needed.
   std::vector<py::object> standIns;
-  /// Each list and dict among the arguments as the body gets it, with the caller's own and what it held at first.
+  /// What the body can reach by other names.
+  std::unordered_set<PyObject *> reachable;
+  /// Each list, dict and record among the arguments as the body gets it, with the caller's own and what it held at first.
   std::vector<std::pair<py::object, py::object>> containers;
   std::vector<py::object> initialContents;
   std::vector<std::pair<int, py::object>> identities;

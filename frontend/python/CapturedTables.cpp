@@ -18,7 +18,7 @@ static PyObject *subscript(PyObject *array, PyObject *key) {
     py::handle parts = key;
     const Trace &trace = recorder->trace();
     if (std::ranges::any_of(partsOf(parts), isTraced) &&
-        (PyArray_NBYTES(asNdarray(array)) <= kMaxTableBytes || trace.mustStayWhole || !trace.openLoops.empty())) {
+        (PyArray_NBYTES(asNdarray(array)) <= kMaxTableBytes || trace.mustStayWhole || !trace.openRegions.empty())) {
       py::handle standIn(reinterpret_cast<PyObject *>(package.standIn));
       if (py::object result = standIn.attr("_look_up")(py::handle(array), parts); !result.is_none())
         return result;

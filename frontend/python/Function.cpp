@@ -84,7 +84,7 @@ py::object recordEagerly(FunctionState &state, const py::tuple &arguments, const
     call.fail();
     throw;
   }
-  result = call.finish(result);
+  result = call.finish(std::move(result));
   auto isImmutable = [](PyObject *object) { return PyType_Check(object) || PyArray_DescrCheck(object); };
   if (call.obstacle().empty() && !call.hasEscapedValue() && std::ranges::all_of(call.signature().objects, isImmutable))
     call.keep(py::none());
@@ -140,7 +140,15 @@ void destroy(PyObject *self) {
 }
 
 PyObject *bind(PyObject *self, PyObject *instance, PyObject * /*type*/) {
-  return instance && instance != Py_None ? PyMethod_New(self, instance) : Py_NewRef(self);
+  // It binds if its body would: a function does, and a ufunc or a bound method does not.
+  PyObject *body = asFunction(self).state->body.ptr();
+  bool binds = body && Py_TYPE(body)->tp_descr_get && !PyMethod_Check(body) && !Py_IS_TYPE(body, &PyStaticMethod_Type);
+  return binds && instance && instance != Py_None ? PyMethod_New(self, instance) : Py_NewRef(self);
+}
+
+bool takesSelf(py::handle body) {
+  py::object names = py::getattr(py::getattr(body, "__code__", py::none()), "co_varnames", py::tuple());
+  return !PyMethod_Check(body.ptr()) && py::len(names) > 0 && py::str("self").equal(py::object(names[py::int_(0)]));
 }
 
 void configure(py::handle function, py::object body, int optLevel, bool strictMath, std::optional<bool> symbolicShape,
@@ -154,6 +162,7 @@ void configure(py::handle function, py::object body, int optLevel, bool strictMa
                                  : ShapePolicy::Static,
       .forbidsReads = symbolic,
       .capturesConstants = captureAsConst,
+      .takesSelf = takesSelf(state.body),
   };
 }
 
@@ -209,7 +218,7 @@ py::object callFunction(py::handle function, Objects arguments, PyObject *keywor
   const bool isEager = state.history->settings.isEager;
   {
     Scratch<Signature> signature;
-    signature->describe(arguments, keywordNames, isEager);
+    signature->describe(arguments, keywordNames, state.history->settings);
     if (signature->hasNdarray && !isEager && numPyTrapsErrors())
       return callBody(state, arguments, keywordNames);
     Ref<Race> race = state.raceFor(*signature);

@@ -38,6 +38,8 @@ static PyObject *classOf(tj_status status) {
     return PyExc_IndexError;
   case TJ_ERROR_OVERFLOW:
     return PyExc_OverflowError;
+  case TJ_ERROR_ZERO_DIVISION:
+    return PyExc_ZeroDivisionError;
   case TJ_ERROR_ASSERTION:
     return PyExc_AssertionError;
   case TJ_ERROR_OUT_OF_MEMORY:

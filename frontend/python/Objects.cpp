@@ -133,6 +133,7 @@ py::object StandIn::lend(const char *reason) const {
     return makeNumPyScalar(cell->buffer);
   if (Recorder *current = Recorder::current())
     current->beforeLending(*cell, reason);
+  Recorder::finishReading(*cell);
   return lendNdarray(buffer(), isWritable());
 }
 

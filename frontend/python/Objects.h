@@ -9,7 +9,7 @@ namespace tj::frontend {
 
 /// What the Python package tells the extension, once, when it is imported.
 struct Package {
-  PyTypeObject *tensor = nullptr, *standIn = nullptr, *symInt = nullptr, *shape = nullptr;
+  PyTypeObject *tensor = nullptr, *standIn = nullptr, *symInt = nullptr, *symFloat = nullptr, *shape = nullptr;
   /// Frames in these folders are not the user's.
   std::vector<std::string> libraryFolders;
 };
@@ -74,6 +74,7 @@ inline bool isTensor(py::handle object) {
 }
 inline bool isStandIn(py::handle object) { return Py_TYPE(object.ptr()) == package.standIn; }
 inline bool isSymInt(py::handle object) { return Py_TYPE(object.ptr()) == package.symInt; }
+inline bool isSymFloat(py::handle object) { return Py_TYPE(object.ptr()) == package.symFloat; }
 
 inline Cell &cellOf(py::handle tensor) { return *reinterpret_cast<TensorObject *>(tensor.ptr())->cell; }
 inline StandIn &asStandIn(py::handle object) { return reinterpret_cast<StandInObject *>(object.ptr())->state; }

@@ -38,6 +38,11 @@ void Operand::classify() {
     return is(Kind::Tensor, cellOf(raw).dtype(), false);
   if (isSymInt(raw))
     return is(Kind::Size, DType::I64, true);
+  if (isSymFloat(raw) && Recorder::current()) {
+    bool isWeak = flavor == Flavor::Tensor || object.attr("__class__").is(py::handle(py::type::of(py::float_())));
+    object = object.attr("_record")();
+    return is(Kind::Tensor, DType::F64, isWeak);
+  }
   if (Buffer array; viewNdarray(raw, array))
     return is(Kind::Array, array.dtype, false);
   if (std::optional<DType> dtype = complexScalarType(raw))
@@ -47,6 +52,8 @@ void Operand::classify() {
     if (flavor == Flavor::NumPy)
       return is(Kind::Number, scalar->dtype, false);
     object = object.attr("item")();
+  } else if (isSymFloat(raw)) {
+    object = object.attr("_value")();
   } else if (isStandIn(raw)) {
     object = asStandIn(raw).lend("an array from another call is used");
   } else if (flavor == Flavor::NumPy && Recorder::current() && holdsTraced(raw)) {
@@ -197,16 +204,21 @@ Size parseSize(py::handle object, Recorder *recorder) {
   return recorder->sizeFrom(*traced);
 }
 
+static Size parseLength(py::handle object, Recorder *recorder) {
+  Size size = parseSize(object, recorder);
+  return recorder ? recorder->trace().recall(size) : size;
+}
+
 Shape parseShape(py::handle object, Recorder *recorder) {
   bool isVector = isTensor(object)    ? cellOf(object).rank() > 0
                   : isStandIn(object) ? asStandIn(object).rank() > 0
                                       : PySequence_Check(object.ptr()) && !PyArray_IsZeroDim(object.ptr());
   if (!isVector)
-    return {parseSize(object, recorder)};
+    return {parseLength(object, recorder)};
   py::object items = steal(PySequence_Fast(object.ptr(), "a shape must be a sequence of integers"));
   Shape shape;
   for (PyObject *item : itemsOf(items))
-    shape.push_back(parseSize(item, recorder));
+    shape.push_back(parseLength(item, recorder));
   return shape;
 }
 

@@ -1,7 +1,6 @@
 #include "frontend/python/Reach.h"
 
 #include <string_view>
-#include <unordered_set>
 
 namespace tj::frontend {
 namespace {
@@ -33,6 +32,7 @@ public:
       enqueue(object);
     for (std::size_t next = 0; next < queue.size(); ++next) // NOLINT(modernize-loop-convert): the queue grows.
       visit(queue[next].ptr());
+    found.objects = std::move(seen);
     return std::move(found);
   }
 
@@ -46,8 +46,6 @@ private:
   void visit(PyObject *object) {
     if (PyArray_Check(object)) {
       found.memory.push_back(bytesOf(asNdarray(object)));
-    } else if (isTensor(object)) {
-      found.tensors.push_back(object);
     } else if (PyFunction_Check(object)) {
       visitFunction(object);
     } else if (PyModule_Check(object)) {

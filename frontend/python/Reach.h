@@ -3,12 +3,15 @@
 
 #include "frontend/python/Objects.h"
 
+#include <unordered_set>
+
 namespace tj::frontend {
 
 struct Reach {
   /// The bytes of each ndarray. They have no storage, and serve only to test for overlap.
   std::vector<Buffer> memory;
-  std::vector<PyObject *> tensors;
+  /// All that was reached. These serve only to be compared.
+  std::unordered_set<PyObject *> objects;
 };
 
 /// Follows cells, defaults and containers, and the globals and attributes that the user's code names, up to a cap.

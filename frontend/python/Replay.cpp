@@ -2,6 +2,7 @@
 
 #include "frontend/core/Scratch.h"
 #include "frontend/guards/Guards.h"
+#include "frontend/python/Records.h"
 
 namespace tj::frontend {
 
@@ -164,6 +165,12 @@ static py::object makeView(Buffer buffer, const View &view, const SizeValues &va
 py::object Replay::build(const ResultPlan &plan, const Signature &signature, Run &run) const {
   using Kind = ResultPlan::Kind;
   auto item = [&](std::size_t i) { return build(plan.items[i], signature, run); };
+  auto entries = [&] {
+    py::dict dict;
+    for (std::size_t i = 0; i < plan.items.size(); i += 2)
+      dict[item(i)] = item(i + 1);
+    return dict;
+  };
   switch (plan.kind) {
   case Kind::Object:
     return plan.object;
@@ -180,6 +187,8 @@ py::object Replay::build(const ResultPlan &plan, const Signature &signature, Run
     if (!run.made[plan.index])
       run.made[plan.index] =
           makeTensor(new Cell(std::move(run.results[plan.index])), reinterpret_cast<PyTypeObject *>(plan.object.ptr()));
+    if (!plan.items.empty())
+      setFields(run.made[plan.index], entries());
     return run.made[plan.index];
   case Kind::Ndarray:
     if (!run.made[plan.index])
@@ -198,12 +207,10 @@ py::object Replay::build(const ResultPlan &plan, const Signature &signature, Run
       list.append(item(i));
     return std::move(list);
   }
-  case Kind::Dict: {
-    py::dict dict;
-    for (std::size_t i = 0; i < plan.items.size(); i += 2)
-      dict[item(i)] = item(i + 1);
-    return std::move(dict);
-  }
+  case Kind::Dict:
+    return entries();
+  case Kind::Instance:
+    return makeInstance(plan.object, entries());
   }
   return {};
 }

@@ -20,15 +20,15 @@ struct CallRecord : RefCounted {
 
 /// How to build a call's result.
 struct ResultPlan {
-  enum class Kind : std::uint8_t { Object, Tuple, List, Dict, Size, Argument, Tensor, Ndarray, Scalar };
+  enum class Kind : std::uint8_t { Object, Tuple, List, Dict, Instance, Size, Argument, Tensor, Ndarray, Scalar };
   Kind kind = Kind::Object;
-  /// The object itself, or the class of a tuple or Tensor.
+  /// The object itself, or the class of a tuple, an instance or a Tensor.
   py::object object = {};
   /// An array argument, or a result of the program.
   int index = 0;
   View view = {};
   Size size = {};
-  /// For a dict, keys and values alternate.
+  /// For a dict and for the attributes of an instance or a Tensor, keys and values alternate.
   std::vector<ResultPlan> items = {};
 };
 

@@ -1,20 +1,11 @@
 #include "frontend/python/Results.h"
 
 #include "frontend/python/Operands.h"
+#include "frontend/python/Records.h"
 
 namespace tj::frontend {
 
 using Kind = ResultPlan::Kind;
-
-/// The attributes of a dataclass or a `SimpleNamespace`; null for anything else.
-static py::object fieldsOf(py::handle object) {
-  PyTypeObject *type = Py_TYPE(object.ptr());
-  if (std::string_view(type->tp_name) != "types.SimpleNamespace" &&
-      (!(type->tp_flags & Py_TPFLAGS_HEAPTYPE) ||
-       !py::hasattr(reinterpret_cast<PyObject *>(type), "__dataclass_fields__")))
-    return {};
-  return py::getattr(object, "__dict__", py::dict());
-}
 
 static bool isLeaf(py::handle object) {
   return isStandIn(object) || isSymInt(object) || isTensor(object) || PyArray_Check(object.ptr());
@@ -32,8 +23,8 @@ void forEachLeaf(py::handle object, const std::function<void(py::handle)> &visit
   } else if (PyTuple_Check(object.ptr()) || PyList_Check(object.ptr())) {
     for (PyObject *item : itemsOf(object))
       forEachLeaf(item, visit, depth + 1);
-  } else if (py::object items = PyDict_Check(object.ptr()) ? borrow(object) : fieldsOf(object)) {
-    for (auto [key, value] : py::reinterpret_borrow<py::dict>(items))
+  } else if (PyDict_Check(object.ptr()) || isRecord(object)) {
+    for (auto [key, value] : isRecord(object) ? fieldsOf(object) : py::reinterpret_borrow<py::dict>(object))
       forEachLeaf(value, visit, depth + 1);
   } else {
     visit(object);
@@ -101,13 +92,15 @@ void Delivery::planResult(const Cell &cell, ResultPlan &plan) {
   }
 }
 
-void Delivery::planTensor(py::handle tensor, ResultPlan &plan) {
+void Delivery::planTensor(py::handle tensor, ResultPlan &plan, int depth) {
   const Cell &cell = cellOf(tensor);
   if (std::optional<int> argument = argumentOf(cell)) {
     plan = {Kind::Argument, {}, *argument};
   } else if (resultOf.contains(&cell)) {
     plan = {Kind::Tensor, borrow(reinterpret_cast<PyObject *>(Py_TYPE(tensor.ptr())))};
     planResult(cell, plan);
+    if (ownAttributes(tensor))
+      deliverItems(tensor, plan, {depth, false, 1});
   } else {
     plan = {Kind::Object, borrow(tensor)};
   }
@@ -138,36 +131,51 @@ py::object Delivery::deliverStandIn(py::handle object, ResultPlan &plan) {
   return array.view.empty() ? real : real = makeNdarray(array.buffer(), real, array.isWritable());
 }
 
-py::object Delivery::deliverTuple(py::handle tuple, ResultPlan &plan, int depth) {
+py::object Delivery::deliverTuple(py::handle tuple, ResultPlan &plan, Place place) {
   plan = {Kind::Tuple, borrow(reinterpret_cast<PyObject *>(Py_TYPE(tuple.ptr())))};
   py::tuple items(itemsOf(tuple).size());
   for (std::size_t i = 0; i < items.size(); ++i)
-    items[i] = deliver(itemsOf(tuple)[i], plan.items.emplace_back(), depth + 1);
+    items[i] = deliver(itemsOf(tuple)[i], plan.items.emplace_back(), {place.depth + 1, place.isShared, 1});
   if (std::ranges::equal(itemsOf(items), itemsOf(tuple)))
     return borrow(tuple);
   return retypeTuple(std::move(items), Py_TYPE(tuple.ptr()));
 }
 
-void Delivery::deliverItems(py::handle container, ResultPlan &plan, int depth) {
+void Delivery::deliverItems(py::handle container, ResultPlan &plan, Place place) {
+  Place inside{place.depth + 1, place.isShared, 1};
   if (!containers.insert(container.ptr()).second) {
     obstacle = "it returns one container twice";
   } else if (PyList_Check(container.ptr())) {
-    plan = {Kind::List};
     auto list = py::reinterpret_borrow<py::list>(container);
     for (std::size_t i = 0; py::handle item : list)
-      list[i++] = deliver(item, plan.items.emplace_back(), depth + 1);
+      list[i++] = deliver(item, plan.items.emplace_back(), inside);
   } else {
-    plan = {Kind::Dict};
-    auto dict = py::reinterpret_borrow<py::dict>(container);
+    bool isDict = PyDict_Check(container.ptr());
+    py::dict dict = isDict ? py::reinterpret_borrow<py::dict>(container) : fieldsOf(container);
+    inside.owners += !isDict;
     for (auto [key, value] : dict) {
-      deliver(key, plan.items.emplace_back(), depth + 1);
-      if (PyDict_SetItem(dict.ptr(), key.ptr(), deliver(value, plan.items.emplace_back(), depth + 1).ptr()) < 0)
+      deliver(key, plan.items.emplace_back(), inside);
+      if (PyDict_SetItem(dict.ptr(), key.ptr(), deliver(value, plan.items.emplace_back(), inside).ptr()) < 0)
         throw py::error_already_set();
     }
+    if (!isDict)
+      setFields(container, dict);
   }
 }
 
-py::object Delivery::deliver(py::handle object, ResultPlan &plan, int depth) {
+void Delivery::deliverContainer(py::handle container, ResultPlan &plan, Place place) {
+  PyObject *raw = container.ptr();
+  bool isInstance = isRecord(raw) || (!place.isShared && isPlainInstance(raw));
+  plan = {PyList_Check(raw) ? Kind::List : isInstance ? Kind::Instance : Kind::Dict, py::type::of(container)};
+  if (place.depth < kMaxNesting && (isInstance || PyList_Check(raw) || PyDict_Check(raw)))
+    deliverItems(container, plan, place);
+  if (place.depth >= kMaxNesting || (!isInstance && !PyList_CheckExact(raw) && !PyDict_CheckExact(raw)))
+    obstacle = std::string("it returns a ") + Py_TYPE(raw)->tp_name + " that the graph does not compute";
+  else if (place.isShared)
+    obstacle = std::string("it returns a ") + Py_TYPE(raw)->tp_name + " that something else refers to";
+}
+
+py::object Delivery::deliver(py::handle object, ResultPlan &plan, Place place) {
   PyObject *raw = object.ptr();
   if (isStandIn(raw))
     return deliverStandIn(raw, plan);
@@ -180,8 +188,12 @@ py::object Delivery::deliver(py::handle object, ResultPlan &plan, int depth) {
     });
     return steal(PyNumber_Index(raw));
   }
+  if (isSymFloat(raw)) {
+    obstacle = "it returns a float that it computes from a symbolic size";
+    return object.attr("_value")();
+  }
   if (isTensor(raw)) {
-    planTensor(raw, plan);
+    planTensor(raw, plan, place.depth);
     return borrow(raw);
   }
   if (isImmutable(raw)) {
@@ -190,18 +202,15 @@ py::object Delivery::deliver(py::handle object, ResultPlan &plan, int depth) {
   }
   for (const auto &[copy, original] : originals) {
     if (copy.is(object) || original.is(object)) {
-      obstacle = "it returns a list or dict that it was given";
+      obstacle = "it returns a container that it was given";
       return original;
     }
   }
 
-  if (depth < kMaxNesting && (PyTuple_CheckExact(raw) || isNamedTuple(raw)))
-    return deliverTuple(raw, plan, depth);
-  if (py::object items = PyList_Check(raw) || PyDict_Check(raw) ? borrow(raw) : fieldsOf(raw);
-      items && depth < kMaxNesting)
-    deliverItems(items, plan, depth);
-  if (depth >= kMaxNesting || (!PyList_CheckExact(raw) && !PyDict_CheckExact(raw)))
-    obstacle = std::string("it returns a ") + Py_TYPE(raw)->tp_name + " that the graph does not compute";
+  place.isShared |= Py_REFCNT(raw) > place.owners;
+  if (place.depth < kMaxNesting && (PyTuple_CheckExact(raw) || isNamedTuple(raw)))
+    return deliverTuple(raw, plan, place);
+  deliverContainer(raw, plan, place);
   return borrow(raw);
 }
 

@@ -22,9 +22,18 @@ public:
   Delivery(const Recorder &recorder, const Segment &segment, const Signature &signature,
            std::span<const Ref<Cell>> arguments, std::span<const std::pair<py::object, py::object>> originals);
 
-  py::object deliver(py::handle object, ResultPlan &plan, int depth = 0);
-  /// Does so to the items of a list, a dict or a record.
-  void deliverItems(py::handle container, ResultPlan &plan, int depth = 0);
+  /// Where an object lies in the result.
+  struct Place {
+    int depth;
+    /// Something besides the result refers to a container around it.
+    bool isShared;
+    /// The references to it that the result and the delivery account for.
+    int owners;
+  };
+
+  py::object deliver(py::handle object, ResultPlan &plan, Place place = {0, false, 1});
+  /// Does so to the items of a list or a dict, or to the attributes of another object.
+  void deliverItems(py::handle container, ResultPlan &plan, Place place = {0, false, 1});
   /// True if the call computed a value that is neither delivered nor written to an input.
   bool hasEscapedValue() const { return delivered.size() < resultOf.size(); }
 
@@ -33,8 +42,9 @@ public:
 
 private:
   py::object deliverStandIn(py::handle object, ResultPlan &plan);
-  void planTensor(py::handle tensor, ResultPlan &plan);
-  py::object deliverTuple(py::handle tuple, ResultPlan &plan, int depth);
+  void planTensor(py::handle tensor, ResultPlan &plan, int depth);
+  py::object deliverTuple(py::handle tuple, ResultPlan &plan, Place place);
+  void deliverContainer(py::handle container, ResultPlan &plan, Place place);
   std::optional<int> argumentOf(const Cell &cell) const;
   void planResult(const Cell &cell, ResultPlan &plan);
 

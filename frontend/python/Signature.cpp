@@ -1,5 +1,7 @@
 #include "frontend/python/Signature.h"
 
+#include "frontend/python/Records.h"
+
 #include <bit>
 #include <cstring>
 
@@ -12,6 +14,8 @@ enum class Tag : std::uint8_t {
   Repeat,
   Tuple,
   Dict,
+  Record,
+  Attribute,
   Slice,
   Keyword,
   Singleton,
@@ -43,6 +47,7 @@ void Signature::clear() {
   arrays.clear();
   arrayObjects.clear();
   objects.clear();
+  records.clear();
   lent.clear();
   hasNdarray = hasMutableContainer = repeatsArray = false;
 }
@@ -55,9 +60,12 @@ std::uint64_t Signature::hash() const {
   return hash.low;
 }
 
-void Signature::describe(Objects arguments, PyObject *keywordNames, bool classesSizes) {
-  isClassingSizes = classesSizes;
-  for (PyObject *argument : arguments)
+void Signature::describe(Objects arguments, PyObject *keywordNames, const Settings &settings) {
+  isEager = settings.isEager;
+  bool hasSelf = settings.takesSelf && !arguments.empty() && isRecord(arguments[0]);
+  if (hasSelf)
+    addObject(arguments[0]);
+  for (PyObject *argument : arguments.subspan(hasSelf))
     add(argument, 0);
   for (PyObject *name : keywordNames ? itemsOf(keywordNames) : Objects()) {
     structure.push_back(tagged(Tag::Keyword));
@@ -115,8 +123,53 @@ bool Signature::addArray(PyObject *given) {
     for (int earlier = 0; earlier < axis; ++earlier)
       longer = longer << 1 | (std::abs(buffer.strides[earlier]) < std::abs(buffer.strides[axis]));
   }
-  if (isClassingSizes)
+  if (isEager)
     structure.push_back(classes);
+  else if (array.cell)
+    addAttributes(object);
+  return true;
+}
+
+void Signature::addAttributes(PyObject *tensor) {
+  hasMutableContainer = true;
+  PyObject *attributes = ownAttributes(tensor), *name = nullptr, *value = nullptr;
+  for (Py_ssize_t position = 0; attributes && PyDict_Next(attributes, &position, &name, &value);) {
+    structure.push_back(tagged(Tag::Attribute));
+    for (PyObject *part : {name, value})
+      if (!addScalar(part))
+        addObject(part);
+  }
+}
+
+void Signature::addObject(PyObject *object) {
+  structure.push_back(tagged(Tag::Object));
+  objects.push_back(object);
+}
+
+static bool holdsArray(PyObject *object, int depth) {
+  if (PyArray_CheckExact(object) || isTensor(object) || isStandIn(object))
+    return true;
+  py::object items = PyTuple_Check(object) || PyList_CheckExact(object) ? borrow(object)
+                     : PyDict_CheckExact(object)                        ? steal(PyDict_Values(object))
+                     : isRecord(object)                                 ? steal(PyDict_Values(fieldsOf(object).ptr()))
+                                                                        : py::object();
+  // Records often point at each other, so only a few levels are searched.
+  constexpr int kMaxDepth = 4;
+  return items && depth < kMaxDepth &&
+         std::ranges::any_of(itemsOf(items), [&](PyObject *item) { return holdsArray(item, depth + 1); });
+}
+
+bool Signature::addRecord(PyObject *record, int depth) {
+  if (auto same = std::ranges::find(records, record); same != records.end()) {
+    structure.insert(structure.end(), {tagged(Tag::Record), tagged(Tag::Repeat, same - records.begin())});
+    return true;
+  }
+  if (isEager || !holdsArray(record, 0))
+    return false;
+  records.push_back(record);
+  structure.push_back(tagged(Tag::Record));
+  addObject(reinterpret_cast<PyObject *>(Py_TYPE(record)));
+  add(lent.emplace_back(fieldsOf(record)).ptr(), depth);
   return true;
 }
 
@@ -174,9 +227,8 @@ void Signature::add(PyObject *object, int depth) {
     const auto *slice = reinterpret_cast<PySliceObject *>(object);
     for (PyObject *part : {slice->start, slice->stop, slice->step})
       add(part, depth + 1);
-  } else {
-    structure.push_back(tagged(Tag::Object));
-    objects.push_back(object);
+  } else if (depth >= kMaxNesting || !isRecord(object) || !addRecord(object, depth)) {
+    addObject(object);
   }
 }
 

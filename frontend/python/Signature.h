@@ -25,8 +25,8 @@ struct ArrayArgument {
 
 /// Borrows the arguments.
 struct Signature {
-  /// With `classesSizes`, sizes that deserve other code count as structure.
-  void describe(Objects arguments, PyObject *keywordNames, bool classesSizes);
+  /// For an eager op, sizes that deserve other code count as structure, and a Tensor's attributes do not.
+  void describe(Objects arguments, PyObject *keywordNames, const Settings &settings);
   void clear();
   /// Of all but the identities of objects and the contents of arrays.
   std::uint64_t hash() const;
@@ -42,15 +42,20 @@ struct Signature {
   std::vector<PyObject *> arrayObjects;
   /// All other leaves.
   std::vector<PyObject *> objects;
+  /// The records that were taken apart, as they hold arrays.
+  std::vector<PyObject *> records;
   bool hasNdarray = false, hasMutableContainer = false, repeatsArray = false;
 
 private:
   void add(PyObject *object, int depth);
   bool addArray(PyObject *given);
   bool addScalar(PyObject *object);
+  bool addRecord(PyObject *record, int depth);
+  void addObject(PyObject *object);
+  void addAttributes(PyObject *tensor);
 
   std::vector<py::object> lent;
-  bool isClassingSizes = false;
+  bool isEager = false;
 };
 
 } // namespace tj::frontend

@@ -1,6 +1,7 @@
 // The C half of the NumPy stand-in.
 #include "frontend/python/Dispatch.h"
 #include "frontend/python/Methods.h"
+#include "frontend/python/Operands.h"
 
 namespace tj::frontend {
 
@@ -106,8 +107,26 @@ static PyObject *getShape(PyObject *self, void * /*closure*/) {
   });
 }
 
-static int setShape(PyObject * /*self*/, PyObject * /*shape*/, void * /*closure*/) {
-  return guardedStatus([] { throw TraceError("the shape of a traced array cannot be set: use `x = x.reshape(...)`"); });
+static int setShape(PyObject *self, PyObject *shape, void * /*closure*/) {
+  return guardedStatus([&] {
+    StandIn &array = asStandIn(self);
+    if (!shape || array.isScalar)
+      throw py::attribute_error("attribute 'shape' cannot be deleted, nor a scalar's set");
+    if (array.cell->isPinned && array.view.empty())
+      throw TraceError("the shape of an argument cannot be set: use `x = x.reshape(...)`");
+    StandIn reshaped = array;
+    if (array.recorder()) {
+      reshaped = asStandIn(reshape(self, shape));
+    } else {
+      Recorder::compute(*array.cell, "another thread uses a value");
+      Trace &trace = Trace::withoutSymbols();
+      reshaped.view.push_back(reshapeStep(trace, array.buffer().type(), parseShape(shape, nullptr)));
+      reshaped.origin = array.origin ? array.origin : &trace;
+    }
+    if (reshaped.cell != array.cell || (!array.recorder() && !reshaped.layout()))
+      throw py::attribute_error("this shape needs a copy, so it cannot be set in place: use `reshape`");
+    array = {reshaped.cell, false, reshaped.view, reshaped.origin};
+  });
 }
 
 static int getBuffer(PyObject *self, Py_buffer *view, int flags) {

@@ -8,7 +8,7 @@ from tracejit import _core, functional, jit
 from tracejit._core import ShapeError, TraceError, get_num_threads, set_num_threads
 from tracejit._core import kernels_compiled as compiled_kernel_count
 from tracejit._numpy.standin import StandIn
-from tracejit._sizes import Shape, SymInt
+from tracejit._sizes import Shape, SymFloat, SymInt
 from tracejit._tensor import Parameter, Tensor, from_dlpack
 from tracejit.jit import Dim, exclude_from_trace, load, trace
 
@@ -34,5 +34,5 @@ __all__ = [
 tensor = Tensor
 
 _core.register_package(
-    Tensor, StandIn, SymInt, Shape, [os.path.dirname(file) + os.sep for file in (__file__, np.__file__)]
+    Tensor, StandIn, SymInt, SymFloat, Shape, [os.path.dirname(file) + os.sep for file in (__file__, np.__file__)]
 )

@@ -1,7 +1,8 @@
-"""Shapes, and the symbolic ints in them."""
+"""Shapes, the symbolic ints in them, and the floats that are computed from those."""
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -10,6 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tracejit import _core
+
+_MAX_STEPS = 16  # Each use of a symbolic float records its whole formula.
 
 
 class Shape(tuple[int, ...]):
@@ -25,38 +28,129 @@ def _is_size(value: object) -> bool:
     return type(value) is SymInt or (type(value) is int and abs(value) < 1 << 60)
 
 
-def _as_int(function: Callable[..., Any], reflected: bool = False) -> Callable[..., Any]:
-    """A method that works on the plain int, and so fixes the size. Arrays are left to take it as an operand."""
+def plain(value: Any) -> Any:
+    """The number that a symbolic one stands for, which fixes the sizes in it. Anything else stays as it is."""
+    return value._value() if isinstance(value, _Symbolic) else value
 
-    def method(self: SymInt, *others: Any) -> Any:
+
+def _on_value(function: Callable[..., Any], reflected: bool = False) -> Callable[..., Any]:
+    """A method that works on the plain number. Arrays are left to take the symbolic one as an operand."""
+
+    def method(self: _Symbolic, *others: Any) -> Any:
         if others and isinstance(others[0], _core.TensorBase | _core.StandInBase):
             return NotImplemented
-        return function(others[0], int(self)) if reflected else function(int(self), *others)
+        operands = [self._value(), *map(plain, others)]
+        return function(*(reversed(operands) if reflected else operands))
 
     return method
 
 
-def _arithmetic(name: str, reflected: bool = False) -> Callable[..., Any]:
-    plain = _as_int(getattr(operator, name), reflected)
+def _is_positive(value: Any) -> bool:
+    """It may be unsure, and say no. It records at most that a size is positive."""
+    if type(value) is SymFloat:
+        return value._function is not operator.sub and all(map(_is_positive, value._operands[: value._signed]))
+    return bool(value > 0)
 
-    def method(self: SymInt, other: Any) -> Any:
-        if not _is_size(other):
-            return plain(self, other)
-        return _core.combine_sizes(name, other, self) if reflected else _core.combine_sizes(name, self, other)
+
+def _combine(name: str, a: Any, b: Any) -> Any:
+    """The result as a symbolic number; None if it cannot be one."""
+    if _is_size(a) and _is_size(b) and name not in ("truediv", "pow"):
+        return _core.combine_sizes(name, a, b)
+    if name == "pow" and _is_size(a) and type(b) is int and 0 <= b <= 3:
+        return math.prod([a] * b)
+    if not all(_is_size(each) or type(each) in (float, np.float64, SymFloat) for each in (a, b)):
+        return None
+    # Python raises where a graph would give an infinity or NaN.
+    if name == "pow":
+        is_real = (type(b) in (float, np.float64) or (type(b) is int and b < 0)) and abs(b) <= 4
+        is_safe = is_real and _is_positive(a)
+    else:
+        is_safe = _is_positive(b) if name == "truediv" else name in ("add", "sub", "mul")
+    result = SymFloat(getattr(operator, name), a, b) if is_safe and _core.is_recording() else None
+    return result if result is not None and result._steps <= _MAX_STEPS else None
+
+
+def _arithmetic(name: str, reflected: bool = False) -> Callable[..., Any]:
+    on_value = _on_value(getattr(operator, name), reflected)
+
+    def method(self: _Symbolic, other: Any) -> Any:
+        result = _combine(name, other, self) if reflected else _combine(name, self, other)
+        return on_value(self, other) if result is None else result
 
     return method
 
 
 def _comparison(name: str, decide: Callable[[Any, Any], bool]) -> Callable[..., Any]:
-    plain = _as_int(getattr(operator, name))
-    return lambda self, other: decide(self, other) if _is_size(other) else plain(self, other)
+    on_value = _on_value(getattr(operator, name))
+    return lambda self, other: decide(self, other) if _is_size(self) and _is_size(other) else on_value(self, other)
 
 
-class SymInt(_core.SymIntBase):
-    """An int that is a symbol in the graph. Sums, products and quotients stay symbolic. Anything that needs the value
-    records a condition, and the graph then serves only calls that meet it."""
+class _Symbolic:
+    """A number that depends on symbols of the graph. Anything that needs its value records a condition, and the call
+    is then repeated without its body only for sizes that meet it."""
 
     __slots__ = ()
+
+    def _value(self) -> Any:
+        raise NotImplementedError
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or not hasattr(self.__class__, name):
+            raise AttributeError(f"{self.__class__.__name__!r} object has no attribute {name!r}")
+        return getattr(self._value(), name)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.array(self._value(), dtype)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        if any(isinstance(value, _core.StandInBase) for value in (*inputs, *options.get("out", ()))):
+            return NotImplemented
+        if ufunc is np.sqrt and method == "__call__" and not options and _core.is_recording() and _is_positive(self):
+            return SymFloat(np.sqrt, self)
+        return getattr(ufunc, method)(*map(plain, inputs), **options)
+
+    def __reduce_ex__(self, protocol: object) -> tuple[type, tuple[Any]]:
+        return self.__class__, (self._value(),)
+
+    def __neg__(self) -> Any:
+        return self * -1  # type: ignore[operator]
+
+    def __pos__(self) -> Any:
+        return self
+
+    def __bool__(self) -> bool:
+        return bool(self != 0)
+
+    __eq__ = _comparison("eq", _core.sizes_equal)
+    __ne__ = _comparison("ne", lambda a, b: not _core.sizes_equal(a, b))
+    __le__ = _comparison("le", _core.sizes_ordered)
+    __ge__ = _comparison("ge", lambda a, b: _core.sizes_ordered(b, a))
+    __lt__ = _comparison("lt", lambda a, b: not _core.sizes_ordered(b, a))
+    __gt__ = _comparison("gt", lambda a, b: not _core.sizes_ordered(a, b))
+    __hash__ = _on_value(hash)
+    __int__ = _on_value(int)
+    __float__ = _on_value(float)
+    __repr__ = _on_value(repr)
+    __str__ = _on_value(str)
+    __format__ = _on_value(format)
+    __round__ = _on_value(round)
+    __divmod__ = _on_value(divmod)
+    __rdivmod__ = _on_value(divmod, reflected=True)
+
+
+for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow"):
+    setattr(_Symbolic, f"__{_name}__", _arithmetic(_name))
+    setattr(_Symbolic, f"__r{_name}__", _arithmetic(_name, reflected=True))
+
+
+class SymInt(_Symbolic, _core.SymIntBase):
+    """An int that is a symbol in the graph, or a sum, product or quotient of such."""
+
+    __slots__ = ()
+
+    def __new__(cls, *args: Any) -> Any:
+        """For code that calls `type(n)`."""
+        return int(*args)
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
@@ -65,59 +159,47 @@ class SymInt(_core.SymIntBase):
     def __index__(self) -> int:
         return _core.fix_size(self)
 
-    __int__ = __index__
-
-    def __bool__(self) -> bool:
-        return not _core.sizes_equal(self, 0)
-
-    def __neg__(self) -> int:
-        return _core.combine_sizes("sub", 0, self)
-
-    def __pos__(self) -> SymInt:
-        return self
-
     def __abs__(self) -> int:
         return _core.combine_sizes("max", self, -self)
 
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("__") or not hasattr(int, name):
-            raise AttributeError(f"'int' object has no attribute {name!r}")
-        return getattr(int(self), name)
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
-        return np.array(int(self), dtype)
-
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        if any(isinstance(value, _core.StandInBase) for value in (*inputs, *options.get("out", ()))):
-            return NotImplemented
-        return getattr(ufunc, method)(*(int(value) if type(value) is SymInt else value for value in inputs), **options)
-
-    def __reduce__(self) -> tuple[type, tuple[int]]:
-        return int, (int(self),)
-
-    def __reduce_ex__(self, protocol: object) -> tuple[type, tuple[int]]:
-        return self.__reduce__()
-
-    __eq__ = _comparison("eq", _core.sizes_equal)
-    __ne__ = _comparison("ne", lambda a, b: not _core.sizes_equal(a, b))
-    __le__ = _comparison("le", _core.sizes_ordered)
-    __ge__ = _comparison("ge", lambda a, b: _core.sizes_ordered(b, a))
-    __lt__ = _comparison("lt", lambda a, b: not _core.sizes_ordered(b, a))
-    __gt__ = _comparison("gt", lambda a, b: not _core.sizes_ordered(a, b))
-    __hash__ = _as_int(hash)
-    __float__ = _as_int(float)
-    __repr__ = _as_int(repr)
-    __format__ = _as_int(format)
-    __round__ = _as_int(round)
-    __invert__ = _as_int(operator.invert)
-    __trunc__ = __floor__ = __ceil__ = __pos__
-    __divmod__ = _as_int(divmod)
-    __rdivmod__ = _as_int(divmod, reflected=True)
+    _value = __index__
+    __invert__ = _on_value(operator.invert)
+    __trunc__ = __floor__ = __ceil__ = _Symbolic.__pos__
 
 
-for _name in ("add", "sub", "mul", "floordiv", "mod"):
-    setattr(SymInt, f"__{_name}__", _arithmetic(_name))
-    setattr(SymInt, f"__r{_name}__", _arithmetic(_name, reflected=True))
-for _name in ("truediv", "pow", "lshift", "rshift", "and", "or", "xor"):
-    setattr(SymInt, f"__{_name}__", _as_int(getattr(operator, f"__{_name}__")))
-    setattr(SymInt, f"__r{_name}__", _as_int(getattr(operator, f"__{_name}__"), reflected=True))
+for _name in ("lshift", "rshift", "and", "or", "xor"):
+    setattr(SymInt, f"__{_name}__", _on_value(getattr(operator, f"__{_name}__")))
+    setattr(SymInt, f"__r{_name}__", _on_value(getattr(operator, f"__{_name}__"), reflected=True))
+
+
+class SymFloat(_Symbolic):
+    """A float, or a `numpy.float64`, such as `1 / n`. Where it meets an array, the graph computes it."""
+
+    __slots__ = ("_function", "_kind", "_operands", "_signed", "_steps")
+
+    def __init__(self, function: Callable[..., Any], *operands: Any) -> None:
+        self._function = function
+        self._operands = operands
+        self._signed = 1 if function is operator.pow else len(operands)
+        """How many of the operands decide its sign."""
+        self._steps: int = 1 + sum(each._steps for each in operands if type(each) is SymFloat)
+        is_numpy = function is np.sqrt or any(each.__class__ is np.float64 for each in operands)
+        self._kind = np.float64 if is_numpy else float
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return self._kind
+
+    def _value(self) -> Any:
+        return self._function(*map(plain, self._operands))
+
+    def _record(self) -> Any:
+        """As a float64 Tensor."""
+        first, *others = self._operands
+        function = _core.elementwise["sqrt"] if self._function is np.sqrt else self._function
+        return function(_core.cast(first, np.float64), *(float(x) if type(x) is np.float64 else x for x in others))
+
+    __abs__ = _on_value(abs)
+    __trunc__ = _on_value(math.trunc)
+    __floor__ = _on_value(math.floor)
+    __ceil__ = _on_value(math.ceil)

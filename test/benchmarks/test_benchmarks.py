@@ -7,13 +7,35 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import tracejit as tj
 from benchmarks import probes, report
 from benchmarks.cases import CASES
+from benchmarks.programs import PROGRAMS
 
 
 @pytest.mark.parametrize(("suite", "name"), [(suite, name) for suite in CASES for name in CASES[suite]])
 def test_tracejit_is_right_cold_and_warm(suite, name):
     assert probes.prepare("tracejit.eager" if suite == "eager" else "tracejit", suite, name)
+
+
+@pytest.mark.parametrize("name", PROGRAMS["science"])
+def test_a_scientific_program_is_one_graph_of_few_kernels(name):
+    program = PROGRAMS["science"][name].resized(24)
+    traced = tj.trace(program.function, symbolic=True)
+    for _ in range(3):
+        program.check(program.call_of(traced)())
+    assert (traced.stats.compiles, traced.stats.body_runs) == (1, 2)
+    assert traced.stats.kernels <= 16
+
+
+@pytest.mark.parametrize("name", PROGRAMS["fall-back"])
+def test_a_scalar_program_falls_back_in_its_first_call(name):
+    program = PROGRAMS["fall-back"][name].resized(24)
+    traced = tj.trace(program.function)
+    with pytest.warns(UserWarning, match=r"scalar\.py:\d+: .* now runs in NumPy") as caught:
+        for _ in range(3):
+            program.check(program.call_of(traced)())
+    assert (len(caught), traced.stats.body_runs) == (1, 1)
 
 
 @pytest.mark.parametrize("spoil", [lambda y: y * np.float32(1.001), lambda y: y.astype(np.float64), lambda y: y[None]])

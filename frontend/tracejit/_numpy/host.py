@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from tracejit import _core
-from tracejit._sizes import SymInt
+from tracejit._sizes import plain
 
 _MAX_NESTING = 32
 
@@ -24,7 +24,7 @@ def run(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, 
             return lent[id(value)][1]
         if kind in (list, tuple) and depth < _MAX_NESTING:
             return kind([lend(item, depth + 1) for item in value])
-        return int(value) if kind is SymInt else value
+        return plain(value)
 
     def reclaim(value: Any) -> Any:
         return next((stand_in for stand_in, real in lent.values() if real is value), value)

@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import functools
+import inspect
+import operator
 import os
+import sys
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -17,6 +21,7 @@ from tracejit.jit import files
 from tracejit.jit.options import Dim, DynamicAxes
 
 _STAGES = ("traced", "optimized", "plan", "llvm", "asm")
+_IS_LAZY = (inspect.isgeneratorfunction, inspect.iscoroutinefunction, inspect.isasyncgenfunction)
 
 # A judge costs a walk over all that the body reaches. Past this many, one is made only for arguments that come again.
 _EAGER_JUDGES = 8
@@ -43,8 +48,14 @@ class Stats:
 class trace(_core.Function):
     """Compiles a function of Tensors or ndarrays. Use it as `@trace` or `@trace(...)`; docs/api.md has the options."""
 
+    _options: dict[str, Any]
+
     def __new__(cls, function: Callable[..., Any] | None = None, **options: Any) -> Any:
-        return functools.partial(cls, **options) if function is None else super().__new__(cls)
+        if function is None:
+            return functools.partial(cls, **options)
+        self = super().__new__(cls)
+        self._options = options
+        return self
 
     def __init__(
         self,
@@ -82,6 +93,8 @@ class trace(_core.Function):
         _core.configure(self, function, min(opt_level, 2), strict_math, symbolic_shape, symbolic, capture_as_const)
         if os.environ.get("TRACEJIT_DISABLE", "0") not in ("", "0"):
             self._run_plain("TRACEJIT_DISABLE is set")
+        elif any(test(function) for test in _IS_LAZY):
+            self._run_plain("the body of a generator or coroutine runs after its call; trace the functions it calls")
 
     def _run_plain(self, reason: str) -> None:
         _core.run_plain(self)
@@ -128,7 +141,7 @@ class trace(_core.Function):
         try:
             own_args, own_kwargs = call.start(axes, names, bool(self._without_host))
             with trial or contextlib.nullcontext():
-                result = self._function(*own_args, **own_kwargs)
+                box = [self._function(*own_args, **own_kwargs)]
         except BaseException as error:
             if isinstance(error, TypeError) and "StandIn" in str(error):
                 error.add_note(
@@ -139,7 +152,7 @@ class trace(_core.Function):
         finally:
             capture.end_capture(self._package)
         del own_args, own_kwargs
-        result = call.finish(result)
+        result = call.finish(box)
 
         if _core.compiles(self) > compiles or not self._traces:
             self._note_trace(call.novelty or change or "the body recorded other ops or numbers")
@@ -212,8 +225,17 @@ class trace(_core.Function):
             raise ValueError("dump needs trace(capture_as_const=True), as a file holds what the function captures")
         files.dump(self, file, arg_names, output_names)
 
-    def __reduce__(self) -> str:
-        return str(self.__qualname__)  # type: ignore[attr-defined]
+    def __reduce__(self) -> Any:
+        """By name, as a function is, if that leads back to it."""
+        with contextlib.suppress(AttributeError, KeyError):
+            if operator.attrgetter(self._name)(sys.modules[self.__module__]) is self:
+                return self._name
+        return functools.partial(type(self), **self._options), (self._function,)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> trace:
+        """A traced method or module follows the copy of its object."""
+        function = copy.deepcopy(self._function, memo)
+        return self if function is self._function else memo.get(id(self)) or type(self)(function, **self._options)
 
 
 def _argument_names(arrays: Sequence[Any], kwargs: dict[str, Any]) -> list[str]:
