@@ -4,8 +4,8 @@
 #include "compiler/ContextLease.h"
 #include "compiler/Explain.h"
 #include "compiler/Import.h"
+#include "compiler/Listing.h"
 #include "compiler/Output.h"
-#include "dialects/plan/Plan.h"
 #include "ops/Error.h"
 #include "passes/Passes.h"
 
@@ -38,13 +38,13 @@ Hash hashOf(const Graph &graph, const Options &options) {
 /// One graph on its way through the phases.
 class Compilation {
 public:
-  Compilation(const Graph &graph, const Options &options, bool wantsRemarks = false);
+  Compilation(const Graph &graph, const Options &options, bool wantsRemarks = false, Locations locations = Locations::Lines);
 
   ModuleOp module() { return *ir; }
   const std::string &remarks() const { return remarkText; }
   /// Runs the phases not yet run, up to and including `last`.
   void runThrough(Phase last);
-  std::string print(bool withLocations = true);
+  std::string print();
   /// With `TRACEJIT_DUMP_DIR`, keeps the module as it is now.
   void dump(StringRef stage);
 
@@ -61,15 +61,15 @@ private:
   std::filesystem::path dumpFolder;
 };
 
-Compilation::Compilation(const Graph &graph, const Options &options, bool wantsRemarks)
+Compilation::Compilation(const Graph &graph, const Options &options, bool wantsRemarks, Locations locations)
     : lease(graph.nodes().size()), diagnostics(&context, [this](Diagnostic &diagnostic) { record(diagnostic); }),
       passOptions{options.optLevel, options.strictMath, targetOf(options).name, wantsRemarks} {
   if (options.optLevel < 0 || options.optLevel > 2)
     throw Error(ErrorKind::Value, "the optimization level must be 0, 1 or 2, not " + std::to_string(options.optLevel));
-  if (std::string folder = environment("TRACEJIT_DUMP_DIR"); !folder.empty())
+  if (std::string folder = environment("TRACEJIT_DUMP_DIR"); !folder.empty() && locations == Locations::Lines)
     dumpFolder = std::filesystem::path(folder) / hashOf(graph, options).hex();
   context.printOpOnDiagnostic(false);
-  ir = importGraph(graph, context);
+  ir = importGraph(graph, context, locations);
   if (failed(verify(*ir)))
     throw Error(ErrorKind::Value, StringRef(errorText).rtrim().str());
   dump("0-traced");
@@ -94,10 +94,10 @@ void Compilation::runThrough(Phase last) {
   }
 }
 
-std::string Compilation::print(bool withLocations) {
+std::string Compilation::print() {
   std::string text;
   llvm::raw_string_ostream stream(text);
-  ir->print(stream, OpPrintingFlags().useLocalScope().assumeVerified().enableDebugInfo(withLocations));
+  ir->print(stream, OpPrintingFlags().useLocalScope().assumeVerified().enableDebugInfo());
   // An op without a location reads back as one, and is easier on the eye.
   constexpr std::string_view kNoLocation = " loc(unknown)\n";
   text += "\n";
@@ -128,10 +128,7 @@ std::vector<std::uint8_t> compile(const Graph &graph, const Options &options) {
       return std::move(*cached);
 
   Compilation compilation(graph, options);
-  compilation.runThrough(Phase::Simplify);
-  std::string listing = compilation.print(/*withLocations=*/false);
   compilation.runThrough(Phase::Schedule);
-  compilation.module().lookupSymbol<plan::ProgramOp>("main").setListing(listing);
   llvm::StringMap<Hash> keys = hashKernels(compilation.module(), targetOf(options));
   compilation.runThrough(Phase::Emit);
   std::vector<std::uint8_t> file = compileToFile(compilation.module(), targetOf(options), keys);
@@ -148,6 +145,12 @@ std::string print(const Graph &graph, const Options &options, Stage stage) {
   if (stage <= Stage::Plan)
     return compilation.print();
   return compileToText(compilation.module(), targetOf(options), stage == Stage::Asm);
+}
+
+std::vector<ListedOp> list(const Graph &graph, const Options &options) {
+  Compilation compilation(graph, options, /*wantsRemarks=*/false, Locations::Nodes);
+  compilation.runThrough(Phase::Simplify);
+  return listOps(compilation.module());
 }
 
 std::string explain(const Graph &graph, const Options &options) {

@@ -27,6 +27,23 @@ TJ_COMPILER_API std::string print(const Graph &graph, const Options &options, St
 /// The kernels with their source lines, each stability rewrite, and the reason for each refused fusion.
 TJ_COMPILER_API std::string explain(const Graph &graph, const Options &options);
 
+/// An op of the graph after level 1. A loop or a branch is one op, whose operands are all that it reads.
+struct ListedOp {
+  std::string name;
+  /// The node that it comes from, or -1.
+  ValueId origin = -1;
+  /// The results of all ops are numbered in order.
+  std::vector<int> operands;
+  Attrs attrs;
+  std::vector<TensorType> results;
+};
+
+TJ_COMPILER_API std::vector<ListedOp> list(const Graph &graph, const Options &options);
+
+/// What `compile` gave, with a listing, and with its last `keys` inputs left to the runtime's random generator.
+TJ_COMPILER_API std::vector<std::uint8_t> annotate(std::span<const std::uint8_t> bytes, const std::string &listing,
+                                                   std::uint32_t keys);
+
 /// How many kernels this process has taken through LLVM. Those found in a cache do not count.
 TJ_COMPILER_API std::int64_t kernelsCompiled();
 

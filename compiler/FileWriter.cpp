@@ -407,7 +407,6 @@ std::vector<std::uint8_t> writeFile(mlir::ModuleOp module, const Target &target,
   const SymbolDeclarations symbols(module);
 
   format::FileT file;
-  file.listing = main.getListing().value_or("").str();
   describeSignature(main, symbols, file);
   describeWeights(main, prepare, symbols, file);
 

@@ -12,7 +12,7 @@ namespace {
 
 class Importer {
 public:
-  Importer(const Graph &graph, MLIRContext &context) : graph(graph), builder(&context), values(graph.nodes().size()) {}
+  Importer(const Graph &graph, MLIRContext &context, Locations locations) : graph(graph), locations(locations), builder(&context), values(graph.nodes().size()) {}
   OwningOpRef<ModuleOp> run();
 
 private:
@@ -29,6 +29,7 @@ private:
   StringAttr label(const std::string &name) { return name.empty() ? StringAttr() : builder.getStringAttr(name); }
 
   const Graph &graph;
+  Locations locations;
   OpBuilder builder;
   std::vector<Value> values;
   /// For the first node of each loop or branch: its `Carry` or `IfResult` nodes.
@@ -38,6 +39,8 @@ private:
 };
 
 mlir::Location Importer::locationOf(ValueId value) {
+  if (locations == Locations::Nodes)
+    return OpaqueLoc::get(value, TypeID::get<Node>(), builder.getUnknownLoc());
   LocationId id = graph.nodes()[value].location;
   if (id == kNoLocation)
     return builder.getUnknownLoc();
@@ -202,6 +205,6 @@ OwningOpRef<ModuleOp> Importer::run() {
 
 } // namespace
 
-OwningOpRef<ModuleOp> importGraph(const Graph &graph, MLIRContext &context) { return Importer(graph, context).run(); }
+OwningOpRef<ModuleOp> importGraph(const Graph &graph, MLIRContext &context, Locations locations) { return Importer(graph, context, locations).run(); }
 
 } // namespace tj::compiler

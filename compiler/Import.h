@@ -7,7 +7,10 @@
 
 namespace tj::compiler {
 
+/// What an op's location tells: the user's line, or the node that it comes from.
+enum class Locations : std::uint8_t { Lines, Nodes };
+
 /// A module with the graph's symbols and a `tj.graph @main`.
-mlir::OwningOpRef<mlir::ModuleOp> importGraph(const Graph &graph, mlir::MLIRContext &context);
+mlir::OwningOpRef<mlir::ModuleOp> importGraph(const Graph &graph, mlir::MLIRContext &context, Locations locations = Locations::Lines);
 
 } // namespace tj::compiler

@@ -12,7 +12,7 @@ add_library(tj_format STATIC format/Container.cpp format/Validate.cpp ${schema_h
 target_include_directories(tj_format PUBLIC include)
 
 add_library(tj_runtime_core OBJECT
-  Arguments.cpp Executor.cpp Files.cpp Graph.cpp Host.cpp Image.cpp Pool.cpp ThreadPool.cpp)
+  Arguments.cpp Executor.cpp Files.cpp Graph.cpp Host.cpp Image.cpp Pool.cpp Random.cpp ThreadPool.cpp)
 target_link_libraries(tj_runtime_core PUBLIC tj_format pthread)
 
 add_library(tracejit_runtime SHARED Api.cpp)

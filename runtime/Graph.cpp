@@ -61,6 +61,16 @@ void Graph::run(std::span<const tj_tensor> inputs, std::span<tj_result> outputs,
   checkBound();
   checkCount(inputs.size(), info().num_inputs, "input");
   checkCount(outputs.size(), info().num_outputs, "output");
+  std::vector<std::uint64_t> keys(image->metadata().keys);
+  std::vector<tj_tensor> withKeys;
+  if (!keys.empty()) [[unlikely]] {
+    withKeys.assign(inputs.begin(), inputs.end());
+    for (std::uint64_t &key : keys) {
+      key = tj_draw_key(options.generator);
+      withKeys.push_back({&key, TJ_U64, 0, nullptr, nullptr});
+    }
+    inputs = withKeys;
+  }
   std::size_t bytes = execute({*image, *image->variant().main, weights.data(), inputs, outputs.data(), options});
   for (std::size_t i = 0; i < outputs.size(); ++i)
     outputs[i].dtype = info().outputs[i].dtype;

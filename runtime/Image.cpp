@@ -34,7 +34,7 @@ void Image::load() {
   code = Mapping::ofCode(bytesOf(chosen->code));
 
   description = {.inputs = describe(file.inputs, false),
-                 .num_inputs = file.inputs.size(),
+                 .num_inputs = file.inputs.size() - file.keys,
                  .outputs = describe(file.outputs, false),
                  .num_outputs = file.outputs.size(),
                  .weights = describe(file.sources, true),

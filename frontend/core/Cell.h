@@ -28,6 +28,8 @@ struct Cell : RefCounted {
   void makeWritable();
 
   Buffer buffer;
+  /// What a file's listing calls it.
+  std::string name;
   /// The memory is another library's, or was exported to one.
   bool isPinned = false;
   bool isReadOnly = false;

@@ -90,7 +90,8 @@ void Executable::run(std::span<const Buffer *const> inputs, std::vector<Buffer> 
         .on_long_call = [](void *user) { static_cast<RunState *>(user)->letOthersRun(); },
         .should_stop = [](void *user) -> int { return static_cast<RunState *>(user)->lock->isInterrupted(); },
         .user = &*state,
-        .times = nullptr};
+        .times = nullptr,
+        .generator = nullptr};
     status = tj_run(graph, state->inputs.data(), inputs.size(), state->outputs.data(), numOutputs, &options);
   }
   check(status);

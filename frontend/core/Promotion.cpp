@@ -52,6 +52,7 @@ static constexpr Elementwise kFunctions[] = {
     {"logical_xor", "logical_xor", Op::Xor, Typing::Logical},
     {"left_shift", "left_shift", Op::Shl, Typing::Shift},
     {"right_shift", "right_shift", Op::Shr, Typing::Shift},
+    {"integer_xor", nullptr, Op::Xor, Typing::Shift}, // For hashes: `^` takes no integer Tensors.
     {"where", nullptr, Op::Select, Typing::Select},
 };
 

@@ -91,7 +91,14 @@ std::uint64_t Recorder::nextPlace(std::uint64_t context) {
   return place.low;
 }
 
+void Recorder::mark(Mark::Kind kind, ValueId node, std::string_view text) {
+  if (settings().capturesConstants)
+    open->marks.push_back({kind, node, std::string(text)});
+}
+
 ValueId Recorder::addInput(TraceInput input, TensorType type, InputInfo info) {
+  if (!input.cell->name.empty())
+    mark(Mark::Kind::Name, open->size(), input.cell->name);
   inputOf[input.cell.get()] = static_cast<int>(inputs.size());
   if (input.cell->isPinned)
     pinnedInputs.push_back(input.cell.get());
@@ -281,6 +288,12 @@ Size Recorder::newSize(const Size &size) {
   if (!size.isConstant() || size.constant() < 2 || settings().shapes == ShapePolicy::Static)
     return size;
   return numberSize(size.constant(), Symbol::Kind::Extent, -2);
+}
+
+ValueId Recorder::drawKey(Generator &generator) {
+  if (!open->openLoops.empty())
+    throw TraceError("random numbers cannot be drawn inside a loop: draw them before it");
+  return addInput({.cell = new Cell(generator.draw()), .role = InputRole::Key, .generator = &generator}, {DType::U64, {}});
 }
 
 Size Recorder::sizeFrom(ValueId tensor) {

@@ -90,6 +90,8 @@ public:
   Size numberSize(std::int64_t value, Symbol::Kind kind, std::int64_t context);
   /// The same for the size of a new array.
   Size newSize(const Size &size);
+  /// The generator's next key, in this call and in each that repeats it.
+  ValueId drawKey(Generator &generator);
   /// The value of a tensor of one integer.
   Size sizeFrom(ValueId tensor);
   /// A size of this or an earlier trace, in terms of this one.
@@ -106,6 +108,9 @@ public:
   /// Computes all that is pending, for the last time. The segment still holds its cells.
   Ref<Segment> finish();
   void forget(Cell &cell) { pending[cell.pendingSlot] = nullptr; }
+
+  /// Keeps the mark if the call may be dumped.
+  void mark(Mark::Kind kind, ValueId node, std::string_view text);
 
   /// Notes why this call's graph cannot stand for the function.
   void noteDependence(std::string what);

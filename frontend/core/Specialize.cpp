@@ -12,6 +12,7 @@ public:
       : trace(trace), inputs(inputs), argumentNames(argumentNames) {}
 
   Graph run(std::span<const Output> outputs);
+  const std::vector<ValueId> &copies() const { return values; }
 
 private:
   bool isForFile() const { return argumentNames.has_value(); }
@@ -75,7 +76,7 @@ ValueId Specializer::copyInput(int index) {
   } else if (input.role == InputRole::Argument) {
     info = {.name = argumentNames.value_or(std::span<const std::string>())[input.argument]};
   } else {
-    info = {.isWeight = true};
+    info = {.isWeight = input.role != InputRole::Key};
   }
   return result.addInput(std::move(type), std::move(info));
 }
@@ -184,8 +185,11 @@ Graph specialize(const Trace &trace, std::span<const TraceInput> inputs, std::sp
 }
 
 Graph specializeForFile(const Trace &trace, std::span<const TraceInput> inputs, std::span<const Output> outputs,
-                        std::span<const std::string> argumentNames) {
-  return Specializer(trace, inputs, argumentNames).run(outputs);
+                        std::span<const std::string> argumentNames, std::vector<ValueId> &copies) {
+  Specializer specializer(trace, inputs, argumentNames);
+  Graph graph = specializer.run(outputs);
+  copies = specializer.copies();
+  return graph;
 }
 
 } // namespace tj::frontend

@@ -47,6 +47,18 @@ struct SymbolState {
   std::optional<ValueId> source = {};
 };
 
+/// What a file's listing needs to know besides the nodes.
+struct Mark {
+  enum class Kind : std::uint8_t {
+    Scope,     ///< From this node on, these modules are being called.
+    Composite, ///< From this node on, a call of this composite is recorded, or none if `text` is empty.
+    Name,      ///< This node has this name.
+  };
+  Kind kind;
+  ValueId node;
+  std::string text;
+};
+
 class Trace : public RefCounted {
 public:
   /// For reasoning about constant sizes when nothing is being recorded.
@@ -102,6 +114,7 @@ public:
   Graph graph;
   std::vector<SymbolState> symbols;
   std::vector<Condition> conditions;
+  std::vector<Mark> marks;
   /// The loops and branches that have not ended.
   std::vector<Region *> openRegions;
   /// In order, but for those in loops and branches.

@@ -12,7 +12,11 @@ void addControl(py::module_ &module);
 /// The passage of values between graphs and Python.
 void addCapturedTables(py::module_ &module);
 void addTransfers(py::module_ &module);
-/// Printing, dumping and loading graphs.
+/// Printing and loading graphs.
 void addFiles(py::module_ &module);
+/// Naming and dumping them.
+void addDump(py::module_ &module);
+/// Random generators.
+void addRandom(py::module_ &module);
 
 } // namespace tj::frontend

@@ -1,4 +1,4 @@
-// Looks at a traced function's graphs, writes them to files, and runs files.
+// Looks at a traced function's graphs, and runs files.
 #include "frontend/python/Builtins.h"
 #include "frontend/python/Function.h"
 #include "ops/Error.h"
@@ -7,7 +7,7 @@ PYBIND11_DECLARE_HOLDER_TYPE(T, tj::frontend::Ref<T>, true)
 
 namespace tj::frontend {
 
-static Ref<CallRecord> latestCall(py::handle function) {
+Ref<CallRecord> latestCall(py::handle function) {
   Ref<CallRecord> record = stateOf(function).latest;
   if (!record)
     throw TraceError("the function has no graph yet: call it first");
@@ -33,62 +33,6 @@ static py::dict measure(py::handle function) {
     arenaBytes = std::max(arenaBytes, program->executable().arenaBytes());
   }
   return py::dict(py::arg("kernels") = kernels, py::arg("arena_bytes") = arenaBytes);
-}
-
-static void checkFitsAFile(const CallRecord &record) {
-  auto refuse = [](const std::string &reason) { throw TraceError("cannot dump: " + reason); };
-  if (record.dependence)
-    refuse("the call is not one graph: " + record.dependence->str());
-  if (!record.fileObstacle.empty())
-    refuse(record.fileObstacle);
-  for (const Effect &effect : record.segment->effects)
-    if (effect.input >= 0)
-      refuse(Event{effect.site, record.segment->inputs[effect.input].role == InputRole::Argument
-                                    ? "an argument is changed"
-                                    : "a captured Tensor is changed"}
-                 .str());
-  if (record.results.empty())
-    refuse("the function returned no array");
-
-  const Trace &trace = *record.segment->trace;
-  for (const SymbolState &state : trace.symbols) {
-    const SymbolInfo &info = trace.graph.symbols()[state.symbol.index];
-    if (state.origin == SymbolOrigin::Layout && !info.name.empty() && info.min != info.max &&
-        trace.resolve(Size(state.symbol)).isConstant())
-      refuse(Event{state.replacedAt, "the dynamic axis '" + info.name + "' is fixed to " +
-                                         std::to_string(state.value.value_or(0)) +
-                                         ", by a comparison, an int(), a len() or an operand of that size"}
-                 .str());
-  }
-}
-
-/// `outputs` has the place of a result and its name.
-static Ref<Executable> compileForFile(py::handle function, const std::vector<std::string> &argumentNames,
-                                      const std::vector<std::pair<std::size_t, std::string>> &outputs) {
-  Ref<CallRecord> record = latestCall(function);
-  checkFitsAFile(*record);
-  assert(argumentNames.size() == record->argumentNames.size());
-  const Segment &segment = *record->segment;
-  std::vector<Output> named;
-  named.reserve(outputs.size());
-  for (const auto &[place, name] : outputs)
-    named.push_back({record->results.at(place), name});
-
-  std::vector<Buffer> weights;
-  for (std::size_t i = 0; i < segment.inputs.size(); ++i) {
-    const TraceInput &input = segment.inputs[i];
-    if (input.role == InputRole::Argument || input.role == InputRole::Number)
-      continue;
-    Recorder::compute(*input.cell, "a function is dumped");
-    const Buffer &weight = input.cell->buffer;
-    if (weight.type() != segment.trace->typeOf(segment.trace->graph.inputs()[i].value))
-      throw TraceError("cannot dump: a captured Tensor has changed its type since the latest call");
-    weights.push_back(weight.isDense() ? weight : weight.denseCopy());
-  }
-  Ref<Executable> executable =
-      Executable::compile(specializeForFile(*segment.trace, segment.inputs, named, argumentNames),
-                          stateOf(function).history->settings.compiler);
-  return weights.empty() ? executable : executable->bind(std::move(weights));
 }
 
 /// `toNdarray(place, argument)` converts what is neither a Tensor nor a plain ndarray.
@@ -157,12 +101,6 @@ void addFiles(py::module_ &module) {
   module.def("notes", [](py::handle function) { return stateOf(function).history->notes(); });
   module.def("note", [](py::handle function, std::string line) { stateOf(function).history->note(std::move(line)); });
   module.def("kernels_compiled", compiler::kernelsCompiled);
-  module.def("file_signature", [](py::handle function) {
-    Ref<CallRecord> record = latestCall(function);
-    checkFitsAFile(*record);
-    return py::make_tuple(record->argumentNames, record->results.size(), record->resultKeys);
-  });
-  module.def("compile_for_file", compileForFile);
 
   py::class_<Executable, Ref<Executable>>(module, "Executable")
       .def_static("load", py::overload_cast<const std::string &>(&Executable::load))
@@ -175,6 +113,7 @@ void addFiles(py::module_ &module) {
       .def("run", runFile)
       .def("save", &Executable::save)
       .def("serialize", [](const Executable &executable) { return py::bytes(executable.serialize()); })
+      .def_property_readonly("listing", [](const Executable &self) { return self.info().listing; })
       .def_property_readonly(
           "inputs",
           [](const Executable &self) { return describeTensors({self.info().inputs, self.info().num_inputs}); })

@@ -36,7 +36,11 @@ py::object callInline(const Ref<Recorder> &recorder, const FunctionState &state,
   if (state.name.empty() || !recorder->composite.empty())
     return callBody(state, arguments, keywordNames);
   recorder->composite = state.name;
-  auto leave = [](Recorder *named) { named->composite = {}; };
+  recorder->mark(Mark::Kind::Composite, recorder->trace().size(), state.name);
+  auto leave = [](Recorder *named) {
+    named->composite = {};
+    named->mark(Mark::Kind::Composite, named->trace().size(), {});
+  };
   const std::unique_ptr<Recorder, decltype(leave)> scope(recorder.get());
   return callBody(state, arguments, keywordNames);
 }
@@ -85,7 +89,7 @@ py::object recordEagerly(FunctionState &state, const py::tuple &arguments, const
     throw;
   }
   result = call.finish(std::move(result));
-  auto isImmutable = [](PyObject *object) { return PyType_Check(object) || PyArray_DescrCheck(object); };
+  auto isImmutable = [](PyObject *object) { return PyType_Check(object) || PyArray_DescrCheck(object) || py::hasattr(object, "_is_opaque"); };
   if (call.obstacle().empty() && !call.hasEscapedValue() && std::ranges::all_of(call.signature().objects, isImmutable))
     call.keep(py::none());
   return result;

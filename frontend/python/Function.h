@@ -33,6 +33,8 @@ struct FunctionState : RefCounted {
 };
 
 FunctionState &stateOf(py::handle function);
+/// Throws if there has been none.
+Ref<CallRecord> latestCall(py::handle function);
 
 /// A function whose body is pure, and is recorded once for each kind of arguments, with symbolic sizes.
 py::object makeEagerFunction(py::object body, std::string name = {});

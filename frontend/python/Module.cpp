@@ -41,6 +41,8 @@ PYBIND11_MODULE(_core, module) {
   addCapturedTables(module);
   addTransfers(module);
   addFiles(module);
+  addDump(module);
+  addRandom(module);
   if (!tj::guards::addToModule(module.ptr(), {tensorBase, hashTensorType}))
     throw py::error_already_set();
   module.def("register_package", registerPackage);

@@ -9,12 +9,13 @@ namespace tj::frontend {
 struct Replay::Run {
   std::vector<std::int64_t> symbols;
   std::vector<const Buffer *> inputs;
-  std::vector<Buffer> results;
+  std::vector<Buffer> keys, results;
   /// The object for each result, as one may be returned twice.
   std::vector<py::object> made;
 
   void clear() {
     inputs.clear();
+    keys.clear();
     results.clear();
     made.clear();
   }
@@ -31,6 +32,8 @@ Replay::Replay(const Signature &signature, std::vector<LayoutPattern> layout, Re
   for (const SymbolState &symbol : segment.trace->symbols)
     symbolValues.push_back(symbol.value.value_or(0));
   for (int i = 0; i < static_cast<int>(segment.inputs.size()); ++i) {
+    if (segment.inputs[i].role == InputRole::Key)
+      keys.push_back(i);
     if (segment.inputs[i].role != InputRole::Captured)
       continue;
     const Cell &cell = *segment.inputs[i].cell;
@@ -141,6 +144,9 @@ py::object Replay::tryRun(const Signature &signature) {
   if (!writesAreSafe(run->inputs))
     return {};
 
+  run->keys.reserve(keys.size());
+  for (int input : keys)
+    run->inputs[input] = &run->keys.emplace_back(segment.inputs[input].generator->draw());
   if (segment.program)
     segment.program->run(run->inputs, run->results);
   for (const Effect &write : writes) {

@@ -76,6 +76,8 @@ private:
   std::vector<std::int64_t> symbolValues;
   std::vector<CapturedTensor> captured;
   std::vector<Effect> writes;
+  /// The inputs that are random keys.
+  std::vector<int> keys;
   ResultPlan result;
 };
 

@@ -130,6 +130,8 @@ void addTransfers(py::module_ &module) {
   module.def("current_line", [] { return currentSite()->str(); });
   module.def("reset",
              [](py::handle tensor, py::handle value) { resetTensor(requireTensor(tensor), requireTensor(value)); });
+  module.def("next_moment", [] { return ++recordingClock; });
+  module.def("made_at", [](py::handle tensor) { return cellOf(requireTensor(tensor)).madeAt; });
   module.def("store", storeResult);
   module.def("stand_in_for", [](py::handle tensor, bool mayBeScalar) {
     Recorder &recorder = requireRecorder();

@@ -1,16 +1,25 @@
 """A tracing JIT compiler for NumPy and tensor code."""
 
+import importlib
 import os
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tracejit import _core, functional, jit
+from tracejit import _core, device, functional, jit, random
 from tracejit._core import ShapeError, TraceError, get_num_threads, set_num_threads
 from tracejit._core import kernels_compiled as compiled_kernel_count
 from tracejit._numpy.standin import StandIn
 from tracejit._sizes import Shape, SymFloat, SymInt
 from tracejit._tensor import Parameter, Tensor, from_dlpack
-from tracejit.jit import Dim, exclude_from_trace, load, trace
+from tracejit.device import get_default_device, get_device_count, is_cuda_available, set_default_device
+from tracejit.jit import Dim, exclude_from_trace, trace
+from tracejit.serialization import load, save
+from tracejit.tensor import tensor  # This hides the submodule, which imports still find.
+
+if TYPE_CHECKING:
+    from tracejit import core, module, utils
+    from tracejit.logger import enable_debug_log, get_logger, set_log_file, set_log_level
 
 __version__ = "0.1.0"
 __all__ = [
@@ -20,18 +29,43 @@ __all__ = [
     "Tensor",
     "TraceError",
     "compiled_kernel_count",
+    "core",
+    "device",
+    "enable_debug_log",
     "exclude_from_trace",
     "from_dlpack",
     "functional",
+    "get_default_device",
+    "get_device_count",
+    "get_logger",
     "get_num_threads",
+    "is_cuda_available",
     "jit",
     "load",
+    "module",
+    "random",
+    "save",
+    "set_default_device",
+    "set_log_file",
+    "set_log_level",
     "set_num_threads",
     "tensor",
     "trace",
+    "utils",
 ]
 
-tensor = Tensor
+_LAZY_PACKAGES = ("core", "logger", "module", "utils")
+_LOGGER_FUNCTIONS = ("enable_debug_log", "get_logger", "set_log_file", "set_log_level")
+
+
+def __getattr__(name: str) -> Any:
+    """What few programs need is imported on first use."""
+    if name in _LAZY_PACKAGES:
+        return importlib.import_module(f"tracejit.{name}")
+    if name in _LOGGER_FUNCTIONS:
+        return globals().setdefault(name, getattr(importlib.import_module("tracejit.logger"), name))
+    raise AttributeError(f"module 'tracejit' has no attribute {name!r}")
+
 
 _core.register_package(
     Tensor, StandIn, SymInt, SymFloat, Shape, [os.path.dirname(file) + os.sep for file in (__file__, np.__file__)]

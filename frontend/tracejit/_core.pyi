@@ -11,6 +11,8 @@ from tracejit._tensor import Tensor
 
 _Axes: TypeAlias = int | Sequence[int] | None
 _Port: TypeAlias = tuple[str, np.dtype[Any], tuple[int | str, ...], bool]
+# The primitive, the node that it comes from, its operands, its parameters, and each result's dtype and shape.
+_ListedOp: TypeAlias = tuple[str, int, list[int], dict[str, Any], list[tuple[str, list[int | str]]]]
 
 class ShapeError(ValueError, RuntimeError): ...
 class TraceError(ValueError): ...
@@ -217,6 +219,7 @@ def explain_graphs(function: Function) -> list[str]: ...
 class Executable:
     inputs: list[_Port]
     outputs: list[_Port]
+    listing: str
     @staticmethod
     def load(path: bytes) -> Executable: ...
     @staticmethod
@@ -225,10 +228,41 @@ class Executable:
     def save(self, path: bytes) -> None: ...
     def serialize(self) -> bytes: ...
 
-def file_signature(function: Function) -> tuple[list[str], int, list[str]]:
-    """Default names for the arguments, the number of results, and their keys if they came in a dict."""
+class Dump:
+    """The latest call of a function. `order` has the place among its results of each output."""
 
-def compile_for_file(function: Function, arguments: list[str], outputs: list[tuple[int, str]]) -> Executable: ...
+    halves_precision: bool
+    def __init__(self, function: Function) -> None: ...
+    def marks(self) -> list[tuple[int, int, str]]:
+        """The kind, node and text of each `Mark`: see core/Trace.h."""
+
+    def signature(self) -> tuple[list[str], int, list[str]]:
+        """Default names for the arguments, the number of results, and their keys if they came in a dict."""
+
+    def weight_bytes(self) -> int: ...
+    def list(self, order: Sequence[int]) -> Sequence[_ListedOp]: ...
+    def compile(
+        self, arguments: Sequence[str], order: Sequence[int], outputs: Sequence[str], listing: str
+    ) -> Executable: ...
+
+def is_naming() -> bool:
+    """Whether a call that may be dumped is being recorded."""
+
+def set_scope(scope: str) -> None: ...
+def set_name(tensor: Tensor, name: str) -> None: ...
+def next_moment() -> int:
+    """Later than `made_at` of each Tensor so far, and no later than that of any to come."""
+
+def made_at(tensor: Tensor) -> int: ...
+
+# Random numbers.
+class Generator:
+    def __init__(self, seed: int | None) -> None:
+        """With None, the process's generator."""
+
+    def seed(self, seed: int) -> None: ...
+    def draw_key(self) -> Tensor:
+        """A 0-d uint64. A call that skips the body draws it again."""
 
 # Guards.
 TensorType: type

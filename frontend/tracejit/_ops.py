@@ -27,6 +27,11 @@ def composite(function: _Function) -> _Function:
     return cast(_Function, functools.update_wrapper(_core.eager_function(function, function.__name__), function))
 
 
+def layer(function: _Function) -> _Function:
+    """As `composite`, but its ops keep their own names."""
+    return cast(_Function, functools.update_wrapper(_core.eager_function(function, ""), function))
+
+
 _convert = _core.eager_function(_core.convert, "")
 
 
@@ -53,3 +58,13 @@ def along(vector: Tensor, axis: int, rank: int) -> Tensor:
 def at(axis: int, index: object) -> tuple[object, ...]:
     """The subscript that applies `index` to one axis."""
     return (slice(None),) * axis + (index,)
+
+
+def check_option(name: str, value: object, choices: Sequence[object]) -> None:
+    if value not in choices:
+        listed = ", ".join(map(repr, choices))
+        raise ValueError(f"{_core.current_line()}: {name} must be one of {listed}, not {value!r}")
+
+
+def shape_error(op: str, problem: str) -> Exception:
+    return _core.ShapeError(f"{_core.current_line()}: {op}: {problem}")

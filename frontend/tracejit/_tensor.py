@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -13,6 +14,7 @@ from tracejit import _core, _indexing
 from tracejit import functional as F
 from tracejit._ops import DTypeLike, Operand, composite
 from tracejit._sizes import SymInt
+from tracejit.device import CompNode, Device, check_device
 
 _DEFAULT_DTYPES: dict[Any, np.dtype[Any]] = {
     np.dtype(np.float64): np.dtype(np.float32),
@@ -72,13 +74,23 @@ class Tensor(_core.TensorBase):
     __module__ = "tracejit"
     __array_priority__ = 1001  # An ndarray then leaves an operator with a Tensor to the Tensor.
 
-    name: str | None = None
+    grad: Tensor | None = None
+    format = "default"
 
     def __init__(
-        self, data: Any = None, dtype: DTypeLike = None, device: str | None = None, *, name: str | None = None
+        self,
+        data: Any = None,
+        dtype: DTypeLike = None,
+        device: Device = None,
+        is_const: bool = False,
+        no_cache: bool = False,
+        name: str | None = None,
+        format: str = "default",
     ) -> None:
-        if device is not None and not str(device).startswith(("cpu", "xpu")):
-            raise ValueError(f"there is no device {device!r}: tracejit runs on the CPU")
+        """`is_const` and `no_cache` are hints, and change nothing."""
+        check_device(device)
+        if format not in ("default", "nchw"):
+            raise ValueError(f"a Tensor's axes are always in the order of its shape, so there is no format {format!r}")
         _core.reset(self, _from_data(data, dtype))
         if name is not None:
             self.name = name
@@ -89,6 +101,20 @@ class Tensor(_core.TensorBase):
         if not isinstance(data, np.ndarray) and (shared := from_dlpack(data)).dtype not in _DEFAULT_DTYPES:
             return shared
         return _from_host(data, None)
+
+    @property
+    def name(self) -> str | None:
+        """What a dumped graph calls it."""
+        return vars(self).get("name")
+
+    @name.setter
+    def name(self, name: str | None) -> None:
+        _core.set_name(self, name or "")
+        vars(self)["name"] = name
+
+    @property
+    def device(self) -> CompNode:
+        return CompNode("xpux")
 
     @property
     def size(self) -> int:
@@ -119,6 +145,12 @@ class Tensor(_core.TensorBase):
 
     def detach(self) -> Tensor:
         return self[...]
+
+    def to(self, device: Device) -> Tensor:
+        return F.copy(self, device)
+
+    def reset_zero(self) -> None:
+        _core.reset(self, F.zeros_like(self))
 
     def _reset(self, value: Operand) -> None:
         _core.reset(self, _from_data(value, None))
@@ -171,7 +203,28 @@ class Tensor(_core.TensorBase):
         return format(self.item(), spec) if spec else repr(self)
 
     def __reduce__(self) -> tuple[object, ...]:
-        return type(self), (self.numpy(), self.dtype), self.__dict__
+        return Tensor._restore, (type(self), self.numpy()), vars(self)
+
+    @staticmethod
+    def _restore(kind: type[Tensor], value: Tensor | NDArray[Any]) -> Tensor:
+        """Checkpoints call this by its name."""
+        tensor = _core.TensorBase.__new__(kind)
+        _core.reset(tensor, _from_data(value, value.dtype) if isinstance(value, np.ndarray) else value)
+        return tensor
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        vars(self).update(attributes)
+        _core.set_name(self, self.name or "")
+
+    def __copy__(self) -> Tensor:
+        duplicate = self._restore(type(self), self)
+        duplicate.__setstate__(vars(self))
+        return duplicate
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Tensor:
+        duplicate = memo[id(self)] = self._restore(type(self), self)
+        duplicate.__setstate__(copy.deepcopy(vars(self), memo))
+        return duplicate
 
     def __array__(self, dtype: DTypeLike = None, copy: bool | None = None) -> NDArray[Any]:
         if copy is False:

@@ -232,6 +232,7 @@ std::vector<Usage> validate(const FileT &file) {
   for (const Tensors *tensors : {&file.inputs, &file.outputs, &file.sources})
     checkTensors(*tensors);
   checkWeights(file);
+  check(file.keys <= file.inputs.size(), "it has more random keys than inputs");
   check(!file.variants.empty(), "it holds no code");
   std::vector<Usage> usages;
   usages.reserve(file.variants.size());

@@ -19,6 +19,7 @@ struct Options {
   bool info = false, bench = false;
   double benchSeconds = 1;
   int threads = 0;
+  std::optional<std::uint64_t> seed;
 };
 
 void check(tj_status status) {
@@ -183,6 +184,8 @@ void bench(Runner &runner, double seconds) {
 
 void run(const Options &options) {
   check(tj_set_num_threads(options.threads));
+  if (options.seed)
+    tj_set_seed(*options.seed);
   tj_graph *loaded = nullptr;
   check(tj_graph_load(options.file.c_str(), &loaded));
   const std::unique_ptr<tj_graph, decltype(&tj_graph_destroy)> graph(loaded, tj_graph_destroy);
@@ -230,6 +233,7 @@ int main(int argc, char **argv) try {
       ->check(CLI::PositiveNumber.description(""))
       ->needs(bench);
   app.add_option("--threads", options.threads, "The most threads to use (default: TRACEJIT_NUM_THREADS, or all cores)");
+  app.add_option("--seed", options.seed, "Seeds the graph's random ops (default: a new seed in each run)");
   CLI11_PARSE(app, argc, argv);
   tj::tools::run(options);
   return 0;

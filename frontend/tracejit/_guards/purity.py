@@ -11,6 +11,9 @@ import numpy as np
 
 _TRUSTED_PACKAGES = ("numpy", "tracejit")
 
+# Layers read their attributes as the user's classes do, so they are watched in the same way.
+_WATCHED_PACKAGES = ("tracejit.module.", "tracejit.traced_module.")
+
 SCALAR_TYPES = frozenset({type(None), bool, int, float, complex, str, bytes})
 
 _IMMUTABLE_TYPES = frozenset(
@@ -76,13 +79,16 @@ _IMPURE_NUMPY_NAMES = frozenset(
     "set_printoptions get_printoptions printoptions".split()
 )
 
-_IMPURE_TRACEJIT_NAMES = frozenset({"load", "trace", "exclude_from_trace"})
+_IMPURE_TRACEJIT_NAMES = frozenset(
+    "load save load_graph GraphInference trace partial_trace exclude_from_trace get_default_device set_default_device "
+    "use_symbolic_shape set_symbolic_shape get_logger set_log_level set_log_file enable_debug_log".split()
+)
 
 
 @functools.cache
 def is_trusted_module(name: str) -> bool:
     """Whether a module's functions are judged by the lists here, and not by watching them run."""
-    return name.partition(".")[0] in _TRUSTED_PACKAGES
+    return name.partition(".")[0] in _TRUSTED_PACKAGES and not name.startswith(_WATCHED_PACKAGES)
 
 
 def is_standard_module(name: str) -> bool:
@@ -102,6 +108,8 @@ def is_immutable(value: object) -> bool:
     kind = type(value)
     if kind in _IMMUTABLE_TYPES or issubclass(kind, np.dtype):
         return True
+    if "_is_opaque" in vars(kind) and is_trusted_module(kind.__module__):  # A device, or a random generator.
+        return True
     return issubclass(kind, np.generic) and kind.__module__ == "numpy" and kind is not np.void
 
 
@@ -117,7 +125,7 @@ def is_pure(value: object) -> bool:
     if module == "builtins":
         return issubclass(value, BaseException) if isinstance(value, type) else name in _PURE_BUILTINS
     if module.partition(".")[0] == "tracejit":
-        return name not in _IMPURE_TRACEJIT_NAMES and "random" not in module.split(".")
+        return name not in _IMPURE_TRACEJIT_NAMES and is_trusted_module(module)
     if module in _PURE_NUMPY_MODULES:
         return name not in _IMPURE_NUMPY_NAMES
     return (

@@ -3,6 +3,13 @@
 from tracejit.functional import complex_numbers, contraction, control, elemwise, math, nn, ordering, padding, tensor, vision
 from tracejit.functional.complex_numbers import *  # noqa: F403
 from tracejit.functional.contraction import *  # noqa: F403
+from tracejit.functional import control, elemwise, loss, math, metric, nn, tensor
+from tracejit.functional import activation, attention, convolution, normalization, pooling
+from tracejit.functional.activation import *  # noqa: F403
+from tracejit.functional.attention import *  # noqa: F403
+from tracejit.functional.convolution import *  # noqa: F403
+from tracejit.functional.normalization import *  # noqa: F403
+from tracejit.functional.pooling import *  # noqa: F403
 from tracejit.functional.control import *  # noqa: F403
 from tracejit.functional.elemwise import *  # noqa: F403
 from tracejit.functional.math import *  # noqa: F403
@@ -15,7 +22,9 @@ from tracejit.functional.vision import remap, warp_affine, warp_perspective
 __all__ = [
     "control",
     "elemwise",
+    "loss",
     "math",
+    "metric",
     "nn",
     "ordering",
     "remap",
@@ -24,11 +33,16 @@ __all__ = [
     "warp_affine",
     "warp_perspective",
 ]
+__all__ += activation.__all__
+__all__ += attention.__all__
 __all__ += control.__all__
+__all__ += convolution.__all__
 __all__ += elemwise.__all__
 __all__ += math.__all__
 __all__ += nn.__all__
 __all__ += ordering.__all__
+__all__ += normalization.__all__
+__all__ += pooling.__all__
 __all__ += tensor.__all__
 __all__ += complex_numbers.__all__
 __all__ += contraction.__all__

@@ -185,8 +185,12 @@ def isfinite(inp: Operand) -> Tensor:
 
 @composite
 def clip(x: Operand, lower: Operand = None, upper: Operand = None) -> Tensor:
+    """With reversed bounds, `lower` where `x <= lower`, and else `upper`."""
     if lower is None and upper is None:
         raise ValueError("clip: needs a lower or an upper bound")
     if lower is None or upper is None:
         return minimum(x, upper) if lower is None else maximum(x, lower)
-    return minimum(maximum(x, lower), upper)
+    clipped = minimum(maximum(x, lower), upper)
+    if type(lower) in (int, float) and type(upper) in (int, float) and lower <= upper:
+        return clipped
+    return select(less_equal(x, lower), lower, clipped)

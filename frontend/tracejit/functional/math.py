@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tracejit import _core
-from tracejit._ops import Axes, DTypeLike, Operand, as_float, as_tensor, composite, widened
+from tracejit._ops import Axes, DTypeLike, Operand, along, as_float, as_tensor, check_option, composite, widened
 from tracejit.functional import elemwise
 from tracejit.functional.tensor import swapaxes
 
@@ -100,8 +100,11 @@ def normalize(inp: Operand, ord: float | None = None, axis: Axes = None, eps: fl
 
 
 @composite
-def matmul(inp1: Operand, inp2: Operand, transpose_a: bool = False, transpose_b: bool = False) -> Tensor:
-    """With NumPy's rules for batches and vectors."""
+def matmul(
+    inp1: Operand, inp2: Operand, transpose_a: bool = False, transpose_b: bool = False, compute_mode: str = "default"
+) -> Tensor:
+    """With NumPy's rules for batches and vectors. float16 is summed in float32 under either `compute_mode`."""
+    check_option("compute_mode", compute_mode.lower(), ("default", "float32"))
     a, b = as_tensor(inp1), as_tensor(inp2)
     return (swapaxes(a, -1, -2) if transpose_a and a.ndim > 1 else a) @ (
         swapaxes(b, -1, -2) if transpose_b and b.ndim > 1 else b

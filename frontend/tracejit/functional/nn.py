@@ -1,147 +1,53 @@
-"""Activations and layers."""
+"""Layers, with the activations, losses, metrics and vision ops."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from tracejit import _core
-from tracejit._ops import Axes, Operand, as_float, as_tensor, composite, widened
-from tracejit.functional.elemwise import abs, clip, erf, exp, float_formula, isinf, log, log1p, maximum, select, sqrt
-from tracejit.functional.math import matmul, max, mean, sum
-from tracejit.functional.tensor import squeeze, take
+from tracejit._ops import Operand, as_tensor, composite, layer, shape_error
+from tracejit.functional.activation import *  # noqa: F403
+from tracejit.functional.attention import *  # noqa: F403
+from tracejit.functional.convolution import *  # noqa: F403
+from tracejit.functional.loss import *  # noqa: F403
+from tracejit.functional.math import matmul
+from tracejit.functional.metric import *  # noqa: F403
+from tracejit.functional.noise import dropout
+from tracejit.functional.normalization import *  # noqa: F403
+from tracejit.functional.pooling import *  # noqa: F403
+from tracejit.functional.tensor import take
 
 if TYPE_CHECKING:
     from tracejit._tensor import Tensor
 
-# fmt: off
-__all__ = [
-    "embedding", "gelu", "hsigmoid", "hswish", "layer_norm", "leaky_relu", "linear", "logsigmoid", "logsoftmax",
-    "logsumexp", "prelu", "relu", "relu6", "sigmoid", "silu", "softmax", "softplus",
-]
-# fmt: on
+__all__ = ["dropout", "embedding", "linear", "pixel_shuffle"]
 
 
-@composite
-def relu(x: Operand) -> Tensor:
-    return maximum(x, 0)
-
-
-@composite
-def relu6(x: Operand) -> Tensor:
-    return clip(x, 0, 6)
-
-
-@composite
-def leaky_relu(inp: Operand, negative_slope: float = 0.01) -> Tensor:
-    return prelu(inp, negative_slope)
-
-
-@composite
-def prelu(x: Operand, y: Operand) -> Tensor:
-    x = as_float(x)
-    return select(x >= 0, x, x * y)
-
-
-@float_formula
-def sigmoid(x: Tensor) -> Tensor:
-    return 1 / (1 + exp(-x))
-
-
-@float_formula
-def hsigmoid(x: Tensor) -> Tensor:
-    return relu6(x + 3) / 6
-
-
-@float_formula
-def hswish(x: Tensor) -> Tensor:
-    return x * hsigmoid(x)
-
-
-@float_formula
-def silu(x: Tensor) -> Tensor:
-    return x / (1 + exp(-x))
-
-
-@float_formula
-def gelu(x: Tensor) -> Tensor:
-    """The exact form, with erf."""
-    return 0.5 * x * (1 + erf(x * math.sqrt(0.5)))
-
-
-@float_formula
-def softplus(x: Tensor) -> Tensor:
-    return maximum(x, 0) + log1p(exp(-abs(x)))
-
-
-@float_formula
-def logsigmoid(x: Tensor) -> Tensor:
-    return -softplus(-x)
-
-
-@composite
-def softmax(inp: Operand, axis: Axes = None) -> Tensor:
-    """As in MegEngine, the default axis is 0 for ranks 0, 1 and 3, and otherwise 1."""
-    inp = as_float(inp)
-    if axis is None and inp.ndim > 0:
-        axis = 0 if inp.ndim in (1, 3) else 1
-    x = widened(inp)
-    weights = exp(x - max(x, axis, True))
-    return _core.cast(weights / sum(weights, axis, True), inp.dtype)
-
-
-@composite
-def logsoftmax(inp: Operand, axis: Axes) -> Tensor:
-    inp = as_float(inp)
-    x = widened(inp)
-    shifted = x - max(x, axis, True)
-    return _core.cast(shifted - log(sum(exp(shifted), axis, True)), inp.dtype)
-
-
-@composite
-def logsumexp(inp: Operand, axis: Axes, keepdims: bool = False) -> Tensor:
-    inp = as_float(inp)
-    x = widened(inp)
-    peak = max(x, axis, True)
-    peak = select(isinf(peak), 0, peak)
-    result = _core.cast(peak + log(sum(exp(x - peak), axis, True)), inp.dtype)
-    return result if keepdims else squeeze(result, _core.normalize_axes(axis, x.ndim))
-
-
-@composite
-def layer_norm(
-    inp: Operand,
-    normalized_shape: int | Sequence[int],
-    affine: bool,
-    weight: Operand = None,
-    bias: Operand = None,
-    eps: float = 1e-5,
-) -> Tensor:
-    """Normalizes over the last axes, whose sizes are `normalized_shape`. `weight` and `bias` count only if `affine`."""
-    inp = as_float(inp)
-    sizes = tuple(normalized_shape) if isinstance(normalized_shape, Sequence) else (normalized_shape,)
-    if not sizes or inp.shape[-len(sizes) :] != sizes:
-        raise _core.ShapeError(f"{_core.current_line()}: layer_norm: the shape {inp.shape} does not end in {sizes}")
-    axes = tuple(range(-len(sizes), 0))
-    x = widened(inp)
-    deviation = x - mean(x, axes, True)
-    result = deviation * (1 / sqrt(mean(deviation * deviation, axes, True) + eps))
-    if affine and weight is not None:
-        result = result * weight
-    if affine and bias is not None:
-        result = result + bias
-    return _core.cast(result, inp.dtype)
-
-
-@composite
-def linear(inp: Operand, weight: Operand, bias: Operand = None) -> Tensor:
+@layer
+def linear(inp: Operand, weight: Operand, bias: Operand = None, compute_mode: str = "default") -> Tensor:
     """`inp @ weight.T + bias`."""
-    product = matmul(inp, weight, transpose_b=True)
+    product = matmul(inp, weight, transpose_b=True, compute_mode=compute_mode)
     return product if bias is None else product + bias
 
 
 @composite
-def embedding(inp: Operand, weight: Operand) -> Tensor:
+def embedding(
+    inp: Operand, weight: Operand, padding_idx: None = None, max_norm: None = None, norm_type: None = None
+) -> Tensor:
     """The rows of `weight` that the integers in `inp` name."""
+    if (padding_idx, max_norm, norm_type) != (None, None, None):
+        raise ValueError(f"{_core.current_line()}: embedding: padding_idx, max_norm and norm_type must be None")
     return take(as_tensor(weight), inp, 0)
+
+
+@composite
+def pixel_shuffle(inp: Operand, upscale_factor: int) -> Tensor:
+    """From `(..., C * r * r, H, W)` to `(..., C, H * r, W * r)`."""
+    inp, factor = as_tensor(inp), upscale_factor
+    if inp.ndim < 3 or factor < 1 or inp.shape[-3] % (factor * factor):
+        raise shape_error("pixel_shuffle", f"cannot spread the channels of {inp.shape} over {factor}x{factor} pixels")
+    *batch, channels, height, width = inp.shape
+    channels //= factor * factor
+    blocks = inp.reshape(*batch, channels, factor, factor, height, width)
+    blocks = _core.transpose(blocks, [*range(len(batch) + 1), -2, -4, -1, -3])
+    return blocks.reshape(*batch, channels, height * factor, width * factor)

@@ -11,6 +11,7 @@ import numpy as np
 
 from tracejit import _core
 from tracejit._ops import Axes, DTypeLike, Operand, along, as_tensor, at, composite
+from tracejit.device import Device, check_device
 from tracejit.functional.elemwise import select
 
 if TYPE_CHECKING:
@@ -18,10 +19,10 @@ if TYPE_CHECKING:
 
 # fmt: off
 __all__ = [
-    "arange", "broadcast_to", "concat", "cond_take", "copy", "expand_dims", "eye", "flatten", "full", "full_like",
-    "gather", "indexing_one_hot", "linspace", "meshgrid", "non_zero", "one_hot", "ones", "ones_like", "repeat",
-    "reshape", "roll", "split", "squeeze", "stack", "swapaxes", "take", "tile", "transpose", "where", "zeros",
-    "zeros_like",
+    "arange", "broadcast_to", "concat", "cond_take", "copy", "diag", "expand_dims", "eye", "flatten", "full",
+    "full_like", "gather", "indexing_one_hot", "linspace", "meshgrid", "non_zero", "one_hot", "ones", "ones_like",
+    "repeat", "reshape", "roll", "split", "squeeze", "stack", "swapaxes", "take", "tile", "transpose",
+    "where", "zeros", "zeros_like",
 ]
 # fmt: on
 
@@ -30,16 +31,17 @@ Sizes = Any
 
 
 @composite
-def full(shape: Sizes, value: Operand, *, dtype: DTypeLike = None) -> Tensor:
+def full(shape: Sizes, value: Operand, *, dtype: DTypeLike = None, device: Device = None) -> Tensor:
+    check_device(device)
     return _core.broadcast_to(_core.convert(value, dtype), shape)
 
 
-def zeros(shape: Sizes, *, dtype: DTypeLike = "float32") -> Tensor:
-    return full(shape, 0, dtype=dtype)
+def zeros(shape: Sizes, *, dtype: DTypeLike = "float32", device: Device = None) -> Tensor:
+    return full(shape, 0, dtype=dtype or "float32", device=device)
 
 
-def ones(shape: Sizes, *, dtype: DTypeLike = "float32") -> Tensor:
-    return full(shape, 1, dtype=dtype)
+def ones(shape: Sizes, *, dtype: DTypeLike = "float32", device: Device = None) -> Tensor:
+    return full(shape, 1, dtype=dtype or "float32", device=device)
 
 
 @composite
@@ -61,7 +63,10 @@ def _is_integer(value: object) -> bool:
 
 
 @composite
-def arange(start: Operand = 0, stop: Operand = None, step: Operand = 1, *, dtype: DTypeLike = "float32") -> Tensor:
+def arange(
+    start: Operand = 0, stop: Operand = None, step: Operand = 1, *, dtype: DTypeLike = "float32", device: Device = None
+) -> Tensor:
+    check_device(device)
     if stop is None:
         start, stop = 0, start
     if all(map(_is_integer, (start, stop, step))):
@@ -74,7 +79,10 @@ def arange(start: Operand = 0, stop: Operand = None, step: Operand = 1, *, dtype
 
 
 @composite
-def linspace(start: Operand, stop: Operand, num: Sizes, *, dtype: DTypeLike = "float32") -> Tensor:
+def linspace(
+    start: Operand, stop: Operand, num: Sizes, *, dtype: DTypeLike = "float32", device: Device = None
+) -> Tensor:
+    check_device(device)
     count = _core.as_size(num)
     first, last = _core.cast(start, np.float64), _core.cast(stop, np.float64)
     fraction = _core.iota(count, np.float64) / _core.combine_sizes("max", count - 1, 1)
@@ -82,8 +90,28 @@ def linspace(start: Operand, stop: Operand, num: Sizes, *, dtype: DTypeLike = "f
 
 
 @composite
-def eye(N: Sizes, M: Sizes = None, *, dtype: DTypeLike = "float32") -> Tensor:
+def eye(N: Sizes, M: Sizes = None, *, dtype: DTypeLike = "float32", device: Device = None) -> Tensor:
+    check_device(device)
+    if isinstance(N, list | tuple):
+        N, M = N
     return _core.cast(_core.iota(N, np.int64)[:, None] == _core.iota(N if M is None else M, np.int64), dtype)
+
+
+@composite
+def diag(inp: Operand, k: int = 0) -> Tensor:
+    """The `k`th diagonal of a matrix, or the matrix that has a vector there."""
+    inp = as_tensor(inp)
+    row, column = max(-k, 0), max(k, 0)
+    if inp.ndim == 2:
+        corner = inp[row:, column:]
+        places = _core.iota(_core.combine_sizes("min", *corner.shape), np.int64)
+        return _core.gather(corner, [places, places])
+    if inp.ndim != 1:
+        raise ValueError(f"{_core.current_line()}: diag: takes a vector or a matrix, not an array of shape {inp.shape}")
+    places = _core.iota(inp.shape[0] + abs(k), np.int64)
+    zero = zeros((), dtype=inp.dtype)
+    by_column = concat([_core.broadcast_to(zero, column), inp, _core.broadcast_to(zero, row)])
+    return select(places[:, None] + k == places, by_column, zero)
 
 
 def meshgrid(*inputs: Operand, indexing: str = "xy") -> list[Tensor]:
@@ -97,7 +125,8 @@ def meshgrid(*inputs: Operand, indexing: str = "xy") -> list[Tensor]:
     return [broadcast_to(along(vector, axis, len(axes)), shape) for vector, axis in zip(vectors, axes, strict=True)]
 
 
-def copy(inp: Operand) -> Tensor:
+def copy(inp: Operand, device: Device = None) -> Tensor:
+    check_device(device)
     return as_tensor(inp)[...]
 
 
@@ -106,7 +135,14 @@ def reshape(inp: Operand, target_shape: Sizes) -> Tensor:
 
 
 def broadcast_to(inp: Operand, shape: Sizes) -> Tensor:
-    return _core.broadcast_to(as_tensor(inp), shape)
+    """A size of None or -1 keeps the input's."""
+    inp = as_tensor(inp)
+    if isinstance(shape, list | tuple):
+        kept = (None,) * (len(shape) - inp.ndim) + inp.shape
+        shape = [
+            kept[i] if size is None or (type(size) is int and size == -1) else size for i, size in enumerate(shape)
+        ]
+    return _core.broadcast_to(inp, shape)
 
 
 def transpose(inp: Operand, pattern: Sequence[int | str]) -> Tensor:
@@ -163,23 +199,25 @@ def squeeze(inp: Operand, axis: Axes = None) -> Tensor:
 
 
 @composite
-def concat(inps: Sequence[Operand], axis: int = 0) -> Tensor:
+def concat(inps: Sequence[Operand], axis: int = 0, device: Device = None) -> Tensor:
+    check_device(device)
     dtype = _core.common_type("concat", inps)
     return _core.concat([_core.convert(part, dtype) for part in inps], axis)
 
 
 @composite
-def stack(inps: Sequence[Operand], axis: int = 0) -> Tensor:
+def stack(inps: Sequence[Operand], axis: int = 0, device: Device = None) -> Tensor:
+    check_device(device)
     dtype = _core.common_type("stack", inps)
     return _core.concat([expand_dims(_core.convert(part, dtype), axis) for part in inps], axis)
 
 
-def split(inp: Operand, nsplits_or_sections: int | Sequence[int], axis: int = 0) -> list[Tensor]:
+def split(inp: Operand, nsplits_or_sections: Sizes, axis: int = 0) -> list[Tensor]:
     """An integer is the number of pieces, of which the larger come first. A sequence holds the places to cut."""
     inp = as_tensor(inp)
     axis = _core.normalize_axis(axis, inp.ndim)
     length = inp.shape[axis]
-    if isinstance(nsplits_or_sections, Sequence):
+    if isinstance(nsplits_or_sections, Sequence) or np.ndim(nsplits_or_sections):
         cuts = [0, *nsplits_or_sections, length]
     elif (count := int(nsplits_or_sections)) > 0:
         cuts = list(itertools.accumulate(((length + count - 1 - i) // count for i in range(count)), initial=0))
@@ -299,3 +337,14 @@ def one_hot(inp: Operand, num_classes: Sizes) -> Tensor:
     """Adds a last axis, and keeps the input's dtype."""
     inp = as_tensor(inp)
     return _core.cast(_core.cast(inp, np.int64)[..., None] == _core.iota(num_classes, np.int64), inp.dtype)
+
+
+def unpack(name: str, packed: Operand, shapes: Sequence[Sequence[int]]) -> list[Tensor]:
+    """The arrays whose elements follow one another in `packed`."""
+    flat = reshape(packed, -1)
+    cuts = list(itertools.accumulate(map(math.prod, shapes), initial=0))
+    if flat.shape[0] != cuts[-1]:
+        raise _core.ShapeError(f"{_core.current_line()}: {name} must have {cuts[-1]} elements, not {flat.shape[0]}")
+    return [
+        flat[start:end].reshape(shape) for (start, end), shape in zip(itertools.pairwise(cuts), shapes, strict=True)
+    ]

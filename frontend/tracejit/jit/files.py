@@ -1,11 +1,11 @@
-"""Writes and runs graph files."""
+"""Loads and runs graph files."""
 
 from __future__ import annotations
 
 import functools
 import operator
 import os
-from collections.abc import Sequence
+import struct
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
@@ -14,6 +14,10 @@ from tracejit import _core
 
 File = str | os.PathLike[str] | BinaryIO
 
+_MAGIC = b"\x89TJG\r\n\x1a\n"
+_HEADER = struct.Struct("<8s8xQ")
+_LARGEST_READ = 1 << 26  # A damaged header may state any size.
+
 
 class Port(NamedTuple):
     """An input or an output of a graph. A dynamic size is given as text."""
@@ -21,35 +25,6 @@ class Port(NamedTuple):
     name: str
     dtype: np.dtype[Any]
     shape: tuple[int | str, ...]
-
-
-def _names(what: str, given: str | Sequence[str] | None, defaults: list[str]) -> list[str]:
-    names = defaults if given is None else [given] if isinstance(given, str) else list(given)
-    if len(names) != len(defaults):
-        raise ValueError(f"{what} has {len(names)} names, but the graph needs {len(defaults)}")
-    if len(set(names)) != len(names) or not all(names):
-        raise ValueError(f"{what} needs names that are distinct and not empty: {names}")
-    return names
-
-
-def dump(
-    function: _core.Function,
-    file: File,
-    arg_names: str | Sequence[str] | None,
-    output_names: str | Sequence[str] | None,
-) -> None:
-    arguments, count, keys = _core.file_signature(function)
-    if keys and output_names is not None:
-        raise TypeError("the function returns a dict, whose keys name the outputs: leave out output_names")
-    inputs = _names("arg_names", arg_names, arguments)
-    outputs = list(enumerate(_names("output_names", output_names, keys or [f"output_{i}" for i in range(count)])))
-    executable = _core.compile_for_file(
-        function, inputs, sorted(outputs, key=lambda pair: pair[1]) if keys else outputs
-    )
-    if isinstance(file, str | os.PathLike):
-        executable.save(os.fsencode(file))
-    else:
-        file.write(executable.serialize())
 
 
 class Outputs(tuple[Any, ...]):
@@ -115,8 +90,27 @@ class Graph:
         return f"Graph({show(self.inputs)}) -> ({show(self.outputs)})"
 
 
+def _first_size(head: bytes) -> int:
+    """The size that a graph file's header states, or -1 for other bytes."""
+    return int(_HEADER.unpack(head)[1]) if len(head) == _HEADER.size and head.startswith(_MAGIC) else -1
+
+
+def read(file: File) -> _core.Executable:
+    """Of several graphs that `dump(append=True)` wrote, a path gives the first, and an open file the next."""
+    if isinstance(file, str | os.PathLike):
+        with open(file, "rb") as opened:
+            opened.seek(min(max(_first_size(opened.read(_HEADER.size)), 0), os.path.getsize(file)))
+            if opened.tell() == 0 or opened.read(len(_MAGIC)) != _MAGIC:
+                return _core.Executable.load(os.fsencode(file))
+            opened.seek(0)
+            return read(opened)
+    contents = bytearray(file.read(_HEADER.size))
+    size = _first_size(bytes(contents))
+    while len(contents) < size and (part := file.read(min(size - len(contents), _LARGEST_READ))):
+        contents += part
+    return _core.Executable.parse(bytes(contents))
+
+
 def load(file: File) -> Graph:
     """Loads what `dump` wrote. A graph file holds machine code: trust it as you would a shared library."""
-    if isinstance(file, str | os.PathLike):
-        return Graph(_core.Executable.load(os.fsencode(file)))
-    return Graph(_core.Executable.parse(file.read()))
+    return Graph(read(file))

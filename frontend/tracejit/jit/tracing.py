@@ -12,13 +12,18 @@ import sys
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tracejit import _core
+from tracejit._core import TraceError as TraceError
 from tracejit._guards import Judge, describe_change
 from tracejit._numpy import capture
-from tracejit.jit import files
+from tracejit.core._trace_option import use_symbolic_shape
+from tracejit.jit import files, hints
 from tracejit.jit.options import Dim, DynamicAxes
+
+if TYPE_CHECKING:
+    from tracejit.jit.dumping import DumpResult
 
 _STAGES = ("traced", "optimized", "plan", "llvm", "asm")
 _IS_LAZY = (inspect.isgeneratorfunction, inspect.iscoroutinefunction, inspect.isasyncgenfunction)
@@ -68,7 +73,15 @@ class trace(_core.Function):
         dynamic_axes: Mapping[str, Mapping[int, str | Dim]] | None = None,
         without_host: bool | None = None,
         strict_math: bool = False,
+        record_only: bool = False,
+        imperative: bool = False,
+        graph_opt_config: hints.GraphOptimizationConfig | None = None,
+        sublinear_memory_config: hints.SublinearMemoryConfig | None = None,
+        dtr_config: hints.DTRConfig | None = None,
     ) -> None:
+        symbolic, capture_as_const = symbolic or record_only, capture_as_const or record_only
+        if symbolic_shape is None and use_symbolic_shape():
+            symbolic_shape = True
         if not callable(function):
             raise TypeError(f"trace takes a function, not {function!r}")
         if opt_level not in (0, 1, 2, 3):
@@ -213,17 +226,14 @@ class trace(_core.Function):
             lines += ["", f"Graph {number} of {len(graphs)}:", text.rstrip()]
         return "\n".join(lines) + "\n"
 
-    def dump(
-        self,
-        file: files.File,
-        *,
-        arg_names: str | Sequence[str] | None = None,
-        output_names: str | Sequence[str] | None = None,
-    ) -> None:
-        """Writes the latest call's graph and its weights. If that fails, a file that was at the path stays whole."""
+    def dump(self, file: files.File, **options: Any) -> DumpResult:
+        """Writes the latest call's graph and its weights. If that fails, a file that was at the path stays whole.
+        docs/files.md has the options, such as `arg_names` and `output_names`."""
+        from tracejit.jit import dumping  # Few programs need it, and importing it takes time.
+
         if not self._capture_as_const:
             raise ValueError("dump needs trace(capture_as_const=True), as a file holds what the function captures")
-        files.dump(self, file, arg_names, output_names)
+        return dumping.dump(self, file, **options)
 
     def __reduce__(self) -> Any:
         """By name, as a function is, if that leads back to it."""
@@ -236,6 +246,11 @@ class trace(_core.Function):
         """A traced method or module follows the copy of its object."""
         function = copy.deepcopy(self._function, memo)
         return self if function is self._function else memo.get(id(self)) or type(self)(function, **self._options)
+
+
+def partial_trace(func: Callable[..., Any] | None = None, *, backend: str = "default", **options: Any) -> Any:
+    """`trace` with `without_host=True`. There is one compiler, whatever `backend` says."""
+    return trace(func, **{"without_host": True, **options})
 
 
 def _argument_names(arrays: Sequence[Any], kwargs: dict[str, Any]) -> list[str]:

@@ -154,7 +154,7 @@ typedef struct tj_graph_info {
   size_t num_kernels;  /* Distinct pieces of code that a call may run. */
   size_t num_launches; /* Launches in a call's plan; one inside a loop counts once. */
   const char *target;  /* Of the code that was picked: "x86-64", "avx2" or "avx512". */
-  const char *listing; /* The graph as text; may be empty. */
+  const char *listing; /* The graph's operators and the user's metadata, as JSON; may be empty. */
   const tj_launch_info *launches;
 } tj_graph_info;
 
@@ -174,6 +174,20 @@ TJ_API tj_status tj_graph_save(const tj_graph *graph, const char *path);
 typedef int (*tj_write_fn)(void *user, const void *bytes, size_t size);
 /* Passes the same bytes to `write`, in order. */
 TJ_API tj_status tj_graph_write(const tj_graph *graph, tj_write_fn write, void *user);
+
+/* ---- Random numbers ---- */
+
+/* Each random op of a call takes the next key of a generator, and computes its numbers from that key alone. Start one
+ * as `{seed, 0}`. */
+typedef struct tj_generator {
+  uint64_t seed;
+  uint64_t draws; /* How many keys it has given. */
+} tj_generator;
+
+/* Restarts the process's generator, which any thread may use. Its first seed comes from the system. */
+TJ_API void tj_set_seed(uint64_t seed);
+/* The next key of `generator`, or of the process's for NULL. `tj_run` calls this itself. */
+TJ_API uint64_t tj_draw_key(tj_generator *generator);
 
 /* ---- Calls ---- */
 
@@ -203,6 +217,8 @@ typedef struct tj_run_options {
   void *user;
   /* To profile: one for each of the graph's `launches`, zeroed at first. Each call adds to them. */
   tj_launch_time *times;
+  /* For this call alone. By default random ops draw from the process's generator. */
+  tj_generator *generator;
 } tj_run_options;
 
 /* Runs the graph. `options` may be NULL. On failure there are no results to release. If data is the cause, an input

@@ -1,0 +1,1 @@
+"""The inner paths of MegEngine that ported programs import."""

@@ -1,0 +1,1 @@
+"""Helpers for Tensors, their dtypes and dumped graphs."""

@@ -1,0 +1,142 @@
+"""`subgraph_fn`, and small helpers for Tensors."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tracejit import _core
+from tracejit._ops import DTypeLike, Operand, as_tensor, composite
+from tracejit._tensor import Tensor
+from tracejit.core.ops.builtin import Elemwise, GetVarShape, OpDef, Reduce
+from tracejit.device import Device, check_device
+from tracejit.functional.tensor import concat
+
+# fmt: off
+_MODES = {
+    ("-", 1): "NEGATE", ("abs", 1): "ABS", ("exp", 1): "EXP", ("log1p", 1): "LOG1P", ("relu", 1): "RELU",
+    ("+", 2): "ADD", ("-", 2): "SUB", ("*", 2): "MUL", ("/", 2): "TRUE_DIV", ("//", 2): "FLOOR_DIV", ("**", 2): "POW",
+    ("max", 2): "MAX", ("min", 2): "MIN", ("additive", 2): "ADD", ("switch_gt0", 2): "SWITCH_GT0",
+    ("abs_grad", 2): "ABS_GRAD", ("fma3", 3): "FUSE_MUL_ADD3", ("fma4", 4): "FUSE_MUL_ADD4",
+    ("cond_leq_mov", 3): "COND_LEQ_MOV",
+}
+# fmt: on
+
+
+def isscalar(x: object) -> bool:
+    return x.ndim == 0 if isinstance(x, Tensor) else np.isscalar(x)
+
+
+def make_shape_tuple(shape: Any) -> tuple[int, ...]:
+    return tuple(map(int, shape)) if isinstance(shape, Sequence) or np.ndim(shape) else (int(shape),)
+
+
+def astensor1d(x: Any, *reference: Tensor, dtype: DTypeLike = None, device: Device = None) -> Tensor:
+    """A vector, from a number, an array or a sequence of those."""
+    parts = [Tensor(part, dtype, device).reshape(-1) for part in (x if isinstance(x, Sequence) and x else [x])]
+    return Tensor(parts[0]) if len(parts) == 1 else concat(parts)
+
+
+def _with_sizes(tensor: Tensor, sizes: Any) -> Tensor:
+    """Notes the integers that a Tensor holds, so that using it as a shape or a bound reads no value."""
+    vars(tensor)["_sizes"] = sizes
+    return tensor
+
+
+def _as_sizes(tensor: Tensor) -> Any:
+    return vars(tensor).get("_sizes", tensor)
+
+
+def _constant(value: Any, dtype: DTypeLike) -> Tensor:
+    tensor = Tensor(value, dtype)
+    return _with_sizes(tensor, tuple(np.ravel(value).astype(int).tolist())) if tensor.dtype.kind in "iu" else tensor
+
+
+def _slice(op: str, x: Tensor, bound: Tensor) -> Tensor:
+    (place,) = _as_sizes(bound) if isinstance(_as_sizes(bound), tuple) else (bound,)
+    part = slice(place, None) if op == "[?:]" else slice(place)
+    return _with_sizes(x[part], _as_sizes(x)[part])
+
+
+def _resolve(op: str | OpDef, count: int) -> Callable[..., Tensor]:
+    if isinstance(op, GetVarShape) and op.axis is None:
+        return lambda x: _with_sizes(op(x), tuple(x.shape))
+    if isinstance(op, Reduce) and count == 2:
+        return lambda x, target: op(x, _as_sizes(target))
+    if isinstance(op, OpDef):
+        return op
+    if op in ("[?:]", "[:?]") and count == 2:
+        return functools.partial(_slice, op)
+    if (op, count) not in _MODES:
+        raise ValueError(f"{_core.current_line()}: subgraph_fn has no operator {op!r} of {count} operands")
+    return Elemwise(_MODES[op, count])
+
+
+def subgraph_fn(
+    name: str,
+    dtype: DTypeLike,
+    device: Device,
+    nr_inputs: int,
+    gopt_level: int | None = None,
+    jit_fusion: bool = False,
+    custom_grad: bool = False,
+    *,
+    interpret: bool = False,
+) -> Callable[[Callable[..., Any]], Callable[..., Sequence[Tensor]]]:
+    """Makes an op of a builder `(inputs, f, c) -> (outputs, flags)`, where `f(op, *operands)` applies an operator and
+    `c(value)` makes a constant. The op gives a tuple of Tensors.
+
+    The builder runs once, on placeholders, or with `interpret` on the Tensors of each call. With `custom_grad` it is a
+    generator, which first yields the outputs. `gopt_level` and `jit_fusion` are hints: the op is always fused.
+    """
+    check_device(device)
+
+    def build(builder: Callable[..., Any], inputs: list[Any], take_step: Callable[..., Any]) -> Sequence[Any]:
+        def f(op: str | OpDef, *operands: Any, nr_out: int | None = None) -> Any:
+            if nr_out not in (None, 1):
+                raise ValueError(f"{_core.current_line()}: {op} has one result, not {nr_out}")
+            result = take_step(_resolve(op, len(operands)), *operands)
+            return result if nr_out is None else [result]
+
+        def c(value: Any, dtype: DTypeLike = dtype, device: Device = None) -> Any:
+            check_device(device)
+            return take_step(functools.partial(_constant, np.array(value), dtype))
+
+        built = builder(inputs, f, c)
+        return list(next(built) if custom_grad else built[0])
+
+    def tensors(inputs: Sequence[Operand]) -> list[Tensor]:
+        if len(inputs) != nr_inputs:
+            raise TypeError(f"{_core.current_line()}: {name} takes {nr_inputs} inputs, not {len(inputs)}")
+        return [as_tensor(x) for x in inputs]
+
+    def interpreted(builder: Callable[..., Any]) -> Callable[..., Sequence[Tensor]]:
+        def op(*inputs: Operand) -> tuple[Tensor, ...]:
+            return tuple(output.detach() for output in build(builder, tensors(inputs), operator.call))
+
+        return functools.update_wrapper(op, builder)
+
+    def recorded(builder: Callable[..., Any]) -> Callable[..., Sequence[Tensor]]:
+        placeholders = [object() for _ in range(nr_inputs)]
+        steps: dict[object, tuple[Callable[..., Tensor], tuple[Any, ...]]] = {}
+
+        def note(function: Callable[..., Tensor], *operands: Any) -> object:
+            steps[result := object()] = function, operands
+            return result
+
+        outputs = build(builder, list(placeholders), note)
+
+        def op(*inputs: Operand) -> tuple[Tensor, ...]:
+            values = dict(zip(placeholders, tensors(inputs), strict=True))
+            for result, (function, operands) in steps.items():
+                values[result] = function(*(values[operand] for operand in operands))
+            return tuple(values[output].detach() for output in outputs)
+
+        op.__name__ = name
+        return composite(op)
+
+    return interpreted if interpret else recorded

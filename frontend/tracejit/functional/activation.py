@@ -1,0 +1,108 @@
+"""Activations."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+from tracejit import _core
+from tracejit._ops import Axes, Operand, as_float, composite, widened
+from tracejit.functional.elemwise import abs, clip, erf, exp, float_formula, isinf, log, log1p, maximum, select
+from tracejit.functional.math import max, sum
+from tracejit.functional.tensor import squeeze
+
+if TYPE_CHECKING:
+    from tracejit._tensor import Tensor
+
+# fmt: off
+__all__ = [
+    "gelu", "hsigmoid", "hswish", "leaky_relu", "logsigmoid", "logsoftmax",
+    "logsumexp", "prelu", "relu", "relu6", "sigmoid", "silu", "softmax", "softplus",
+]
+# fmt: on
+
+
+@composite
+def relu(x: Operand) -> Tensor:
+    return maximum(x, 0)
+
+
+@composite
+def relu6(x: Operand) -> Tensor:
+    return clip(x, 0, 6)
+
+
+@composite
+def leaky_relu(inp: Operand, negative_slope: float = 0.01) -> Tensor:
+    return prelu(inp, negative_slope)
+
+
+@composite
+def prelu(x: Operand, y: Operand) -> Tensor:
+    x = as_float(x)
+    return select(x >= 0, x, x * y)
+
+
+@float_formula
+def sigmoid(x: Tensor) -> Tensor:
+    return 1 / (1 + exp(-x))
+
+
+@float_formula
+def hsigmoid(x: Tensor) -> Tensor:
+    return relu6(x + 3) / 6
+
+
+@float_formula
+def hswish(x: Tensor) -> Tensor:
+    return x * hsigmoid(x)
+
+
+@float_formula
+def silu(x: Tensor) -> Tensor:
+    return x / (1 + exp(-x))
+
+
+@float_formula
+def gelu(x: Tensor) -> Tensor:
+    """The exact form, with erf."""
+    return 0.5 * x * (1 + erf(x * math.sqrt(0.5)))
+
+
+@float_formula
+def softplus(x: Tensor) -> Tensor:
+    return maximum(x, 0) + log1p(exp(-abs(x)))
+
+
+@float_formula
+def logsigmoid(x: Tensor) -> Tensor:
+    return -softplus(-x)
+
+
+@composite
+def softmax(inp: Operand, axis: Axes = None) -> Tensor:
+    """As in MegEngine, the default axis is 0 for ranks 0, 1 and 3, and otherwise 1."""
+    inp = as_float(inp)
+    if axis is None and inp.ndim > 0:
+        axis = 0 if inp.ndim in (1, 3) else 1
+    x = widened(inp)
+    weights = exp(x - max(x, axis, True))
+    return _core.cast(weights / sum(weights, axis, True), inp.dtype)
+
+
+@composite
+def logsoftmax(inp: Operand, axis: Axes) -> Tensor:
+    inp = as_float(inp)
+    x = widened(inp)
+    shifted = x - max(x, axis, True)
+    return _core.cast(shifted - log(sum(exp(shifted), axis, True)), inp.dtype)
+
+
+@composite
+def logsumexp(inp: Operand, axis: Axes, keepdims: bool = False) -> Tensor:
+    inp = as_float(inp)
+    x = widened(inp)
+    peak = max(x, axis, True)
+    peak = select(isinf(peak), 0, peak)
+    result = _core.cast(peak + log(sum(exp(x - peak), axis, True)), inp.dtype)
+    return result if keepdims else squeeze(result, _core.normalize_axes(axis, x.ndim))

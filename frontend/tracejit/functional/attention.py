@@ -1,0 +1,119 @@
+"""Multi-head attention."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tracejit import _core
+from tracejit._ops import Operand, as_float, as_tensor, layer, shape_error
+from tracejit.functional.activation import softmax
+from tracejit.functional.elemwise import select
+from tracejit.functional.math import matmul, mean
+from tracejit.functional.noise import dropout
+from tracejit.functional.tensor import concat, swapaxes, unpack
+
+if TYPE_CHECKING:
+    from tracejit._tensor import Tensor
+
+__all__ = ["multi_head_attention"]
+
+
+def _masked(scores: Tensor, mask: Tensor) -> Tensor:
+    """A bool mask is true where attention is forbidden. Any other is added."""
+    if extra := scores.shape[-1] - mask.shape[-1]:  # Keys that the op itself appended are never masked.
+        mask = concat([mask, _core.broadcast_to(_core.cast(0, mask.dtype), (*mask.shape[:-1], extra))], -1)
+    return select(mask, -math.inf, scores) if mask.dtype.kind == "b" else scores + _core.cast(mask, scores.dtype)
+
+
+def _appended(sequence: Tensor, item: Operand) -> Tensor:
+    last = _core.broadcast_to(_core.cast(item, sequence.dtype), (sequence.shape[0], 1, sequence.shape[2]))
+    return concat([sequence, last], 1)
+
+
+@layer
+def multi_head_attention(
+    query: Operand,
+    key: Operand,
+    value: Operand,
+    embed_dim: int,
+    num_heads: int,
+    attn_drop: float,
+    out_drop: float,
+    io_weight_bias: Operand,
+    qproj_size: int | None = None,
+    kproj_size: int | None = None,
+    vproj_size: int | None = None,
+    oproj_size: int | None = None,
+    qbias: bool = False,
+    kbias: bool = False,
+    vbias: bool = False,
+    obias: bool = False,
+    bias_k: Operand = None,
+    bias_v: Operand = None,
+    add_zero_attn: bool = False,
+    key_padding_mask: Operand = None,
+    attn_mask: Operand = None,
+    need_weights: bool = False,
+    average_attn_weights: bool = False,
+    is_causal: bool = False,
+    maybe_cudnn_style_mask: bool = False,
+    reslink: bool = False,
+    training: bool = True,
+) -> tuple[Tensor, Any]:
+    """Takes `(N, L, E)` queries and `(N, S, E)` keys and values, or all without `N`. Gives the output, and the weights
+    or None.
+
+    `io_weight_bias` holds the `(in, out)` matrices for queries, keys, values and output, and then their biases. A
+    projection's size is `embed_dim` by default; with 0 there is none, and each head sees the whole input.
+    """
+    if maybe_cudnn_style_mask:
+        raise ValueError(f"{_core.current_line()}: cuDNN's masks are not supported: pass bool or float masks")
+    inputs = [as_float(part) for part in (query, key, value)]
+    if {part.ndim for part in inputs} not in ({2}, {3}):
+        raise shape_error("multi_head_attention", f"takes 2 or 3 axes, not {[part.shape for part in inputs]}")
+    is_batched = inputs[0].ndim == 3
+    inputs = [part if is_batched else part[None] for part in inputs]
+    (batch, length, _), keys = inputs[0].shape, inputs[1].shape[1]
+
+    sizes = [embed_dim if size is None else size for size in (qproj_size, kproj_size, vproj_size, oproj_size)]
+    widths = [int(part.shape[2]) for part in inputs]
+    widths.append(sizes[2] or widths[2] * num_heads)
+    shapes: list[tuple[int, ...]] = list(zip(widths, sizes, strict=True))
+    shapes += [(size * wanted,) for size, wanted in zip(sizes, (qbias, kbias, vbias, obias), strict=True)]
+    weights = unpack("io_weight_bias", io_weight_bias, shapes) if any(sizes) else []
+
+    def projected(x: Tensor, which: int) -> Tensor:
+        x = x @ weights[which] if sizes[which] else x
+        return x + weights[4 + which] if shapes[4 + which][0] else x
+
+    def by_head(x: Tensor, which: int) -> Tensor:
+        if not sizes[which]:
+            return _core.broadcast_to(x[:, None], (batch, num_heads, *x.shape[1:]))
+        return swapaxes(x.reshape(batch, x.shape[1], num_heads, sizes[which] // num_heads), 1, 2)
+
+    q, k, v = (projected(part, which) for which, part in enumerate(inputs))
+    if bias_k is not None or bias_v is not None:
+        k, v = _appended(k, bias_k), _appended(v, bias_v)
+    if add_zero_attn:
+        k, v = _appended(k, 0), _appended(v, 0)
+    q, k, v = by_head(q, 0), by_head(k, 1), by_head(v, 2)
+
+    scores = matmul(q, k, transpose_b=True) * int(q.shape[3]) ** -0.5
+    if attn_mask is not None:
+        mask = as_tensor(attn_mask)
+        scores = _masked(scores, mask.reshape(*((batch, -1) if mask.ndim > 2 else ()), length, keys))
+    elif is_causal:
+        scores = _masked(scores, _core.iota(length, np.int32)[:, None] < _core.iota(keys, np.int32))
+    if key_padding_mask is not None:
+        scores = _masked(scores, as_tensor(key_padding_mask).reshape(batch, 1, 1, keys))
+    shares = dropout(softmax(scores, -1), attn_drop, training)
+    output = dropout(projected(swapaxes(shares @ v, 1, 2).reshape(batch, length, widths[3]), 3), out_drop, training)
+    output = output + inputs[0] if reslink else output
+
+    if not need_weights:
+        return output if is_batched else output[0], None
+    shown = mean(shares, 1) if average_attn_weights else shares.reshape(batch * num_heads, *shares.shape[2:])
+    return (output, shown) if is_batched else (output[0], shown[0] if average_attn_weights else shown)

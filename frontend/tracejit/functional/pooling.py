@@ -1,0 +1,98 @@
+"""Pooling, of `(N, C, H, W)` images."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tracejit import _core
+from tracejit._ops import Operand, as_float, as_tensor, check_option, composite, shape_error, widened
+from tracejit.functional.elemwise import add, maximum
+from tracejit.functional.tensor import ones
+from tracejit.functional.windows import PerAxis, padded, per_axis, taps, windows
+
+if TYPE_CHECKING:
+    from tracejit._tensor import Tensor
+
+__all__ = ["adaptive_avg_pool2d", "adaptive_max_pool2d", "avg_pool2d", "max_pool2d", "sliding_window"]
+
+
+def _images(op: str, x: Tensor) -> Tensor:
+    if x.ndim != 4:
+        raise shape_error(op, f"takes (N, C, H, W), not {x.shape}")
+    return x
+
+
+def _pooled(
+    x: Tensor, combine: Callable[..., Tensor], fill: float, kernel: PerAxis, stride: PerAxis | None, padding: PerAxis
+) -> Tensor:
+    """A maximum or a sum over a rectangle is one over its rows, and then over those."""
+    sizes, widths = per_axis("kernel_size", kernel, 2), per_axis("padding", padding, 2, 0)
+    strides = sizes if stride is None else per_axis("stride", stride, 2)
+    if any(width >= size for width, size in zip(widths, sizes, strict=True)):
+        raise ValueError(f"{_core.current_line()}: the padding {padding} must be less than the window {kernel}")
+    x = padded(padded(x, 2, widths[0], fill), 3, widths[1], fill)
+    for axis, size, step in zip((2, 3), sizes, strides, strict=True):
+        x = functools.reduce(combine, taps(x, axis, size, step, 1))
+    return x
+
+
+@composite
+def max_pool2d(inp: Operand, kernel_size: PerAxis, stride: PerAxis | None = None, padding: PerAxis = 0) -> Tensor:
+    """The stride is the window's size by default."""
+    x = _images("max_pool2d", as_tensor(inp))
+    lowest = -math.inf if x.dtype.kind == "f" else 0 if x.dtype.kind == "b" else int(np.iinfo(x.dtype).min)
+    return _pooled(x, maximum, lowest, kernel_size, stride, padding)
+
+
+@composite
+def avg_pool2d(
+    inp: Operand,
+    kernel_size: PerAxis,
+    stride: PerAxis | None = None,
+    padding: PerAxis = 0,
+    mode: str = "average_count_exclude_padding",
+) -> Tensor:
+    """With the mode "average", the padding counts as zeros."""
+    check_option("mode", mode.lower(), ("average", "average_count_exclude_padding"))
+    x = _images("avg_pool2d", as_float(inp))
+    total = _pooled(widened(x), add, 0, kernel_size, stride, padding)
+    if mode.lower() == "average" or not any(per_axis("padding", padding, 2, 0)):
+        return _core.cast(total / math.prod(per_axis("kernel_size", kernel_size, 2)), x.dtype)
+    return _core.cast(total / _pooled(ones((1, 1, *x.shape[2:])), add, 0, kernel_size, stride, padding), x.dtype)
+
+
+def _adaptive(x: Tensor, oshp: Any, reduction: str, pool: Callable[..., Tensor]) -> Tensor:
+    """As in MegEngine, windows have one size: the stride is `in // out`, and the last window ends at the edge."""
+    wanted = list(oshp) if isinstance(oshp, Sequence) or np.ndim(oshp) else [oshp, oshp]
+    counts = per_axis("oshp", [size if n is None else n for n, size in zip(wanted, x.shape[2:], strict=True)], 2)
+    if counts == (1, 1):
+        return _core.cast(_core.reduce(reduction, x, (2, 3), True, None), x.dtype)
+    strides = [int(size) // count for size, count in zip(x.shape[2:], counts, strict=True)]
+    if 0 in strides:
+        raise shape_error("adaptive pooling", f"cannot make {counts} windows of an image of {x.shape[2:]}")
+    return pool(x, [size - (n - 1) * step for size, n, step in zip(x.shape[2:], counts, strides, strict=True)], strides)
+
+
+@composite
+def adaptive_max_pool2d(inp: Operand, oshp: Any) -> Tensor:
+    return _adaptive(_images("adaptive_max_pool2d", as_tensor(inp)), oshp, "max", max_pool2d)
+
+
+@composite
+def adaptive_avg_pool2d(inp: Operand, oshp: Any) -> Tensor:
+    return _adaptive(_images("adaptive_avg_pool2d", as_float(inp)), oshp, "mean", avg_pool2d)
+
+
+@composite
+def sliding_window(
+    inp: Operand, kernel_size: PerAxis, padding: PerAxis = 0, stride: PerAxis = 1, dilation: PerAxis = 1
+) -> Tensor:
+    """Gives `(N, C, OH, OW, KH, KW)`."""
+    x = _images("sliding_window", as_tensor(inp))
+    kernel = per_axis("kernel_size", kernel_size, 2)
+    return _core.transpose(windows(x, kernel, stride, padding, dilation), (0, 1, 4, 5, 2, 3))

@@ -1,0 +1,78 @@
+"""Batch normalization."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from tracejit import functional as F
+from tracejit._ops import shape_error
+from tracejit._tensor import Tensor
+from tracejit.module import init
+from tracejit.module.module import Module, new_parameter
+
+
+class _BatchNorm(Module):
+    """Its four Tensors are `(1, C, 1, 1)`. In training, `running = momentum * running + (1 - momentum) * batch`. With
+    `freeze` it always uses the running values, and without `track_running_stats` always the batch's."""
+
+    _shown = ("num_features", "eps", "momentum", "affine", "track_running_stats")
+    _loads_any_shape = True
+    _ranks: ClassVar[tuple[int, ...]] = (2, 3, 4)
+
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float = 0.9,
+        affine: bool = True,
+        track_running_stats: bool = True,
+        freeze: bool = False,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(name)
+        if freeze and not track_running_stats:
+            raise ValueError("a frozen batch norm uses its running statistics, so it needs track_running_stats")
+        self.num_features = num_features
+        self.eps = eps
+        self.momentum = momentum
+        self.affine = affine
+        self.track_running_stats = track_running_stats
+        self.freeze = freeze
+        shape = (1, num_features, 1, 1)
+        self.weight = new_parameter(*shape, fill=1) if affine else None
+        self.bias = new_parameter(*shape) if affine else None
+        self.running_mean = Tensor(np.zeros(shape)) if track_running_stats else None
+        self.running_var = Tensor(np.ones(shape)) if track_running_stats else None
+
+    def reset_running_stats(self) -> None:
+        if self.running_mean is not None and self.running_var is not None:
+            init.zeros_(self.running_mean)
+            init.ones_(self.running_var)
+
+    def reset_parameters(self) -> None:
+        self.reset_running_stats()
+        if self.weight is not None and self.bias is not None:
+            init.ones_(self.weight)
+            init.zeros_(self.bias)
+
+    def forward(self, inp: Tensor) -> Tensor:
+        if inp.ndim not in self._ranks:
+            raise shape_error(type(self).__name__, f"takes {' or '.join(map(str, self._ranks))} axes, not {inp.shape}")
+        uses_batch = (self.training and not self.freeze) or self.running_mean is None
+        running = (None, None) if uses_batch and not self.track_running_stats else (self.running_mean, self.running_var)
+        result: Tensor = F.batch_norm(
+            inp, *running, self.weight, self.bias, training=uses_batch, momentum=self.momentum, eps=self.eps
+        )
+        return result
+
+
+class BatchNorm1d(_BatchNorm):
+    _ranks = (2, 3)
+
+
+class BatchNorm2d(_BatchNorm):
+    _ranks = (4,)
+
+
+class SyncBatchNorm(_BatchNorm):
+    """There is one process, so this is a plain batch norm."""

@@ -1,0 +1,10 @@
+"""A layer that does nothing."""
+
+from tracejit import functional as F
+from tracejit._tensor import Tensor
+from tracejit.module.module import Module
+
+
+class Identity(Module):
+    def forward(self, x: Tensor) -> Tensor:
+        return F.copy(x)

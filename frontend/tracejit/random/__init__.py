@@ -1,0 +1,18 @@
+"""Random numbers. Each call draws afresh, also where it is traced or in a loaded file, and one seed repeats them."""
+
+from tracejit.random.rng import (
+    RNG,
+    beta,
+    exponential,
+    gamma,
+    normal,
+    poisson,
+    seed,
+    uniform,
+)
+
+# fmt: off
+__all__ = [
+    "RNG", "beta", "exponential", "gamma",  "normal",  "poisson", "seed",  "uniform"
+]
+# fmt: on

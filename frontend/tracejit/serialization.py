@@ -1,0 +1,74 @@
+"""Checkpoints. One is a pickle, so the names that it calls here must keep their places and their arguments."""
+
+from __future__ import annotations
+
+import io
+import os
+import pickle
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from tracejit.device import check_device
+from tracejit.jit import files
+
+__all__ = ["load", "save"]
+
+_VERSION = 1
+_PROTOCOL = 4
+
+
+def check_version(version: int) -> None:
+    if version > _VERSION:
+        raise ValueError(f"the checkpoint is newer than this release: its version is {version}, not {_VERSION}")
+
+
+def open_checkpoint(checked: None, contents: Any) -> Any:
+    return contents
+
+
+class _Call:
+    """Is unpickled as the result of a call."""
+
+    def __init__(self, function: Any, *arguments: Any) -> None:
+        self._call = function, arguments
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._call
+
+
+def save(obj: Any, f: files.File, pickle_module: Any = pickle, pickle_protocol: int = _PROTOCOL) -> None:
+    """Writes any picklable object, such as a state dict or a module. If that fails, a file at the path stays whole."""
+    if 0 <= pickle_protocol < 2:
+        raise ValueError("save needs pickle protocol 2 or later, by whose first byte `load` knows a checkpoint")
+    checkpoint = _Call(open_checkpoint, _Call(check_version, _VERSION), obj)
+    if not isinstance(f, str | os.PathLike):
+        pickle_module.dump(checkpoint, f, pickle_protocol)
+        return
+    path = Path(f).resolve()
+    partial = path.with_name(f"{path.name}.{os.urandom(4).hex()}.partial")
+    try:
+        with partial.open("xb") as file:
+            pickle_module.dump(checkpoint, file, pickle_protocol)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _is_checkpoint(file: BinaryIO) -> bool:
+    start = file.tell()
+    first = file.read(1)
+    file.seek(start)
+    return first == pickle.PROTO
+
+
+def load(f: files.File, map_location: Any = None, pickle_module: Any = pickle) -> Any:
+    """Loads the graph that `dump` wrote, or the object that `save` or `pickle` did. Both kinds of file can run code:
+    trust one as you would a shared library."""
+    if not callable(map_location):
+        for device in map_location.values() if isinstance(map_location, dict) else [map_location]:
+            check_device(device)
+    if isinstance(f, str | os.PathLike):
+        with open(f, "rb") as file:
+            return pickle_module.load(file) if _is_checkpoint(file) else files.load(f)
+    f = f if f.seekable() else io.BytesIO(f.read())
+    return pickle_module.load(f) if _is_checkpoint(f) else files.load(f)

@@ -1,0 +1,131 @@
+"""While a module is traced, ops and Tensor methods are replaced by hooks, in every imported module. A hook passes the
+call on, unless its thread has a tracer."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import sys
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, Any
+
+from tracejit import functional, random
+from tracejit._tensor import Tensor
+from tracejit.core._imperative_rt import core2
+from tracejit.module.module import Module
+
+if TYPE_CHECKING:
+    from tracejit.traced_module.tracer import Tracer
+
+_ARITHMETIC = "add sub mul truediv floordiv mod pow matmul lshift rshift and or xor".split()
+IN_PLACE_METHODS = frozenset({"__setitem__", "_reset", "reset_zero", *(f"__i{name}__" for name in _ARITHMETIC)})
+TENSOR_METHODS = (
+    *IN_PLACE_METHODS,
+    *(f"__{side}{name}__" for name in _ARITHMETIC for side in ("", "r")),
+    *(f"__{name}__" for name in "neg pos abs invert eq ne lt le gt ge getitem".split()),
+    *"astype reshape transpose flatten detach to sum prod min max mean _broadcast".split(),
+)
+
+
+class _State(threading.local):
+    tracer: Tracer | None = None
+
+
+_state = _State()
+_lock = threading.RLock()
+_is_patched = False
+
+
+def current_tracer() -> Tracer | None:
+    return _state.tracer
+
+
+def require_tracer() -> Tracer:
+    if _state.tracer is None:
+        raise RuntimeError("a node can be computed with only within `with graph.insert_exprs():`")
+    return _state.tracer
+
+
+@contextlib.contextmanager
+def using(tracer: Tracer | None) -> Iterator[None]:
+    outer, _state.tracer = _state.tracer, tracer
+    try:
+        yield
+    finally:
+        _state.tracer = outer
+
+
+@functools.cache
+def _public_functions() -> dict[int, tuple[str, str, Callable[..., Any]]]:
+    found = {id(core2.apply): (core2.__name__, "apply", core2.apply)}
+    for package in (functional.loss, functional.metric, functional.vision, functional, random):
+        for name in package.__all__:
+            if callable(function := getattr(package, name)) and not isinstance(function, type):
+                found[id(function)] = package.__name__, name, function
+    return found
+
+
+def public_name(function: object) -> tuple[str, str] | None:
+    entry = _public_functions().get(id(function))
+    return entry[:2] if entry else None
+
+
+def original(function: Any) -> Any:
+    return getattr(function, "_hooked", function)
+
+
+def hook(plain: Callable[..., Any], traced: Callable[[Tracer, tuple[Any, ...], dict[str, Any]], Any]) -> Any:
+    @functools.wraps(plain, updated=())
+    def hooked(*args: Any, **kwargs: Any) -> Any:
+        tracer = _state.tracer
+        return plain(*args, **kwargs) if tracer is None else traced(tracer, args, kwargs)
+
+    return hooked
+
+
+def _function_hook(function: Callable[..., Any]) -> Any:
+    hooked = hook(function, lambda tracer, args, kwargs: tracer.call_function(function, args, kwargs))
+    hooked._hooked = function
+    return hooked
+
+
+def _class_hooks() -> Iterator[tuple[type, str, Any]]:
+    def method(name: str) -> Any:
+        return hook(getattr(Tensor, name), lambda tracer, args, kwargs: tracer.call_method(name, args, kwargs))
+
+    def attribute(name: str) -> property:
+        return property(hook(getattr(Tensor, name).__get__, lambda tracer, args, _: tracer.read(args[0], name)))
+
+    def unseen(tracer: Tracer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
+        with using(None):
+            return repr(args[0])
+
+    yield from ((Tensor, name, method(name)) for name in TENSOR_METHODS)
+    yield from ((Tensor, name, attribute(name)) for name in ("shape", "T"))
+    yield Tensor, "numpy", hook(Tensor.numpy, lambda tracer, args, _: tracer.fix(args[0]))
+    yield Tensor, "__repr__", hook(Tensor.__repr__, unseen)
+    yield Tensor, "__init__", hook(Tensor.__init__, lambda tracer, args, kwargs: tracer.construct(args, kwargs))
+    yield Module, "__call__", hook(Module.__call__, lambda tracer, args, kwargs: tracer.call_module(args, kwargs))
+
+
+@contextlib.contextmanager
+def patched(objects: Iterable[object]) -> Iterator[None]:
+    """Also replaces the ops that are attributes of `objects`."""
+    global _is_patched
+    with _lock, contextlib.ExitStack() as undo:
+        if not _is_patched:
+            hooks = {key: _function_hook(entry[2]) for key, entry in _public_functions().items()}
+            for owner in (*objects, *sys.modules.values()):
+                namespace = getattr(owner, "__dict__", None)
+                for name, value in list(namespace.items()) if isinstance(namespace, dict) else ():
+                    if id(value) in hooks:
+                        undo.callback(namespace.__setitem__, name, value)
+                        namespace[name] = hooks[id(value)]
+            for kind, name, replacement in list(_class_hooks()):
+                own = vars(kind).get(name)
+                undo.callback(*((delattr, kind, name) if own is None else (setattr, kind, name, own)))
+                setattr(kind, name, replacement)
+            _is_patched = True
+            undo.callback(globals().__setitem__, "_is_patched", False)
+        yield
