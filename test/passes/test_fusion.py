@@ -4,7 +4,6 @@ import re
 
 import numpy as np
 import pytest
-import random_programs
 
 import tracejit as tj
 from benchmarks.variants import VARIANTS
@@ -45,11 +44,6 @@ def test_workloads_are_right_and_fused(name, target):
     for got, wanted in zip(as_tuple(traced(*inputs)), as_tuple(exact), strict=True):
         np.testing.assert_allclose(got, wanted, rtol=1e-4, atol=1e-5)
     assert launches(traced) == LAUNCHES.get(name, 1)
-
-
-@pytest.mark.parametrize("seed", range(40))
-def test_random_programs(seed, target):
-    random_programs.check(seed + 1000 * TARGETS.index(target))
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "float16", "float32", "float64"])

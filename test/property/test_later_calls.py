@@ -1,15 +1,11 @@
 """Random programs of views, writes and host reads, each called at several sizes, agree with NumPy."""
 
-import os
-import random
-
 import numpy as np
-import pytest
+from hypothesis import given, note
+from hypothesis import strategies as st
 from oracle import assert_same, integers
 
 import tracejit as tj
-
-PROGRAMS = int(os.environ.get("TRACEJIT_TEST_PROGRAMS", 40))
 
 BOUNDS = [None, None, 0, 1, 2, -1, -2, 6, -7]
 VALUES = [
@@ -63,11 +59,10 @@ def write_program(rng):
     return "\n".join([*lines, f"    return errors, {', '.join(names[-3:])}"])
 
 
-@pytest.mark.parametrize("seed", range(PROGRAMS))
-def test_random_program(seed):
-    rng = random.Random(seed)
+@given(st.randoms(use_true_random=False))
+def test_calls_agree_with_numpy(rng):
     source, scope = write_program(rng), {"np": np}
-    print(source)
+    note(source)
     exec(source, scope)
     traced = tj.trace(scope["program"], symbolic_shape=rng.choice([None, True]), opt_level=rng.choice([0, 2, 2]))
     for rows, columns, n in [(4, 5, 1)] * 3 + [(3, 8, 1), (3, 8, 2), (1, 1, 1), (9, 2, 3), (4, 5, 1)]:
