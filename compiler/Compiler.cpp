@@ -38,7 +38,8 @@ Hash hashOf(const Graph &graph, const Options &options) {
 /// One graph on its way through the phases.
 class Compilation {
 public:
-  Compilation(const Graph &graph, const Options &options, bool wantsRemarks = false, Locations locations = Locations::Lines);
+  Compilation(const Graph &graph, const Options &options, bool wantsRemarks = false,
+              Locations locations = Locations::Lines);
 
   ModuleOp module() { return *ir; }
   const std::string &remarks() const { return remarkText; }

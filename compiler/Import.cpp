@@ -12,7 +12,8 @@ namespace {
 
 class Importer {
 public:
-  Importer(const Graph &graph, MLIRContext &context, Locations locations) : graph(graph), locations(locations), builder(&context), values(graph.nodes().size()) {}
+  Importer(const Graph &graph, MLIRContext &context, Locations locations)
+      : graph(graph), locations(locations), builder(&context), values(graph.nodes().size()) {}
   OwningOpRef<ModuleOp> run();
 
 private:
@@ -205,6 +206,8 @@ OwningOpRef<ModuleOp> Importer::run() {
 
 } // namespace
 
-OwningOpRef<ModuleOp> importGraph(const Graph &graph, MLIRContext &context, Locations locations) { return Importer(graph, context, locations).run(); }
+OwningOpRef<ModuleOp> importGraph(const Graph &graph, MLIRContext &context, Locations locations) {
+  return Importer(graph, context, locations).run();
+}
 
 } // namespace tj::compiler

@@ -11,6 +11,7 @@ namespace tj::compiler {
 enum class Locations : std::uint8_t { Lines, Nodes };
 
 /// A module with the graph's symbols and a `tj.graph @main`.
-mlir::OwningOpRef<mlir::ModuleOp> importGraph(const Graph &graph, mlir::MLIRContext &context, Locations locations = Locations::Lines);
+mlir::OwningOpRef<mlir::ModuleOp> importGraph(const Graph &graph, mlir::MLIRContext &context,
+                                              Locations locations = Locations::Lines);
 
 } // namespace tj::compiler

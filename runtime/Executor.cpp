@@ -195,7 +195,8 @@ private:
   bool isSet(const format::Buffer &flag) const { return *static_cast<const std::uint8_t *>(addressOf(flag)) != 0; }
 
   void check(const format::AssertT &step) const {
-    constexpr tj_status kStatuses[] = {TJ_ERROR_ASSERTION, TJ_ERROR_INDEX, TJ_ERROR_VALUE, TJ_ERROR_ZERO_DIVISION, TJ_ERROR_OVERFLOW};
+    constexpr tj_status kStatuses[] = {TJ_ERROR_ASSERTION, TJ_ERROR_INDEX, TJ_ERROR_VALUE, TJ_ERROR_ZERO_DIVISION,
+                                       TJ_ERROR_OVERFLOW};
     if (!isSet(step.flag))
       fail(kStatuses[static_cast<int>(step.kind)], prefixOf(step.location), step.text);
   }

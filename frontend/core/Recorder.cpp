@@ -291,9 +291,10 @@ Size Recorder::newSize(const Size &size) {
 }
 
 ValueId Recorder::drawKey(Generator &generator) {
-  if (!open->openLoops.empty())
-    throw TraceError("random numbers cannot be drawn inside a loop: draw them before it");
-  return addInput({.cell = new Cell(generator.draw()), .role = InputRole::Key, .generator = &generator}, {DType::U64, {}});
+  if (!open->openRegions.empty())
+    throw TraceError("random numbers cannot be drawn inside a loop or a branch: draw them before it");
+  return addInput({.cell = new Cell(generator.draw()), .role = InputRole::Key, .generator = &generator},
+                  {DType::U64, {}});
 }
 
 Size Recorder::sizeFrom(ValueId tensor) {

@@ -124,7 +124,7 @@ static void addArrayOps(py::module_ &module) {
       [](py::handle mask, const std::string &message, py::handle error) {
         Recorder &recorder = requireRecorder();
         Operand operand = exact(mask);
-        Assertion kind = error.is(PyExc_ZeroDivisionError) ? Assertion::ZeroDivision : Assertion::Value;
+        Assertion kind = error.ptr() == PyExc_ZeroDivisionError ? Assertion::ZeroDivision : Assertion::Value;
         recorder.record([&] {
           Trace &trace = recorder.trace();
           assertAll(trace, trace.add(Op::Not, {valueOf(recorder, operand)}), kind, message);

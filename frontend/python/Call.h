@@ -70,7 +70,8 @@ private:
   std::vector<py::object> standIns;
   /// What the body can reach by other names.
   std::unordered_set<PyObject *> reachable;
-  /// Each list, dict and record among the arguments as the body gets it, with the caller's own and what it held at first.
+  /// Each list, dict and record among the arguments as the body gets it, with the caller's own and what it held at
+  /// first.
   std::vector<std::pair<py::object, py::object>> containers;
   std::vector<py::object> initialContents;
   std::vector<std::pair<int, py::object>> identities;

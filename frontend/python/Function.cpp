@@ -89,7 +89,9 @@ py::object recordEagerly(FunctionState &state, const py::tuple &arguments, const
     throw;
   }
   result = call.finish(std::move(result));
-  auto isImmutable = [](PyObject *object) { return PyType_Check(object) || PyArray_DescrCheck(object) || py::hasattr(object, "_is_opaque"); };
+  auto isImmutable = [](PyObject *object) {
+    return PyType_Check(object) || PyArray_DescrCheck(object) || py::hasattr(object, "_is_opaque");
+  };
   if (call.obstacle().empty() && !call.hasEscapedValue() && std::ranges::all_of(call.signature().objects, isImmutable))
     call.keep(py::none());
   return result;

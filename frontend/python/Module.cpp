@@ -14,8 +14,9 @@ static PyTypeObject *keepSubclass(const py::type &type, PyTypeObject *base) {
 
 static void registerPackage(const py::type &tensor, const py::type &standIn, const py::type &symInt,
                             const py::type &symFloat, const py::type &shape, std::vector<std::string> libraryFolders) {
-  package = {keepSubclass(tensor, tensorBase), keepSubclass(standIn, standInBase), keepSubclass(symInt, symIntBase),
-             keepSubclass(symFloat, &PyBaseObject_Type), keepSubclass(shape, &PyTuple_Type), std::move(libraryFolders)};
+  package = {keepSubclass(tensor, tensorBase),   keepSubclass(standIn, standInBase),
+             keepSubclass(symInt, symIntBase),   keepSubclass(symFloat, &PyBaseObject_Type),
+             keepSubclass(shape, &PyTuple_Type), std::move(libraryFolders)};
 }
 
 static std::uint64_t hashTensorType(PyObject *tensor) {

@@ -39,7 +39,7 @@ void Operand::classify() {
   if (isSymInt(raw))
     return is(Kind::Size, DType::I64, true);
   if (isSymFloat(raw) && Recorder::current()) {
-    bool isWeak = flavor == Flavor::Tensor || object.attr("__class__").is(py::handle(py::type::of(py::float_())));
+    bool isWeak = flavor == Flavor::Tensor || py::type::of(py::float_()).is(object.attr("__class__"));
     object = object.attr("_record")();
     return is(Kind::Tensor, DType::F64, isWeak);
   }

@@ -36,12 +36,13 @@ void addRandom(py::module_ &module) {
       .def(py::init(&create))
       .def("seed", seed)
       .def("draw_key", drawKey)
-      .def(py::pickle([](const Generator &self) { return std::pair(self.state.value().seed, self.state.value().draws); },
-                      [](std::pair<std::uint64_t, std::uint64_t> state) {
-                        Ref<Generator> generator = create(state.first);
-                        generator->state = {state.first, state.second};
-                        return generator;
-                      }));
+      .def(
+          py::pickle([](const Generator &self) { return std::pair(self.state.value().seed, self.state.value().draws); },
+                     [](std::pair<std::uint64_t, std::uint64_t> state) {
+                       Ref<Generator> generator = create(state.first);
+                       generator->state = {state.first, state.second};
+                       return generator;
+                     }));
 }
 
 } // namespace tj::frontend

@@ -18,7 +18,7 @@ from tracejit.serialization import load, save
 from tracejit.tensor import tensor  # This hides the submodule, which imports still find.
 
 if TYPE_CHECKING:
-    from tracejit import core, module, utils
+    from tracejit import core, module, traced_module, utils
     from tracejit.logger import enable_debug_log, get_logger, set_log_file, set_log_level
 
 __version__ = "0.1.0"
@@ -51,10 +51,11 @@ __all__ = [
     "set_num_threads",
     "tensor",
     "trace",
+    "traced_module",
     "utils",
 ]
 
-_LAZY_PACKAGES = ("core", "logger", "module", "utils")
+_LAZY_PACKAGES = ("core", "logger", "module", "traced_module", "utils")
 _LOGGER_FUNCTIONS = ("enable_debug_log", "get_logger", "set_log_file", "set_log_level")
 
 

@@ -151,7 +151,9 @@ def test_the_message_names_the_line_once():
     line = add.__code__.co_firstlineno
     with pytest.raises(IndexError, match=rf"^[^:]*test_failures.py:{line + 1}: index out of range$"):
         tj.trace(add, opt_level=0)(np.ones(3), np.array([3]), np.array([0]))
-    with pytest.raises(IndexError, match=rf"^[^:]*test_failures.py:{line + 1} or [^:]*:{line + 2}: index out of range$"):
+    with pytest.raises(
+        IndexError, match=rf"^[^:]*test_failures.py:{line + 1} or [^:]*:{line + 2}: index out of range$"
+    ):
         tj.trace(add)(np.ones(3), np.array([3]), np.array([0]))
 
 

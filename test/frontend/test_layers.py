@@ -47,7 +47,9 @@ def transposed_convolve(x, weight):
     """Two groups, stride (2, 3), padding (1, 0), output padding (1, 2), dilation (1, 2)."""
     out = np.zeros((2, 2, 3, 16, 20))
     for i, j, a, b in np.ndindex(7, 6, 3, 2):
-        out[..., 2 * i + a, 3 * j + 2 * b] += np.einsum("ngi,gio->ngo", x[:, :, i, j].reshape(2, 2, 2), weight[..., a, b])
+        out[..., 2 * i + a, 3 * j + 2 * b] += np.einsum(
+            "ngi,gio->ngo", x[:, :, i, j].reshape(2, 2, 2), weight[..., a, b]
+        )
     return out.reshape(2, 6, 16, 20)[:, :, 1:-1]
 
 
@@ -79,7 +81,9 @@ def attend(x, packed, mask):
     q, k, v = ((x @ w.reshape(6, 6) + b).reshape(2, 4, 2, 3) for w, b in zip(matrices, np.split(biases, 4)[:3]))  # noqa: B905
     scores = np.einsum("nlhd,nshd->nhls", q, k) / np.sqrt(3) + np.triu(np.full((4, 4), -np.inf), 1)
     shares = scipy.special.softmax(np.where(mask[:, None, None], -np.inf, scores), -1)
-    return np.einsum("nhls,nshd->nlhd", shares, v).reshape(2, 4, 6) @ matrices[3].reshape(6, 6) + biases[18:], shares.mean(1)
+    return np.einsum("nhls,nshd->nlhd", shares, v).reshape(2, 4, 6) @ matrices[3].reshape(6, 6) + biases[
+        18:
+    ], shares.mean(1)
 
 
 # Each is the op, its reference, and their inputs.
@@ -150,7 +154,9 @@ CASES = {
     "sliding_window": (lambda x: F.sliding_window(x, 2, 1, 3), lambda x: windows(x, (2, 2), (3, 3), (1, 1)), IMAGE),
     "pixel_shuffle": (
         lambda x: F.pixel_shuffle(x, 2),
-        lambda x: np.array([[[[s[i % 2 * 2 + j % 2, i // 2, j // 2] for j in range(12)] for i in range(14)]] for s in x]),
+        lambda x: np.array(
+            [[[[s[i % 2 * 2 + j % 2, i // 2, j // 2] for j in range(12)] for i in range(14)]] for s in x]
+        ),
         IMAGE,
     ),
     "attention": (

@@ -58,7 +58,10 @@ def test_names_have_scopes_kinds_and_suffixes():
 
 def test_names_that_are_not_kept_are_made_up():
     listed = operators(lambda x: F.exp(2 * x), arg_names="x")
-    assert [(op.name, op.outputs[0].name) for op in listed[1:]] == [("MUL(x,const<2>[2])[4]",) * 2, ("EXP(MUL[4])[6]", "EXP")]
+    assert [(op.name, op.outputs[0].name) for op in listed[1:]] == [
+        ("MUL(x,const<2>[2])[4]",) * 2,
+        ("EXP(MUL[4])[6]", "EXP"),
+    ]
     assert listed[1].inputs[1].value == 2
 
 

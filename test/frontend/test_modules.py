@@ -131,13 +131,21 @@ def test_a_linear_weight_is_packed_once():
     ("make", "weight", "expected"),
     [
         (lambda: M.Conv1d(6, 2, 3), (2, 6, 3), None),
-        (lambda: M.Conv2d(4, 6, 3, 2, 1, groups=2), (2, 3, 2, 3, 3), lambda m, x: F.conv2d(x, m.weight, m.bias, 2, 1, 1, 2)),
+        (
+            lambda: M.Conv2d(4, 6, 3, 2, 1, groups=2),
+            (2, 3, 2, 3, 3),
+            lambda m, x: F.conv2d(x, m.weight, m.bias, 2, 1, 1, 2),
+        ),
         (
             lambda: M.ConvRelu2d(4, 2, 3, padding=1, padding_mode="reflect"),
             (2, 4, 3, 3),
             lambda m, x: F.relu(F.conv2d(np.pad(x, [(0, 0), (0, 0), (1, 1), (1, 1)], "reflect"), m.weight)),
         ),
-        (lambda: M.ConvTranspose2d(4, 3, 2, 2, 0, 1), (4, 3, 2, 2), lambda m, x: F.conv_transpose2d(x, m.weight, None, 2, 0, 1)),
+        (
+            lambda: M.ConvTranspose2d(4, 3, 2, 2, 0, 1),
+            (4, 3, 2, 2),
+            lambda m, x: F.conv_transpose2d(x, m.weight, None, 2, 0, 1),
+        ),
         (lambda: M.LocalConv2d(4, 2, 6, 6, 3), (1, 4, 4, 4, 3, 3, 2), lambda m, x: F.local_conv2d(x, m.weight)),
         (lambda: M.BatchNorm2d(4, freeze=True), (1, 4, 1, 1), lambda m, x: tj.Tensor(x / np.sqrt(1 + 1e-5))),
         (lambda: M.LayerNorm((6, 6)), (6, 6), lambda m, x: M.InstanceNorm(4)(x)),

@@ -111,7 +111,10 @@ def test_a_body_that_seeds_always_runs(draw):
 
 def test_threads_never_get_the_same_draw():
     traced, sums = tj.trace(lambda: random.uniform(size=50_000)), []
-    threads = [threading.Thread(target=lambda: sums.extend(traced().numpy()[:4].tobytes() for _ in range(25))) for _ in range(4)]
+    threads = [
+        threading.Thread(target=lambda: sums.extend(traced().numpy()[:4].tobytes() for _ in range(25)))
+        for _ in range(4)
+    ]
     for thread in threads:
         thread.start()
     for thread in threads:

@@ -80,7 +80,10 @@ BINARY = [
     *(_same(f"{{x}} {symbol} {{y}}", REAL, result="bool") for symbol in ["<", "<=", ">", ">="]),
     *(_same(f"{{x}} {symbol} {{y}}", ANY, result="bool") for symbol in ["==", "!="]),
     # Of 0.0 and -0.0 either may win, and adding 0 hides which.
-    *(Operation(f"np.{name}({{x}}, {{y}}) + 0", f"F.{name}({{x}}, {{y}}) + 0", "iuf") for name in ["maximum", "minimum"]),
+    *(
+        Operation(f"np.{name}({{x}}, {{y}}) + 0", f"F.{name}({{x}}, {{y}}) + 0", "iuf")
+        for name in ["maximum", "minimum"]
+    ),
     *(Operation(f"np.{name}({{x}}, {{y}}) + 0", None, "iuf") for name in ["fmax", "fmin"]),
     Operation("np.where({x} > {y}, {y}, {x})", "F.where({x} > {y}, {y}, {x})", REAL),
     Operation("np.add({x}, {y}, out=({x} - {y})[...], where={x} != {y})", None, NUMBER),
@@ -103,7 +106,9 @@ SUMS = [
     *[_reduction("sum", "sum", NUMBER)] * 4,
     _reduction("sum", None, "b"),
     _reduction("nansum", None, "f"),
-    Operation("np.mean({x}, axis={axes}, keepdims={keep})", "F.mean({x}, {axes}, {keep}).astype({x}.dtype)", "f", APPROXIMATE),
+    Operation(
+        "np.mean({x}, axis={axes}, keepdims={keep})", "F.mean({x}, {axes}, {keep}).astype({x}.dtype)", "f", APPROXIMATE
+    ),
     _along("cumsum", "cumsum", "iuf"),
 ]
 """These need an operand that adds up exactly in any order."""

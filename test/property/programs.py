@@ -118,7 +118,9 @@ class Program:
         """A value that broadcasts with this one, and for Tensors has its dtype."""
         name = self.random.choice(self.names)
         other = self.values[name]
-        aligned = all(1 in pair or pair[0] == pair[1] for pair in zip(value.shape[::-1], other.shape[::-1], strict=False))
+        aligned = all(
+            1 in pair or pair[0] == pair[1] for pair in zip(value.shape[::-1], other.shape[::-1], strict=False)
+        )
         if aligned and (other.dtype == value.dtype or not self.of_tensors):
             require(math.prod(np.broadcast_shapes(value.shape, other.shape)) <= MAX_ELEMENTS)
             return name
@@ -281,7 +283,11 @@ class Program:
             self.weights[y] = self.values[y] = contents
         else:
             order = [*range(len(batch)), len(batch) + 1, len(batch)]
-            y = self.given(contents) if form == "live" else f"{self.given(contents.transpose(order))}.transpose({order})"
+            y = (
+                self.given(contents)
+                if form == "live"
+                else f"{self.given(contents.transpose(order))}.transpose({order})"
+            )
         self.add(f"{x} @ {y} + 0")
 
     def contract(self):
@@ -350,7 +356,9 @@ class Program:
             unrolled = x
             for _ in range(rounds):
                 unrolled = f"({unrolled}[::-1] - {x})"
-            self.add(unrolled, f"F.while_loop(lambda n, v: n < {rounds}, lambda n, v: (n + 1, v[::-1] - {x}), (0, {x}))[1]")
+            self.add(
+                unrolled, f"F.while_loop(lambda n, v: n < {rounds}, lambda n, v: (n + 1, v[::-1] - {x}), (0, {x}))[1]"
+            )
         else:
             x, order = self.whole(x, len(value)), self.random.choice([1, -1])
             scan = f"F.scan(lambda s, row: (s + row, s + row), F.zeros_like({x}[0]), {x}, reverse={order < 0})[1]"

@@ -1,21 +1,39 @@
 """Ops on Tensors, with MegEngine's names and defaults. They also take ndarrays, DLPack objects and numbers."""
 
-from tracejit.functional import complex_numbers, contraction, control, elemwise, math, nn, ordering, padding, tensor, vision
-from tracejit.functional.complex_numbers import *  # noqa: F403
-from tracejit.functional.contraction import *  # noqa: F403
-from tracejit.functional import control, elemwise, loss, math, metric, nn, tensor
-from tracejit.functional import activation, attention, convolution, normalization, pooling
+from tracejit.functional import (
+    activation,
+    attention,
+    complex_numbers,
+    contraction,
+    control,
+    convolution,
+    elemwise,
+    linalg,
+    loss,
+    math,
+    metric,
+    nn,
+    normalization,
+    ordering,
+    padding,
+    pooling,
+    tensor,
+    vision,
+)
 from tracejit.functional.activation import *  # noqa: F403
 from tracejit.functional.attention import *  # noqa: F403
-from tracejit.functional.convolution import *  # noqa: F403
-from tracejit.functional.normalization import *  # noqa: F403
-from tracejit.functional.pooling import *  # noqa: F403
+from tracejit.functional.complex_numbers import *  # noqa: F403
+from tracejit.functional.contraction import *  # noqa: F403
 from tracejit.functional.control import *  # noqa: F403
+from tracejit.functional.convolution import *  # noqa: F403
 from tracejit.functional.elemwise import *  # noqa: F403
+from tracejit.functional.linalg import *  # noqa: F403
 from tracejit.functional.math import *  # noqa: F403
 from tracejit.functional.nn import *  # noqa: F403
+from tracejit.functional.normalization import *  # noqa: F403
 from tracejit.functional.ordering import *  # noqa: F403
 from tracejit.functional.padding import *  # noqa: F403
+from tracejit.functional.pooling import *  # noqa: F403
 from tracejit.functional.tensor import *  # noqa: F403
 from tracejit.functional.vision import remap, warp_affine, warp_perspective
 
@@ -38,6 +56,7 @@ __all__ += attention.__all__
 __all__ += control.__all__
 __all__ += convolution.__all__
 __all__ += elemwise.__all__
+__all__ += linalg.__all__
 __all__ += math.__all__
 __all__ += nn.__all__
 __all__ += ordering.__all__

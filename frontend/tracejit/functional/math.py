@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tracejit import _core
-from tracejit._ops import Axes, DTypeLike, Operand, along, as_float, as_tensor, check_option, composite, widened
+from tracejit._ops import Axes, DTypeLike, Operand, as_float, as_tensor, check_option, composite, widened
 from tracejit.functional import elemwise
 from tracejit.functional.tensor import swapaxes
 

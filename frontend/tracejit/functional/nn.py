@@ -16,6 +16,7 @@ from tracejit.functional.noise import dropout
 from tracejit.functional.normalization import *  # noqa: F403
 from tracejit.functional.pooling import *  # noqa: F403
 from tracejit.functional.tensor import take
+from tracejit.functional.vision import *  # noqa: F403
 
 if TYPE_CHECKING:
     from tracejit._tensor import Tensor

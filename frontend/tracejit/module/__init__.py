@@ -29,12 +29,14 @@ from tracejit.module.padding import Pad
 from tracejit.module.pixel_shuffle import PixelShuffle
 from tracejit.module.pooling import AvgPool2d, MaxPool2d
 from tracejit.module.quant_dequant import DequantStub, QuantStub
+from tracejit.module.rnn import LSTM, RNN, LSTMCell, RNNCell
 from tracejit.module.sequential import Sequential
 from tracejit.module.sliding_window import SlidingWindow
 
-# fmt: off
 __all__ = [
     "GELU",
+    "LSTM",
+    "RNN",
     "AdaptiveAvgPool2d",
     "AdaptiveMaxPool2d",
     "AvgPool2d",
@@ -57,6 +59,7 @@ __all__ = [
     "GroupNorm",
     "Identity",
     "InstanceNorm",
+    "LSTMCell",
     "LayerNorm",
     "LeakyReLU",
     "Linear",
@@ -70,6 +73,7 @@ __all__ = [
     "Pad",
     "PixelShuffle",
     "QuantStub",
+    "RNNCell",
     "ReLU",
     "Sequential",
     "SiLU",
@@ -79,4 +83,3 @@ __all__ = [
     "SyncBatchNorm",
     "init",
 ]
-# fmt: on

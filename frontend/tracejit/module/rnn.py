@@ -1,15 +1,15 @@
 """Recurrent layers. An LSTM's gates are in the order input, forget, cell, output."""
 
 from collections.abc import Sequence
-import numpy as np
 from typing import Any
 
+import numpy as np
+
 from tracejit._ops import check_option
-from tracejit.functional import recurrent
-from tracejit import functional as F
 from tracejit._tensor import Tensor
-from tracejit.module.module import Module, new_parameter
+from tracejit.functional import recurrent
 from tracejit.module import init
+from tracejit.module.module import Module, new_parameter
 
 
 class RNNCellBase(Module):

@@ -15,7 +15,9 @@ from tracejit.traced_module import patching
 
 def expect(value: Any, expected: Any, line: str) -> None:
     """A step of a graph, where `forward` looked at a value."""
-    if not (np.array_equal(value.numpy(), expected, equal_nan=True) if isinstance(value, Tensor) else value == expected):
+    if not (
+        np.array_equal(value.numpy(), expected, equal_nan=True) if isinstance(value, Tensor) else value == expected
+    ):
         raise _core.TraceError(f"{line}: the module was traced where this was {expected}, and now it is {value}")
 
 

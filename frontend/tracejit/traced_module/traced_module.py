@@ -199,9 +199,12 @@ def _twin_of(module: Module, twins: dict[int, TracedModule]) -> TracedModule:
         twin = twins[id(module)] = TracedModule(module.name)
         attributes: Mapping[str, Any] = module._attributes()
         for key, value in attributes.items():
-            if all(isinstance(leaf, (Tensor, Module, *_PLAIN)) for leaf in leaves(value)) or leaves(value, Tensor | Module):
+            if all(isinstance(leaf, (Tensor, Module, *_PLAIN)) for leaf in leaves(value)) or leaves(
+                value, Tensor | Module
+            ):
                 vars(twin)[key] = mapped(
-                    lambda leaf: _twin_of(leaf, twins) if isinstance(leaf, Module) and not _is_builtin(leaf) else leaf, value
+                    lambda leaf: _twin_of(leaf, twins) if isinstance(leaf, Module) and not _is_builtin(leaf) else leaf,
+                    value,
                 )
     return twins[id(module)]
 

@@ -142,7 +142,9 @@ class Tracer:
         return self.call_method("__call__", args, kwargs)
 
     def read(self, tensor: Tensor, attribute: str) -> Any:
-        value = self._add(GetAttr(self.node_of(tensor), attribute), attribute, _unseen(getattr, tensor, attribute), True)
+        value = self._add(
+            GetAttr(self.node_of(tensor), attribute), attribute, _unseen(getattr, tensor, attribute), True
+        )
         return Shape(value) if attribute == "shape" else value
 
     def fix(self, value: Tensor | TracedNumber) -> Any:
