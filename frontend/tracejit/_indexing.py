@@ -113,7 +113,8 @@ def _is_whole(part: Any) -> bool:
 def _one_part_for_each_axis(array: Tensor, parts: list[Any], spare: int) -> tuple[list[int], list[Any]]:
     """A shape for the array, and for its leading axes a slice or an integer array each."""
     sizes = list(array.shape)
-    shape, simple = [], []
+    shape: list[int] = []
+    simple: list[Any] = []
     for part in parts:
         taken = tuple(sizes.pop(0) for _ in range(spare if part is Ellipsis else _axes_taken(part)))
         if part is Ellipsis:
@@ -130,8 +131,8 @@ def _one_part_for_each_axis(array: Tensor, parts: list[Any], spare: int) -> tupl
 
 
 def scattered(name: str, array: Tensor, key: Any, values: Operand) -> Tensor:
-    """`array`, once `array[key]` is "set" to the values, or combined with them by "add", "mul", "max" or "min", once for
-    each time that the key names an element. Only for use in a composite."""
+    """`array`, once `array[key]` is "set" to the values, or combined with them by "add", "mul", "max" or "min", once
+    for each time that the key names an element. Only for use in a composite."""
     parts, spare = _parse_key(key, array.ndim)
     shape, simple = _one_part_for_each_axis(array, parts, spare)
     if not simple:
@@ -177,11 +178,12 @@ def assign(array: Any, key: Any, value: Operand) -> None:
     parts, spare = _parse_key(key, array.ndim)
     if not any(_is_array(part) and (part.ndim > 0 or _is_mask(part)) for part in parts):
         array[_as_basic_key(array, key, parts, spare)] = value
-        return None
+        return
     values = _core.cast(value, array.dtype)
     if len(parts) == 1 and _is_mask(parts[0]):
         if values.ndim <= spare:
-            return _fill(array, parts[0], values)
+            _fill(array, parts[0], values)
+            return
         if spare == 0 and values.ndim > 1:
             raise TypeError(f"{_core.current_line()}: a mask takes a vector of values, not an array {values.shape}")
     array[...] = scattered("set", _core.cast(array, None), tuple(parts), values)
