@@ -101,7 +101,7 @@ tj.graph @computes_each_part_of_a_concatenation_in_place {
 }
 
 // CHECK-LABEL: @stays_out_of_a_loop
-// CHECK: tj.fusion stored "a loop would compute it again
+// CHECK: tj.fusion stored "its consumer is inside a loop or a branch"
 // CHECK: tj.while
 // CHECK: tj.fusion
 tj.graph @stays_out_of_a_loop {
