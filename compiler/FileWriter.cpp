@@ -24,8 +24,15 @@ template <typename T> T &appendTo(std::vector<std::unique_ptr<T>> &tables) {
 
 /// "model.py:12", or nothing.
 std::string lineOf(mlir::Operation *op) {
-  auto place = op->getLoc()->findInstanceOf<mlir::FileLineColLoc>();
-  return place ? place.getFilename().str() + ":" + std::to_string(place.getLine()) : "";
+  std::vector<std::string> lines;
+  op->getLoc()->walk([&](mlir::Location part) {
+    if (auto place = mlir::dyn_cast<mlir::FileLineColLoc>(part))
+      if (std::string line = place.getFilename().str() + ":" + std::to_string(place.getLine());
+          !llvm::is_contained(lines, line))
+        lines.push_back(std::move(line));
+    return mlir::WalkResult::advance();
+  });
+  return llvm::join(lines, " or ");
 }
 
 void check(bool holds, mlir::Operation *op, const std::string &problem) {

@@ -77,7 +77,8 @@ void ShapeRule::checkWindow(const Shape &whole, const Shape &window) const {
   if (std::ranges::count(window, Size(0)) > 0)
     return;
   for (std::size_t i = 0; i < rank; ++i) {
-    if (!window[i].isConstant())
+    // A loop over an empty axis takes a row of it, in a body that never runs.
+    if (!window[i].isConstant() || (whole[i] == 0 && !attrs.sizes[i].isConstant()))
       continue;
     for (const Size &place : {attrs.sizes[i], attrs.sizes[i] + (window[i] - 1) * attrs.axes[i]})
       if ((-place - 1).isKnownNonNegative() || (place - whole[i]).isKnownNonNegative())

@@ -89,8 +89,8 @@ void addPhase(OpPassManager &passes, Phase phase, const PassOptions &options) {
   switch (phase) {
   case Phase::Simplify:
     add(splitComplex);
-    add(prune);
     add(simplify, options.level >= 1);
+    add(prune);
     add(stabilize, options.level >= 1 && !options.strictMath);
     break;
   case Phase::Fuse:

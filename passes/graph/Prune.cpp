@@ -1,7 +1,7 @@
 // Drops the ops, carried values and results of branches that nothing needs.
 //
-// A kernel checks indices as it uses them. That is never, if the result is dropped, and too late, if an argument is
-// written afterwards: the kernel may be the one that writes it. In those two cases a `tj.assert` checks them first.
+// A kernel checks indices as it uses them. That misses some, if not all of the result is used, and is too late, if an
+// argument is written afterwards: the kernel may be the one that writes it. In those cases a `tj.assert` checks first.
 #include "passes/Passes.h"
 #include "passes/graph/Rewrite.h"
 
@@ -14,6 +14,9 @@ namespace {
 
 class Liveness {
 public:
+  /// With `needsEveryElement`, a value that is read only in part is not live.
+  explicit Liveness(bool needsEveryElement) : needsEveryElement(needsEveryElement) {}
+
   bool isLive(Value value) const { return live.contains(value); }
 
   void mark(ValueRange roots) {
@@ -30,11 +33,20 @@ public:
       unsigned place = cast<OpResult>(value).getResultNumber();
       for (Region &region : op->getRegions())
         pending.push_back(region.front().getTerminator()->getOperand(place));
-      llvm::append_range(pending, isa<ir::WhileOp>(op) ? op->getOperands().slice(place, 1) : op->getOperands());
+      if (isa<ir::WhileOp>(op))
+        pending.push_back(op->getOperand(place));
+      else
+        llvm::append_range(pending, op->getOperands().drop_front(needsEveryElement && readsPartOfFirstOperand(op)));
     }
   }
 
 private:
+  static bool readsPartOfFirstOperand(Operation *op) {
+    return isa<ir::SliceOp, ir::GatherOp>(op) ||
+           (isa<ir::BroadcastOp>(op) && elementCount(ir::shapeOf(op->getResult(0))) == 0);
+  }
+
+  bool needsEveryElement;
   DenseSet<Value> live;
 };
 
@@ -108,19 +120,23 @@ void prune(ir::GraphOp graph) {
       llvm::none_of(ops, [&](Operation *op) { return op->getNumRegions() || checks(op); }))
     return;
 
-  Liveness liveness;
+  SmallVector<Value> roots;
   for (Operation *op : ops) {
     if (isa<ir::IfOp>(op) || (op->getNumResults() == 0 && !isa<ir::YieldOp>(op)))
-      liveness.mark(op->getOperands());
-    for (OpResult result : op->getResults())
-      if (ir::hasBoundSize(result))
-        liveness.mark(result);
+      llvm::append_range(roots, op->getOperands());
+    llvm::copy_if(op->getResults(), std::back_inserter(roots), ir::hasBoundSize);
   }
+  Liveness liveness(/*needsEveryElement=*/false), fullyRead(/*needsEveryElement=*/true);
+  liveness.mark(roots);
+  fullyRead.mark(roots);
   bool writeFollows = false;
   for (Operation *op : llvm::reverse(ops)) {
     writeFollows |= isa<ir::WriteBackOp>(op);
+    if (!checks(op))
+      continue;
+    bool checksAll = (isa<ir::GatherOp>(op) ? fullyRead : liveness).isLive(op->getResult(0));
     // No op leaves its loop or branch, and one that may fail never works in an argument's memory.
-    if (checks(op) && (!liveness.isLive(op->getResult(0)) || (writeFollows && op->getParentOp() == graph)))
+    if (!checksAll || (writeFollows && op->getParentOp() == graph))
       checkIndicesOf(op, liveness);
   }
   sweep(*graph.getBody(), liveness);

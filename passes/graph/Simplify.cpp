@@ -113,6 +113,14 @@ static Value simplifyOp(Operation *op, Op primitive, const GraphBuilder &build, 
 
 void simplify(ModuleOp module, const PassOptions &options) {
   IRRewriter rewriter(module.getContext());
+  // An op that checks indices can fail even if its value is folded away, so it stays for tj-prune to judge.
+  std::vector<Operation *> pins;
+  for (Operation *op : unfusedPrimitives(module)) {
+    if (checksIndices(cast<ir::Primitive>(op).getPrimitive())) {
+      rewriter.setInsertionPointAfter(op);
+      pins.push_back(ir::OutputOp::create(rewriter, op->getLoc(), op->getResult(0), StringAttr()));
+    }
+  }
   // Merging repeats can expose a fold, such as x - x, and a fold can make two ops equal.
   for (bool merged = true; merged;) {
     rewriteGreedily(module, [&](Operation *op, Op primitive, const GraphBuilder &build) {
@@ -126,6 +134,8 @@ void simplify(ModuleOp module, const PassOptions &options) {
       merged |= changed;
     }
   }
+  for (Operation *pin : pins)
+    pin->erase();
 }
 
 } // namespace tj

@@ -312,7 +312,11 @@ void KernelBuilder::store(const Result &result, const Placement &target) {
 plan::ComputeOp KernelBuilder::finish(OpBuilder &at, ArrayRef<Placement> targets) {
   for (auto [result, target] : llvm::zip_equal(results, targets))
     store(result, target);
-  auto kernel = plan::ComputeOp::create(at, location, buffers, label());
+  // A kernel does not say which of its checks failed, so its error names the lines of all.
+  SmallVector<mlir::Location> checks;
+  for (auto check : body->getOps<plan::CheckIndexOp>())
+    checks.push_back(check.getLoc());
+  auto kernel = plan::ComputeOp::create(at, checks.empty() ? location : at.getFusedLoc(checks), buffers, label());
   if (contractionIndices.empty()) {
     reindex(*body, space.extents(), identityMap(space.extents().size()));
   } else if (!body->getOps<plan::ReduceOp>().empty()) {

@@ -24,7 +24,7 @@ Value beforeUpdates(Region &region, unsigned place) {
   Value value = region.front().getTerminator()->getOperand(place);
   for (OpResult result; (result = dyn_cast<OpResult>(value)) && result.getParentRegion() == &region;) {
     Operation *op = result.getOwner();
-    if (isa<ir::WhileOp, ir::UpdateSliceOp, ir::ScatterOp, ir::ScatterAddOp>(op))
+    if (isa<ir::WhileOp>(op) || isUpdate(op))
       value = op->getOperand(result.getResultNumber());
     for (Region &inner : op->getRegions())
       if (Value source = value == result ? beforeUpdates(inner, result.getResultNumber()) : value;

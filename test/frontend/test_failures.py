@@ -1,5 +1,7 @@
 """A graph that fails on its data leaves the arguments as the plain function does."""
 
+from copy import copy
+
 import numpy as np
 import pytest
 from oracle import assert_same, check, integers
@@ -38,10 +40,18 @@ def multiplied_by_zero(x, y, i):
     return y[i] * 0
 
 
+def used_in_part(x, y, i):
+    return y[i][:1] + 1
+
+
+def picked_again(x, y, i):
+    return (y[i] * 2)[i[:1] * 0]
+
+
 def old_value_is_used_later(x, y, i):
-    old = x.copy()
+    old = copy(x)
     x[...] = x[::-1] + y
-    return old + x[i].sum(), old
+    return old + x[i].max(), old
 
 
 def computed_early_and_assigned_late(x, y, i):
@@ -52,16 +62,16 @@ def computed_early_and_assigned_late(x, y, i):
 
 
 def a_copy_is_changed_first(x, y, i):
-    copy = x.copy()
-    copy[0] = 99
-    total = copy[i].sum()
-    x[...] = total
+    changed = copy(x)
+    changed[0] = 99
+    total = changed[i].sum()
+    x[:] = total
 
 
 def exchange(x, y, i):
-    x[...], y[...] = y.copy(), x.copy()
+    x[...], y[...] = copy(y), copy(x)
     first = x[i]
-    x[...], y[...] = y + first[0], x.copy()
+    x[...], y[...] = y + first[0], copy(x)
 
 
 def several_indices(x, y, i):
@@ -83,6 +93,8 @@ PROGRAMS = [
     unused,
     only_an_index,
     multiplied_by_zero,
+    used_in_part,
+    picked_again,
     old_value_is_used_later,
     computed_early_and_assigned_late,
     a_copy_is_changed_first,

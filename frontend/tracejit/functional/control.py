@@ -106,7 +106,7 @@ def cond(pred: Operand, true_fn: Callable[..., Any], false_fn: Callable[..., Any
     """Gives `true_fn(*operands)` if `pred`, which has one element, is true, and else `false_fn(*operands)`.
 
     Only that function's ops run. Both must give the same structure, dtypes and ranks; sizes may differ."""
-    otherwise = false_fn or (lambda *_: None)
+    otherwise = (lambda *_: None) if false_fn is None else false_fn
     _require_functions("cond", true_fn=true_fn, false_fn=otherwise)
     arguments = Tree(operands)
     results = _Values("cond", "the two functions give different structures")
