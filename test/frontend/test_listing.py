@@ -77,7 +77,7 @@ def test_what_dump_returns():
     assert dumped(layer, keep_param_name=True)[1].content_hash != first.content_hash
 
 
-WEIGHT = tj.Tensor(X[0])
+WEIGHT, CONV = tj.Tensor(X[0]), M.Conv2d(1, 2, 2)
 
 
 @pytest.mark.parametrize(
@@ -91,7 +91,7 @@ WEIGHT = tj.Tensor(X[0])
         (lambda x: x / F.exp(WEIGHT), {"optimize_for_inference": False}, "EXP TRUE_DIV"),
         (lambda x: x + tj.random.uniform(size=3), {}, "UniformRNG ADD"),
         (lambda x: F.while_loop(lambda y: y.sum() < 9, lambda y: y + abs(x), x), {}, "While"),
-        (lambda x: M.Conv2d(1, 2, 2)(x[None, None]), {}, "Reshape ConvolutionForward ADD"),
+        (lambda x: CONV(x[None, None]), {}, "Reshape ConvolutionForward ADD"),
     ],
 )
 def test_the_listing_is_the_graph_after_level_1(function, options, kinds):
@@ -107,7 +107,7 @@ def test_graph_helpers():
     _, variables, uses, *_ = cgtools.graph_traversal([output])
     assert uses[variables[1].id] == [(exp.owner.id, 0), (output.owner.id, 1)]
     for changed in (cgtools.replace_vars([output], {exp: a}), cgtools.replace_oprs([output], {exp.owner: a.owner})):
-        assert [op.name for op in cgtools.get_oprs_seq(changed)] == ["arg_0", "arg_1", "MUL", "SUB"]
+        assert [op.name for op in cgtools.get_oprs_seq(changed)] == ["arg_1", "arg_0", "MUL", "SUB"]
     assert len(cgtools.get_oprs_seq(output)) == 5
 
 

@@ -1,11 +1,11 @@
 """`Module`, its layers, checkpoints, and what a traced call sees of them."""
 
+import base64
 import collections
 import copy
 import importlib
 import io
 import pickle
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -202,9 +202,21 @@ def test_copies_keep_classes_attributes_and_sharing(duplicate):
     assert_same((twin.scale, twin.alias.grad), (np.int64(2), X[:3]))
 
 
+# What `tj.save` wrote for a dict with a named Parameter, an ndarray and a Linear whose weight is 0 to 5.
+CHECKPOINT_1 = """
+gASVhwIAAAAAAACMFnRyYWNlaml0LnNlcmlhbGl6YXRpb26UjA9vcGVuX2NoZWNrcG9pbnSUk5RoAIwNY2hlY2tfdmVyc2lvbpSTlEsBhZRSlH2UKIwJ
+cGFyYW1ldGVylIwQdHJhY2VqaXQuX3RlbnNvcpSMD1RlbnNvci5fcmVzdG9yZZSTlIwIdHJhY2VqaXSUjAlQYXJhbWV0ZXKUk5SMFm51bXB5Ll9jb3Jl
+Lm11bHRpYXJyYXmUjAxfcmVjb25zdHJ1Y3SUk5SMBW51bXB5lIwHbmRhcnJheZSTlEsAhZRDAWKUh5RSlChLAUsChZRoEowFZHR5cGWUk5SMAmYylImI
+h5RSlChLA4wBPJROTk5K/////0r/////SwB0lGKJQwQAPABAlHSUYoaUUpR9lIwEbmFtZZSMAXCUc2KMBWFycmF5lGgRaBRLAIWUaBaHlFKUKEsBSwGF
+lGgbjAJpOJSJiIeUUpQoSwNoH05OTkr/////Sv////9LAHSUYolDCAMAAAAAAAAAlHSUYowGbW9kdWxllIwWdHJhY2VqaXQubW9kdWxlLmxpbmVhcpSM
+BkxpbmVhcpSTlCmBlH2UKIwLaW5fZmVhdHVyZXOUSwOMDG91dF9mZWF0dXJlc5RLAowGd2VpZ2h0lGgLaA5oEWgUSwCFlGgWh5RSlChLAUsCSwOGlGgb
+jAJmNJSJiIeUUpQoSwNoH05OTkr/////Sv////9LAHSUYolDGAAAAAAAAIA/AAAAQAAAQEAAAIBAAACgQJR0lGKGlFKUfZRijARiaWFzlGgLaA5oEWgU
+SwCFlGgWh5RSlChLAUsChZRoQolDCAAAAAAAAAAAlHSUYoaUUpR9lGJ1YnWGlFKULg==
+"""
+
+
 def test_a_checkpoint_of_the_first_version_opens():
-    """Made by `tj.save` of a dict with a named Parameter, an ndarray and a Linear whose weight is 0 to 5."""
-    contents = tj.load(Path(__file__).parent / "checkpoint-1.pkl", map_location="cpu0")
+    contents = tj.load(io.BytesIO(base64.b64decode(CHECKPOINT_1)), map_location="cpu0")
     assert (type(contents["parameter"]), contents["parameter"].name) == (tj.Parameter, "p")
     assert_same([contents["parameter"], contents["array"]], [np.float16([1, 2]), np.int64([3])])
     assert_same(contents["module"]([1.0, 0, 1]), np.float32([2, 8]))

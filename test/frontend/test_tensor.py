@@ -50,7 +50,7 @@ def test_an_integer_that_does_not_fit_raises(make):
 
 
 def test_an_ndarray_operand_that_does_not_fit_raises():
-    with pytest.raises(ValueError, match="integers_too_large_for_i32"):
+    with pytest.raises(OverflowError, match="does not fit in i32"):
         tj.Tensor([1]) + np.array([2**40])
 
 
@@ -95,7 +95,7 @@ def test_promotion(a, b, expected):
         (lambda x: F.where(x, x, x), TypeError, "must be bool"),
         (lambda x: x + "1", TypeError, "unsupported operand"),
         (lambda x: F.exp(None), TypeError, "not NoneType"),
-        (lambda x: x.astype(complex), TypeError, "complex128"),
+        (lambda x: x.astype("datetime64[s]"), TypeError, "datetime64"),
         (lambda x: tj.Tensor("text"), TypeError, "dtype <U4"),
         (lambda x: x[4], IndexError, "index 4 is out of bounds for axis 0 with size 4"),
         (lambda x: x[tj.Tensor([4])], IndexError, r"test_tensor\.py:\d+"),

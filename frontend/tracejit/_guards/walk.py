@@ -180,7 +180,9 @@ class _Walk:
 
     def _visit_c_function(self, function: Any, path: str) -> None:
         owner = getattr(function, "__objclass__", None) or function.__self__
-        if owner is None or isinstance(owner, types.ModuleType):
+        # A pybind11 function's `__self__` is the record of its overloads.
+        is_ours = getattr(function, "__module__", None) == _core.__name__
+        if owner is None or isinstance(owner, types.ModuleType) or is_ours:
             self._require_pure(function, path)
             return
         if type(function) is types.MemberDescriptorType and "__slots__" in vars(owner):

@@ -37,32 +37,20 @@ from tracejit.functional.pooling import *  # noqa: F403
 from tracejit.functional.tensor import *  # noqa: F403
 from tracejit.functional.vision import remap, warp_affine, warp_perspective
 
-__all__ = [
-    "control",
-    "elemwise",
-    "loss",
-    "math",
-    "metric",
-    "nn",
-    "ordering",
-    "remap",
-    "tensor",
-    "vision",
-    "warp_affine",
-    "warp_perspective",
-]
+__all__ = ["elemwise", "loss", "math", "metric", "nn", "tensor", "vision"]
+__all__ += ["remap", "warp_affine", "warp_perspective"]
 __all__ += activation.__all__
 __all__ += attention.__all__
+__all__ += complex_numbers.__all__
+__all__ += contraction.__all__
 __all__ += control.__all__
 __all__ += convolution.__all__
 __all__ += elemwise.__all__
 __all__ += linalg.__all__
 __all__ += math.__all__
 __all__ += nn.__all__
-__all__ += ordering.__all__
 __all__ += normalization.__all__
+__all__ += ordering.__all__
+__all__ += padding.__all__
 __all__ += pooling.__all__
 __all__ += tensor.__all__
-__all__ += complex_numbers.__all__
-__all__ += contraction.__all__
-__all__ += padding.__all__

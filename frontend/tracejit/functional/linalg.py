@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tracejit import _core
-from tracejit._ops import Operand, as_float, as_tensor, composite, shape_error
+from tracejit._ops import Operand, as_float, as_tensor, at, composite, shape_error
 from tracejit.functional.control import assert_, while_loop
 from tracejit.functional.elemwise import abs, copysign, select, sqrt
 from tracejit.functional.math import argmax, argmin, max, min, sum
 from tracejit.functional.ordering import order_along
-from tracejit.functional.tensor import concat, eye, stack, swapaxes, zeros
+from tracejit.functional.tensor import concat, eye, stack, swapaxes, zeros, zeros_like
 
 if TYPE_CHECKING:
     from tracejit._tensor import Tensor
@@ -132,9 +132,9 @@ def cross(a: Operand, b: Operand, axisa: int = -1, axisb: int = -1, axisc: int =
         place = _core.normalize_axis(given, vector.ndim)
         if vector.shape[place] not in (2, 3):
             raise shape_error("cross", f"takes vectors of 2 or 3, but axis {given} of {vector.shape} is neither")
-        vectors.append([vector[(slice(None),) * place + (i,)] for i in range(vector.shape[place])])
-    (ax, ay, az), (bx, by, bz) = ([*vector, 0][:3] for vector in vectors)
-    third: Tensor = ax * by - ay * bx
+        vectors.append([vector[at(place, i)] for i in range(vector.shape[place])])
+    (ax, ay, az), (bx, by, bz) = ([*vector, zeros_like(vector[0])][:3] for vector in vectors)
+    third = ax * by - ay * bx
     if len(vectors[0]) == len(vectors[1]) == 2:
         return third
     return stack([ay * bz - az * by, az * bx - ax * bz, third], axes[2])

@@ -154,6 +154,10 @@ class Listing:
             primitive.is_constant = name in ("constant", "weight") or (follows and is_static)
             primitives.append(primitive)
             values += primitive.results
+        # What a composite does to its weights on the way, such as a transpose, is a part of it.
+        live = {primitive.call for primitive in primitives if primitive.call and not primitive.is_constant}
+        for primitive in primitives:
+            primitive.is_constant &= not (primitive.operands and primitive.call in live)
         latest = {primitive.origin: primitive for primitive in primitives if primitive.results}
         for kind, node, text in marks:
             if kind == Mark.NAME and node in latest:
@@ -181,7 +185,8 @@ class Listing:
         shared = set(self._outputs)
         for group in groups.values():
             inputs = [value for primitive in group for value in primitive.operands if is_operand(value, primitive)]
-            inputs = list(dict.fromkeys(inputs)) if group[0].call else inputs
+            if group[0].call:
+                inputs = sorted(dict.fromkeys(inputs), key=lambda value: value.primitive.is_constant)
             outputs = [value for primitive in group for value in primitive.results if value in shared]
             shared.update(inputs)
             operators.append(_Operator(*_describe(group[-1]), self._scopes.at(group[-1].origin)[1], inputs, outputs))

@@ -64,9 +64,11 @@ class InternalGraph:
     def new_node(self, expr: Expr, name: str, example: Any) -> Node:
         names = itertools.chain([name], (f"{name}_{number}" for number in itertools.count(1)))
         self._names.add(name := next(each for each in names if each not in self._names))
-        kind = TensorNode if isinstance(example, Tensor) else ModuleNode if isinstance(example, Module) else Node
         expr.top_graph = self
-        expr.outputs.append(kind(expr, name, None if kind is ModuleNode else example))
+        if isinstance(example, Module):
+            expr.outputs.append(ModuleNode(expr, name, None))
+        else:
+            expr.outputs.append((TensorNode if isinstance(example, Tensor) else Node)(expr, name, example))
         return expr.outputs[-1]
 
     def new_input(self, name: str, example: Any) -> Node:
@@ -214,5 +216,5 @@ class InternalGraph:
 
 def _is_in_place(expr: Expr) -> bool:
     if isinstance(expr, CallFunction):
-        return expr.func.__name__ == "scatter"
+        return patching.public_name(expr.func) == ("tracejit.functional", "scatter")
     return isinstance(expr, CallMethod) and expr.method in patching.IN_PLACE_METHODS

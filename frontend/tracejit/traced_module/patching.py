@@ -117,8 +117,9 @@ def patched(objects: Iterable[object]) -> Iterator[None]:
         if not _is_patched:
             hooks = {key: _function_hook(entry[2]) for key, entry in _public_functions().items()}
             for owner in (*objects, *sys.modules.values()):
-                namespace = getattr(owner, "__dict__", None)
-                for name, value in list(namespace.items()) if isinstance(namespace, dict) else ():
+                if not isinstance(namespace := getattr(owner, "__dict__", None), dict):
+                    continue
+                for name, value in list(namespace.items()):
                     if id(value) in hooks:
                         undo.callback(namespace.__setitem__, name, value)
                         namespace[name] = hooks[id(value)]

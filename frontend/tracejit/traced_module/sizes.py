@@ -56,7 +56,7 @@ def _recorded(function: Callable[..., Any], is_reflected: bool = False) -> Calla
         if tracer is None:
             return function(*(each.value if type(each) is TracedNumber else each for each in operands))
         result = tracer.call_function(function, operands, {})
-        return result._fixed() if isinstance(result, bool) else result
+        return result._fixed() if type(result.value) is bool else result
 
     return method
 

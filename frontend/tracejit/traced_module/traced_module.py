@@ -109,7 +109,8 @@ def _renumber(module: TracedModule) -> None:
             if expr.graph:
                 expr.graph.top_graph = expr.top_graph
         nodes = graph.nodes()
-        for item in (*nodes, *(node.expr for node in nodes), *graph.exprs()):
+        items: list[Node | Expr] = [*nodes, *(node.expr for node in nodes), *graph.exprs()]
+        for item in items:
             item._id = -1
         graph.number()
 

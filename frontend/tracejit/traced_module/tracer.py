@@ -147,6 +147,10 @@ class Tracer:
         )
         return Shape(value) if attribute == "shape" else value
 
+    def get_attribute(self, owner: ModuleNode, name: str) -> Any:
+        value = getattr(owner.owner, name)
+        return self._add(GetAttr(owner, name), name, value) if any(map(_is_traced, leaves(value))) else value
+
     def fix(self, value: Tensor | TracedNumber) -> Any:
         """Gives the plain value, and makes the graph check it."""
         plain = _unseen(Tensor.numpy, value) if isinstance(value, Tensor) else value.value
@@ -189,7 +193,3 @@ class Editor(Tracer):
 
     def _value_of(self, node: Node) -> Any:
         return node.example()
-
-    def get_attribute(self, owner: ModuleNode, name: str) -> Any:
-        value = getattr(owner.owner, name)
-        return self._add(GetAttr(owner, name), name, value) if any(map(_is_traced, leaves(value))) else value
