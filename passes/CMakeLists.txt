@@ -25,6 +25,7 @@ tj_add_mlir_library(
   graph/SplitComplex.cpp
   graph/SplitConcat.cpp
   graph/Stabilize.cpp
+  graph/Unmask.cpp
   plan/KernelBody.cpp
   plan/KernelBuilder.cpp
   plan/LowerToPlan.cpp

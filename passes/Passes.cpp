@@ -26,10 +26,12 @@ constexpr PassEntry kPasses[] = {
     {prune, "tj-prune", "Drop what no result needs, and check indices apart where no kernel would do so in time"},
     {simplify, "tj-simplify", "Fold constants, apply exact algebra, merge views, and drop repeated and dead ops"},
     {stabilize, "tj-stabilize", "Rewrite log(exp(a)) and its kin into forms that do not overflow"},
+    {unmask, "tj-unmask", "Compute all elements and select, where a mask packs some only to assign or sum them"},
     {hoist, "tj-hoist", "Move work out of loops: what no round changes and, from level 2, products of scanned rows"},
     {prepareWeights, "tj-prepare-weights", "Move work on weights into @prepare; from level 2, pack matrices there"},
     {formFma, "tj-form-fma", "Fuse each product with one use into the sum that uses it"},
-    {splitConcat, "tj-split-concat", "Turn each concatenation into writes to slices of its result"},
+    {splitConcat, "tj-split-concat",
+     "Turn concatenations into writes to slices of their results, or leave them to fusion"},
     {fuse, "tj-fuse", "Group ops into kernels; below level 2, each op with only its views"},
     {lowerToPlan, "tj-to-plan", "Give values buffers, in place where possible, and write kernels in index notation"},
     {simplifyIndices, "plan-simplify-indices", "Split and merge loop indices until addresses are linear and few"},
@@ -94,6 +96,7 @@ void addPhase(OpPassManager &passes, Phase phase, const PassOptions &options) {
     add(stabilize, options.level >= 1 && !options.strictMath);
     break;
   case Phase::Fuse:
+    add(unmask, options.level >= 2);
     add(hoist, options.level >= 1);
     add(prepareWeights, options.level >= 1);
     add(formFma, options.level >= 2 && !options.strictMath);

@@ -20,6 +20,7 @@ void splitComplex(mlir::ModuleOp module, const PassOptions &options);
 void prune(mlir::ModuleOp module, const PassOptions &options);
 void simplify(mlir::ModuleOp module, const PassOptions &options);
 void stabilize(mlir::ModuleOp module, const PassOptions &options);
+void unmask(mlir::ModuleOp module, const PassOptions &options);
 void hoist(mlir::ModuleOp module, const PassOptions &options);
 void prepareWeights(mlir::ModuleOp module, const PassOptions &options);
 void formFma(mlir::ModuleOp module, const PassOptions &options);

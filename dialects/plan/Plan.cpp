@@ -97,6 +97,10 @@ LogicalResult WhileOp::verifyRegions() {
   return llvm::hasSingleElement(getBody()->getOps<TestOp>()) ? success() : emitOpError("needs exactly one plan.test");
 }
 
+Value LoadOp::getCondition() {
+  return getWith().size() == 1 && ir::dtypeOf(getWith()[0]) == DType::Bool ? getWith()[0] : Value();
+}
+
 static LogicalResult verifyCombiner(Operation *op, StringRef combiner) {
   if (!llvm::is_contained<StringRef>({"add", "mul", "max", "min"}, combiner))
     return op->emitOpError("must combine with add, mul, max or min");

@@ -189,13 +189,25 @@ def Plan_IndexValueOp : Plan_KernelPart<"index_value", [Pure]> {
   let assemblyFormat = "$value attr-dict `:` type($result)";
 }
 
+def Plan_NonNegativeOp : Plan_KernelPart<"non_negative", [Pure]> {
+  let summary = "Whether an expression of indices and sizes is at least 0";
+  let arguments = (ins Tj_Size:$value);
+  let results = (outs Tj_Value:$result);
+  let assemblyFormat = "$value attr-dict `:` type($result)";
+}
+
 def Plan_LoadOp : Plan_KernelPart<"load", [Pure]> {
-  let summary = "The element at `address`, as it was before the kernel; `gathered` defines the symbols d0, d1, ... in it";
-  let arguments = (ins I64Attr:$buffer, Tj_Size:$address, Variadic<Tj_Value>:$gathered);
+  let summary = "The element at `address`, as it was before the kernel";
+  let description = [{
+    `with` holds either the checks that define the symbols d0, d1, ... in the address, or one bool: a condition. Where
+    that is false, no memory is touched and the result is 0.
+  }];
+  let arguments = (ins I64Attr:$buffer, Tj_Size:$address, Variadic<Tj_Value>:$with);
   let results = (outs Tj_Value:$result);
   let assemblyFormat = [{
-    custom<Buffer>($buffer) `` `[` $address `]` (`with` $gathered^ `:` custom<Tensors>(type($gathered)) `->`):(`:`)? type($result) attr-dict
+    custom<Buffer>($buffer) `` `[` $address `]` (`with` $with^ `:` custom<Tensors>(type($with)) `->`):(`:`)? type($result) attr-dict
   }];
+  let extraClassDeclaration = "::mlir::Value getCondition();";
 }
 
 def Plan_ReduceOp : Plan_KernelPart<"reduce", [Pure]> {

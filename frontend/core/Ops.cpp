@@ -267,9 +267,25 @@ ValueId gather(Trace &trace, ValueId source, std::vector<ValueId> indices) {
   return trace.add(Op::Gather, std::move(indices));
 }
 
+/// True if a few pointwise ops and views make both from the same values.
+static bool isComputedAlike(const Trace &trace, ValueId a, ValueId b, int depth = 4) {
+  if (a == b)
+    return true;
+  const Node &first = trace.graph.nodes()[a], &second = trace.graph.nodes()[b];
+  bool isPure = isPointwise(first.op) || infoOf(first.op).kind == OpKind::View || first.op == Op::Constant;
+  return depth > 0 && isPure && first.op == second.op && first.type == second.type && first.attrs == second.attrs &&
+         std::ranges::equal(first.operands, second.operands,
+                            [&](ValueId x, ValueId y) { return isComputedAlike(trace, x, y, depth - 1); });
+}
+
 ValueId placesOfTrue(Trace &trace, ValueId mask) {
   if (auto known = trace.compacted.find(mask); known != trace.compacted.end())
     return known->second;
+  // `x[x > 0] = f(x[x > 0])` makes one mask twice.
+  constexpr ValueId kRecentNodes = 256;
+  for (ValueId other = std::max(trace.size() - kRecentNodes, 0); other < trace.size(); ++other)
+    if (isComputedAlike(trace, other, mask) && trace.compacted.contains(other))
+      return trace.compacted[other];
   ValueId flat = reshape(trace, cast(trace, mask, DType::Bool), {elementCount(trace.typeOf(mask).shape)});
   ValueId places = trace.add(Op::Compact, {flat}, {.type = {DType::I64, {countOfTrue(trace, flat)}}});
   if (trace.openRegions.empty())

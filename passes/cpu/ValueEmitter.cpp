@@ -134,8 +134,23 @@ Val ValueEmitter::load(plan::LoadOp op) {
   const int parts = isComplex(dtype) ? 2 : 1;
   std::optional<Lanes> lanes = variesByLane(op) ? currentLanes : std::nullopt;
   std::optional<Size> stride = lanes ? body.strideOf(op, lanes->index) : std::nullopt;
+  auto loadIf = [&](const Val &condition, const Size &address) {
+    if (!lanes)
+      return loadWhere(condition, addressOf(base, address), 1, {});
+    if (stride)
+      return loadWhere(condition, addressOf(base, address), evaluate(*stride * parts), lanes->width, lanes->count);
+    // Where any element is wanted, the buffer has a first one.
+    Val offsets = broadcast(select(condition, evaluate(address, /*perLane=*/true), 0), lanes->width);
+    Val wanted = lanes->count ? condition & b.firstLanes(*lanes->count, lanes->width) : condition;
+    Val zero = b.constant(base.dtype, 0, lanes->width);
+    return b.ifElse(
+        any(wanted), [&] { return emit::Vals{select(condition, gather(base, offsets, lanes->count), zero)}; },
+        [&] { return emit::Vals{zero}; })[0];
+  };
   auto loadPart = [&](int part) {
     Size address = op.getAddress() * parts + part;
+    if (op.getCondition())
+      return loadIf(get(op.getCondition()), address);
     if (!lanes)
       return emit::load(addressOf(base, address));
     if (!stride)
@@ -144,10 +159,22 @@ Val ValueEmitter::load(plan::LoadOp op) {
   };
   if (!isComplex(dtype))
     return loadPart(0);
-  if (lanes && stride == 1 && lanes->width.lanes > 1)
+  if (lanes && stride == 1 && lanes->width.lanes > 1 && !op.getCondition())
     return loadPairs(addressOf(base, op.getAddress() * parts), lanes->width, lanes->count);
   Val real = loadPart(0);
   return pairOf(real, loadPart(1));
+}
+
+Val ValueEmitter::nonNegative(plan::NonNegativeOp op) {
+  std::optional<Size> step = variesByLane(op) ? body.strideOf(op, currentLanes->index) : std::nullopt;
+  if (step != 1 && step != -1)
+    return evaluate(op.getValue(), /*perLane=*/true) >= 0;
+  // Counters as wide as the data, rather than 64 bits.
+  int bytes = b.target().vectorBytes / currentLanes->width.lanes;
+  DType counter = bytes >= 8 ? DType::I64 : bytes == 4 ? DType::I32 : DType::I16;
+  if (step == 1)
+    return ~b.firstLanes(evaluate(-op.getValue()), currentLanes->width, counter);
+  return b.firstLanes(evaluate(op.getValue() + 1), currentLanes->width, counter);
 }
 
 void ValueEmitter::store(plan::StoreOp op) {
@@ -278,6 +305,7 @@ void ValueEmitter::emit(Operation *op) {
   define(result,
          llvm::TypeSwitch<Operation *, Val>(op)
              .Case([&](plan::LoadOp loaded) { return load(loaded); })
+             .Case([&](plan::NonNegativeOp test) { return nonNegative(test); })
              .Case([&](plan::CheckIndexOp check) { return checkIndex(check); })
              .Case([&](plan::IndexValueOp value) {
                DType dtype = ir::dtypeOf(result), bits = dtype == DType::F32 ? DType::I32 : DType::I64;

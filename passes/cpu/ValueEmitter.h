@@ -77,6 +77,7 @@ private:
   emit::Ptr addressOf(const emit::Ptr &base, const Size &address);
   bool variesByLane(mlir::Operation *op) const;
   emit::Val load(plan::LoadOp op);
+  emit::Val nonNegative(plan::NonNegativeOp op);
   void store(plan::StoreOp op);
   emit::Ptr addressInStage(plan::StageOp stage);
   emit::Val checkIndex(plan::CheckIndexOp op);

@@ -223,6 +223,32 @@ Val loadStrided(const Ptr &from, const Operand &stride, Width width, const Count
   return join(parts);
 }
 
+Val loadWhere(const Val &mask, const Ptr &from, const Operand &stride, Width width, const Count &count) {
+  Builder &b = *from.builder;
+  Val step = stride.resolve(b, DType::I64), zero = b.constant(from.dtype, 0, width);
+  auto all = [&] { return Vals{loadStrided(from, step, width, count)}; };
+  if (mask.width() == Width{})
+    return b.ifElse(mask, all, [&] { return Vals{zero}; })[0];
+  Val active = simplify(count, width) ? mask & b.firstLanes(*count, width, from.dtype) : mask;
+  auto masked = [&] {
+    Vals parts;
+    for (int part = 0; part < width.parts; ++part)
+      parts.push_back(loadMasked(from + part * width.lanes, active.part(part)));
+    return Vals{join(parts)};
+  };
+  auto each = [&] {
+    Ptr flags = spill(active), slot = spill(zero);
+    b.forLoop(0, width.total(), 1,
+              [&](const Val &i) { b.ifThen(load(flags + i), [&] { store(load(from + i * step), slot + i); }); });
+    return Vals{load(slot, width)};
+  };
+  // Even a masked load is slow if it reaches an unmapped page, so one that would read nothing is skipped.
+  return b.ifElse(
+      any(active),
+      [&] { return step.constantInt() == 1 && canMask(from, width) ? masked() : b.ifElse(any(~mask), each, all); },
+      [&] { return Vals{zero}; })[0];
+}
+
 void storeStrided(const Val &value, const Ptr &to, const Operand &stride, const Count &count) {
   Val step = stride.resolve(*to.builder, DType::I64);
   Count active = simplify(count, value.width());

@@ -32,6 +32,9 @@ void store(const Val &value, const Ptr &to, const Count &count = {});
 Val loadStrided(const Ptr &from, const Operand &stride, Width width, const Count &count = {});
 void storeStrided(const Val &value, const Ptr &to, const Operand &stride, const Count &count = {});
 
+/// As `loadStrided`, but only where the bool `mask` is true. The other elements touch no memory, and load as 0.
+Val loadWhere(const Val &mask, const Ptr &from, const Operand &stride, Width width, const Count &count = {});
+
 /// Elements at I64 `offsets`. A scatter writes in order, so the last of equal offsets wins; or it
 /// writes `combine(old, new)`.
 Val gather(const Ptr &base, const Val &offsets, const Count &count = {});

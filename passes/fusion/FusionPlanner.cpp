@@ -61,6 +61,8 @@ struct Access {
   bool walksColumns = false;
   /// The consumer addresses memory itself, so only views can come between.
   bool needsMemory = false;
+  /// It is for a part of a concatenation, so the index is often out of range.
+  bool isInPart = false;
 
   Access at(Index other) const {
     Access moved = *this;
@@ -96,6 +98,7 @@ private:
   void addToKernel(Operation *op, Access access);
   void addReduction(Operation *op, Access access);
   void addMatmul(Operation *op, const Access &access);
+  void addConcat(Operation *op, Access access);
   void addUpdate(Operation *op, const Access &access);
   void addScatter(Operation *op, const Access &access);
   void need(Value value, Access access);
@@ -197,6 +200,7 @@ std::vector<Access> FusionPlanner::takeAccesses(Value value) {
     same->inChunkedReduction |= access.inChunkedReduction;
     same->walksColumns |= access.walksColumns;
     same->needsMemory |= access.needsMemory;
+    same->isInPart |= access.isInPart;
   }
   return distinct;
 }
@@ -249,6 +253,8 @@ Refusal FusionPlanner::refuseAt(Operation *op, const Access &access) const {
   ValueFacts value = facts.of(op->getResult(0));
   if (access.needsMemory)
     return "a matmul or a gather reads it from memory";
+  if (access.isInPart && !isa<ir::ConcatOp>(op) && (value.cost > kCheap || value.reduction))
+    return "it would be computed for the other parts of a concatenation too";
   if (op->getBlock() != kernel.anchor->getBlock())
     return "its consumer is inside a loop or a branch";
   if (kernel.position > value.expires)
@@ -313,7 +319,7 @@ bool FusionPlanner::canStoreInPassing(Operation *op, ArrayRef<Access> accesses) 
   Value value = op->getResult(0);
   IndexSet used = IndexSet::in(access.index);
   bool isOncePerElement = used == access.scope && used.includes(kernel.grid) && access.enclosingReductions <= 1;
-  return !kernel.isSolitary && !access.walksColumns && kernel.results.size() < kMaxResults &&
+  return !kernel.isSolitary && !access.walksColumns && !access.isInPart && kernel.results.size() < kMaxResults &&
          storedFor.lookup_or(value, INT_MAX) > kernel.position &&
          (isOncePerElement || (facts.of(value).reduction && !access.inChunkedReduction)) &&
          (used == kernel.domain || !kernel.hasContraction) && space.covers(access.index, ir::shapeOf(value)) &&
@@ -385,6 +391,18 @@ void FusionPlanner::addMatmul(Operation *op, const Access &access) {
   }
 }
 
+void FusionPlanner::addConcat(Operation *op, Access access) {
+  const std::int64_t axis = ir::attrsOf(op).axes[0];
+  Size place = access.index[axis];
+  access.isInPart = true;
+  for (Value part : op->getOperands()) {
+    const Size &extent = ir::shapeOf(part)[axis];
+    access.index[axis] = extent == 1 ? 0 : place;
+    need(part, access);
+    place = place - extent;
+  }
+}
+
 /// True unless the update's new values come from other elements of the tensor that it changes, as in x[1:] = x[:-1].
 bool FusionPlanner::readsOnlyWhatItWrites(Operation *update) const {
   llvm::SetVector<Value> reached;
@@ -452,6 +470,8 @@ void FusionPlanner::addToKernel(Operation *op, Access access) {
     return addMatmul(op, access);
   if (isUpdate(op))
     return addUpdate(op, access);
+  if (isa<ir::ConcatOp>(op))
+    return addConcat(op, std::move(access));
 
   OperandRange operands = op->getOperands();
   if (ir::kindOf(op) == OpKind::Routine) {

@@ -39,13 +39,13 @@ GraphFacts::GraphFacts(ir::GraphOp graph) : estimates(graph->getParentOfType<Mod
 ValueFacts GraphFacts::derive(Operation *op) const {
   if (ir::kindOf(op) == OpKind::Reduce)
     return {.cost = kDear, .reduction = op};
-  if (ir::kindOf(op) == OpKind::Other)
+  if (ir::kindOf(op) == OpKind::Other && !isa<ir::ConcatOp>(op))
     return {.cost = kDear};
   // What is broadcast is either cheap or stored, and is computed seldom.
   if (isa<ir::BroadcastOp>(op))
     return {.cost = 1, .needsAxes = true};
   ValueFacts derived{.cost = infoOf(cast<ir::Primitive>(op).getPrimitive()).cost,
-                     .needsAxes = isa<ir::TransposeOp, ir::SliceOp, ir::IotaOp>(op)};
+                     .needsAxes = isa<ir::TransposeOp, ir::SliceOp, ir::IotaOp, ir::ConcatOp>(op)};
   for (Value operand : op->getOperands()) {
     derived.cost = std::min(kDear, derived.cost + of(operand).cost);
     derived.needsAxes |= of(operand).needsAxes;

@@ -7,14 +7,38 @@ using namespace mlir;
 
 namespace tj {
 
+static bool hasFma(DType dtype) { return dtype == DType::F32 || dtype == DType::F64; }
+
 static Operation *fusibleProduct(Operation *sum, int operand) {
   Value value = sum->getOperand(operand);
   Operation *product = ir::definedBy(value, Op::Mul);
-  bool hasFma = ir::dtypeOf(value) == DType::F32 || ir::dtypeOf(value) == DType::F64;
-  return product && hasFma && value.hasOneUse() && product->getBlock() == sum->getBlock() ? product : nullptr;
+  return product && hasFma(ir::dtypeOf(value)) && value.hasOneUse() && product->getBlock() == sum->getBlock() ? product
+                                                                                                              : nullptr;
+}
+
+/// A matmul reads its operands from memory. With a vector it reads each element once, so a matrix that is computed just
+/// for it, as in `(a * A) @ x`, is better computed inside a sum.
+static Value expandMatrixTimesVector(Operation *op, const GraphBuilder &build) {
+  const TensorType &type = ir::typeOf(op->getResult(0));
+  const std::int64_t rank = type.rank();
+  const bool isMatrixFirst = type.shape[rank - 1] == 1;
+  Value matrix = op->getOperand(!isMatrixFirst), vector = op->getOperand(isMatrixFirst), source = matrix;
+  while (source.hasOneUse() && ir::kindOf(source.getDefiningOp()) == OpKind::View)
+    source = source.getDefiningOp()->getOperand(0);
+  if ((!isMatrixFirst && type.shape[rank - 2] != 1) || !source.hasOneUse() ||
+      !ir::isPointwise(source.getDefiningOp()) || !hasFma(type.dtype))
+    return {};
+  Shape turned = ir::shapeOf(vector);
+  std::swap(turned[rank - 1], turned[rank - 2]);
+  Value factors = build.view(Op::Broadcast, build.view(Op::Reshape, vector, turned), ir::shapeOf(matrix));
+  Value sum = build(Op::ReduceSum, build(Op::Mul, {matrix, factors}),
+                    {.axes = {isMatrixFirst ? rank - 1 : rank - 2}, .bits = ir::kSumOfProducts});
+  return build.view(Op::Reshape, sum, type.shape);
 }
 
 static Value fuseProduct(Operation *op, const GraphBuilder &build) {
+  if (isa<ir::MatmulOp>(op))
+    return expandMatrixTimesVector(op, build);
   if (isa<ir::ReduceSumOp>(op) && fusibleProduct(op, 0))
     return build(Op::ReduceSum, op->getOperands(), {.axes = ir::attrsOf(op).axes, .bits = ir::kSumOfProducts});
   if (!isa<ir::AddOp, ir::SubOp>(op))

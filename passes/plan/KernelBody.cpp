@@ -22,20 +22,22 @@ IndexSet KernelBody::orderedBy(Operation *op) {
 
 ValueRange KernelBody::gatheredBy(Operation *op) {
   return llvm::TypeSwitch<Operation *, ValueRange>(op)
-      .Case<plan::LoadOp, plan::StoreOp>([](auto access) { return access.getGathered(); })
+      .Case([](plan::LoadOp load) { return load.getCondition() ? ValueRange() : load.getWith(); })
+      .Case([](plan::StoreOp store) { return store.getGathered(); })
       .Default([](Operation *) { return ValueRange(); });
 }
 
 bool KernelBody::isPlainAccess(Operation *op) {
   auto store = dyn_cast<plan::StoreOp>(op);
-  return (store ? !store.getCombiner() && orderedBy(op).empty() : isa<plan::LoadOp>(op)) && gatheredBy(op).empty();
+  return (store ? !store.getCombiner() && orderedBy(op).empty() : isa<plan::LoadOp>(op) && op->getNumOperands() == 0) &&
+         gatheredBy(op).empty();
 }
 
 std::optional<Size> KernelBody::addressIn(Operation *op) {
   return llvm::TypeSwitch<Operation *, std::optional<Size>>(op)
       .Case<plan::LoadOp, plan::StoreOp, plan::AddressOp>([](auto access) { return access.getAddress(); })
       .Case([](plan::ReduceOp reduce) { return reduce.getPlace(); })
-      .Case([](plan::IndexValueOp value) { return value.getValue(); })
+      .Case<plan::IndexValueOp, plan::NonNegativeOp>([](auto value) { return value.getValue(); })
       .Default([](Operation *) { return std::nullopt; });
 }
 

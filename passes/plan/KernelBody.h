@@ -33,9 +33,9 @@ public:
   static IndexSet orderedBy(mlir::Operation *op);
   /// The checks that define the gathered symbols of a load or a store.
   static mlir::ValueRange gatheredBy(mlir::Operation *op);
-  /// True for a load or a store that neither gathers nor scatters.
+  /// True for a load or a store that neither gathers nor scatters, and has no condition.
   static bool isPlainAccess(mlir::Operation *op);
-  /// Of a load, a store, an `address` or an `index_value`; or the place that a reduction finds.
+  /// Of a load, a store, an `address`, an `index_value` or a `non_negative`; or the place that a reduction finds.
   static std::optional<Size> addressIn(mlir::Operation *op);
   /// How far the op's address moves for a step of `index`; nothing if that varies or is gathered.
   std::optional<Size> strideOf(mlir::Operation *op, int index) const;

@@ -33,7 +33,7 @@ KernelBuilder::KernelBuilder(ValueRange values, Block *fused, PlacementOf placem
 }
 
 void KernelBuilder::addResult(Value result, const Shape &shape, const Index &domain) {
-  for (const auto &[index, value] : elements[result])
+  for (const auto &[index, value] : elements[{result, Value()}])
     if (space.covers(index, ir::shapeOf(result))) {
       results.push_back({value, index, IndexSet::in(index)});
       return;
@@ -65,11 +65,13 @@ std::int64_t KernelBuilder::numberOf(Value buffer) {
 Value KernelBuilder::element(Value value, const Index &index) {
   bool isFused = value.getParentBlock() == fused;
   // A constant is the same everywhere.
-  const Index key = isFused && ir::constantOf(value) ? Index() : index;
-  if (auto known = elements[value].find(key); known != elements[value].end())
+  const bool isConstant = isFused && ir::constantOf(value);
+  const Index key = isConstant ? Index() : index;
+  const std::pair owner(value, isConstant ? Value() : inRange);
+  if (auto known = elements[owner].find(key); known != elements[owner].end())
     return known->second;
   Value result = isFused ? compute(value.getDefiningOp(), index) : load(value, index);
-  elements[value].emplace(key, result);
+  elements[owner].emplace(key, result);
   return result;
 }
 
@@ -77,7 +79,42 @@ Value KernelBuilder::load(Value value, const Index &index) {
   Placement placement = placementOf(value);
   Size address = addressOf(index, placement.strides);
   return plan::LoadOp::create(builder, location, elementType(ir::dtypeOf(value)), numberOf(placement.buffer), address,
-                              ValueRange());
+                              inRange ? ValueRange(inRange) : ValueRange());
+}
+
+Value KernelBuilder::nonNegative(const Size &size) {
+  Value &test = tests[{size}];
+  if (!test)
+    test = plan::NonNegativeOp::create(builder, location, elementType(DType::Bool), size);
+  return test;
+}
+
+Value KernelBuilder::concat(Operation *op, const Index &index) {
+  const std::int64_t axis = ir::attrsOf(op).axes[0];
+  const Value outer = inRange;
+  auto require = [&](const Size &size) {
+    if (size.isKnownNonNegative())
+      return;
+    Value test = nonNegative(size);
+    inRange = inRange ? ir::createPrimitive(builder, op->getLoc(), Op::And, {inRange, test}) : test;
+  };
+  Index inPart = index;
+  Size place = index[axis];
+  Value result;
+  for (auto [number, part] : llvm::enumerate(op->getOperands())) {
+    const Size &extent = ir::shapeOf(part)[axis];
+    inPart[axis] = extent == 1 ? 0 : place;
+    if (extent != 1 && number > 0)
+      require(place);
+    if (extent != 1 && number + 1 < op->getNumOperands())
+      require(extent - 1 - place);
+    Value value = element(part, inPart);
+    inRange = outer;
+    result =
+        result ? ir::createPrimitive(builder, op->getLoc(), Op::Select, {nonNegative(place), value, result}) : value;
+    place = place - extent;
+  }
+  return result;
 }
 
 Value KernelBuilder::reduce(Operation *op, Op combiner, Value value, const IndexSet &indices, bool fusesProduct) {
@@ -114,9 +151,9 @@ Value KernelBuilder::contraction(Operation *op, const Index &index) {
   bool isPacked = ir::attrsOf(op).bits == ir::kPackedMatrix;
   auto isMatrix = [&](Value value, bool packed) {
     auto matrix = value.getDefiningOp<plan::LoadOp>();
-    return matrix && matrix.getGathered().empty() && (packed || llvm::all_of(indices, [&](int i) {
-                                                        return matrix.getAddress().coefficientOf(plan::loopSymbol(i));
-                                                      }));
+    return matrix && matrix.getWith().empty() && (packed || llvm::all_of(indices, [&](int i) {
+                                                    return matrix.getAddress().coefficientOf(plan::loopSymbol(i));
+                                                  }));
   };
   Value lhs = element(op->getOperand(0), left), rhs = element(op->getOperand(1), right);
   if (!isMatrix(lhs, false) || !isMatrix(rhs, isPacked))
@@ -196,11 +233,11 @@ Index KernelBuilder::checkedPlace(Operation *op, const Index &index, SmallVector
 Value KernelBuilder::gather(Operation *op, const Index &index) {
   SmallVector<Value> checks;
   auto result = element(op->getOperand(0), checkedPlace(op, index, checks)).getDefiningOp<plan::LoadOp>();
-  if (!result || !result.getGathered().empty())
+  if (!result || !result.getWith().empty())
     throw Error(ErrorKind::Value, "a fused gather must read a view of a stored tensor");
   // A copy, since the same load may serve elsewhere if a broadcast dropped the indices from its address.
   result = mlir::cast<plan::LoadOp>(builder.clone(*result));
-  result.getGatheredMutable().assign(checks);
+  result.getWithMutable().assign(checks);
   return result;
 }
 
@@ -215,6 +252,8 @@ Value KernelBuilder::compute(Operation *op, const Index &index) {
     return ir::createPrimitive(builder, op->getLoc(), primitive, operands,
                                {.type = {dtype, {}}, .bits = primitive == Op::Constant ? attrs.bits : 0});
   }
+  if (inRange && ir::kindOf(op) != OpKind::Source && primitive != Op::Concat)
+    throw Error(ErrorKind::Value, "a fused concatenation cannot hold a " + std::string(infoOf(primitive).mnemonic));
   if (findsPlace(primitive))
     return findPlace(op, index);
   if (ir::kindOf(op) == OpKind::Scan)
@@ -231,6 +270,8 @@ Value KernelBuilder::compute(Operation *op, const Index &index) {
   }
   if (primitive == Op::Matmul)
     return matmul(op, index);
+  if (primitive == Op::Concat)
+    return concat(op, index);
   if (primitive == Op::Gather)
     return gather(op, index);
   throw Error(ErrorKind::Value,

@@ -47,6 +47,8 @@ private:
   mlir::Value reduce(mlir::Operation *op, Op combiner, mlir::Value value, const IndexSet &indices, bool fused);
   mlir::Value matmul(mlir::Operation *op, const Index &index);
   mlir::Value contraction(mlir::Operation *op, const Index &index);
+  mlir::Value concat(mlir::Operation *op, const Index &index);
+  mlir::Value nonNegative(const Size &size);
   mlir::Value findPlace(mlir::Operation *op, const Index &index);
   mlir::Value scan(mlir::Operation *op, const Index &index);
   Index checkedPlace(mlir::Operation *op, const Index &index, llvm::SmallVectorImpl<mlir::Value> &checks);
@@ -67,7 +69,11 @@ private:
   IndexSet domainIndices;
   llvm::SmallVector<mlir::Value> buffers;
   std::int32_t numGathered = 0;
-  llvm::DenseMap<mlir::Value, std::map<Index, mlir::Value, IndexOrder>> elements;
+  /// Inside a part of a concatenation, the index is in range only where this is true.
+  mlir::Value inRange;
+  /// By value and `inRange`.
+  llvm::DenseMap<std::pair<mlir::Value, mlir::Value>, std::map<Index, mlir::Value, IndexOrder>> elements;
+  std::map<Index, mlir::Value, IndexOrder> tests;
   std::vector<Result> results;
 
   /// Of a contraction: its own indices (batch..., m, n, k), and the kernel's as digits of the product's offset.

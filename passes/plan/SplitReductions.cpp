@@ -98,7 +98,7 @@ void readPlaceFromBestChunk(plan::ReduceOp reduce, plan::LoadOp places, int chun
   reduce.setPlace(plan::loopIndex(chunkNumber));
   OpBuilder builder(places);
   Type type = ir::ValueType::get(builder.getContext(), TensorType{DType::I64, {}});
-  places.getGatheredMutable().assign(
+  places.getWithMutable().assign(
       plan::CheckIndexOp::create(builder, reduce.getLoc(), type, reduce, Size(best), numChunks));
   places.setAddress(places.getAddress().substitute(
       [&](Symbol symbol) { return Size(symbol == plan::loopSymbol(chunkNumber) ? best : symbol); }));

@@ -259,14 +259,16 @@ class Program:
                 (f"np.{call}", f"F.{call}")
                 for call in [
                     f"stack([{x}[::-1], {x}], axis={axis})",
-                    f"roll({x}, 2, axis={axis})",
+                    f"roll({x}, {self.random.choice([2, 1, -1, 20])}, axis={axis})",
                     f"repeat({x}, 3, axis={axis})",
                     f"tile({x}, (2,))",
                     f"pad({x}, {widths}, mode='{mode}')",
                 ]
             ),
         ]
-        self.add(*self.random.choice(forms))
+        rearranged = self.add(*self.random.choice(forms))
+        if value.dtype.kind != "b" and self.random.random() < 0.6:  # A consumer reads the parts where they lie.
+            self.add(f"{rearranged} - {rearranged}[::-1]")
 
     def matmul(self):
         x, value = self.pick(least_rank=1)
@@ -338,7 +340,8 @@ class Program:
         key = f"{':, ' * axis}{self.places(value.shape[axis])}"
         if self.random.random() < 0.4:
             mask = self.given(make_contents(self.random, value.shape[: axis + 1], "bool"))
-            self.run(f"{x}[{mask}] = {self.random.choice([1, f'{x}[::-1][{mask}]'])}")
+            forms = [1, f"{x}[::-1][{mask}]"] + [f"{x}[{mask}] - {x}[::-1][{mask}] + 1"] * (value.dtype.kind != "b")
+            self.run(f"{x}[{mask}] = {self.random.choice(forms)}")
         elif value.dtype.kind in "iu" and not self.of_tensors and self.random.random() < 0.5:
             self.run(f"np.add.at({x}, np.s_[{key}], {self.argument(self.evaluate(f'{x}[{key}]').shape, value.dtype)})")
         else:
