@@ -38,6 +38,12 @@ private:
     return isComposite(user) && source.nodes()[value].location == user;
   }
 
+  /// What a loop carries is not rounded, as that would copy a whole array in each round that writes a part of it.
+  bool isCarried(ValueId value) const {
+    const Node &node = source.nodes()[value];
+    return node.op == Op::Carry || (node.op == Op::UpdateSlice && isCarried(node.operands[0]));
+  }
+
   ValueId cast(ValueId value, DType dtype, LocationId location) {
     return result.typeOf(value).dtype == dtype ? value
                                                : result.append(Op::Cast, {value}, {.type = {dtype, {}}}, location);
@@ -46,7 +52,8 @@ private:
   ValueId convert(ValueId value, LocationId user, DType dtype) {
     if (source.typeOf(value).dtype != DType::F32)
       return values[value];
-    return cast(isInternal(value, user) ? values[value] : cast(values[value], DType::F16, user), dtype, user);
+    return cast(isInternal(value, user) || isCarried(value) ? values[value] : cast(values[value], DType::F16, user),
+                dtype, user);
   }
 
   /// Kernels compute on f16 in f32, so only a chain of steps needs the wider type.
@@ -62,9 +69,10 @@ private:
   ValueId copy(const Node &node) {
     // Nothing may come between a loop's beginning and what it carries, so that is converted first.
     if (node.op == Op::Carry)
-      return result.append(node.op, {initialValues.at(&node)}, node.attrs, node.location);
+      return result.append(node.op, initialValues[&node], node.attrs, node.location);
     for (const Node *carry = &node + 1; node.op == Op::WhileBegin && carry->op == Op::Carry; ++carry)
-      initialValues[carry] = convert(carry->operands[0], node.location, DType::F32);
+      for (ValueId initial : carry->operands)
+        initialValues[carry].push_back(convert(initial, node.location, DType::F32));
 
     DType dtype = worksInHalf(node) ? DType::F16 : DType::F32;
     std::vector<ValueId> operands = node.operands;
@@ -79,7 +87,7 @@ private:
   const Graph &source;
   Graph result;
   std::vector<ValueId> values;
-  std::unordered_map<const Node *, ValueId> initialValues;
+  std::unordered_map<const Node *, std::vector<ValueId>> initialValues;
 };
 
 } // namespace

@@ -141,9 +141,22 @@ def test_metadata_appending_and_strip_info(tmp_path):
     with path.open("rb") as file:
         first, second = G.load_graph(file), G.load_graph(file)
     flags = {"graph_modified": False, "optimized_for_inference": True, "enable_nchw4": True}
-    assert_same((first.metadata, second.metadata), ({"user_info": {"at": X}, **flags}, None))
+    assert_same((dict(first.metadata), second.metadata), ({"user_info": {"at": X}, **flags}, None))
     assert_same((tj.load(path)(X), second.graph(X)), (np.exp(X), np.sin(X)))
     assert json.loads(info.read_text())["elemwise_modes"] == ["EXP", "SIN"]
+
+
+class Noisy:
+    def __reduce__(self):
+        return print, ("unpickled",)
+
+
+def test_user_info_is_unpickled_only_when_it_is_read(capsys):
+    contents = dumped(F.exp, user_info=Noisy())[0].getvalue()
+    tj.load(io.BytesIO(contents))(X), cgtools.GraphInference(io.BytesIO(contents)).run(X)
+    metadata = G.load_graph(io.BytesIO(contents)).metadata
+    assert ("user_info" in metadata, "user_info" in repr(metadata), capsys.readouterr().out) == (True, True, "")
+    assert (metadata["user_info"], capsys.readouterr().out) == (None, "unpickled\n")
 
 
 @pytest.mark.parametrize(

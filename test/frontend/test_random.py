@@ -127,3 +127,53 @@ def test_dropout_keeps_the_mean():
     assert set(values.tolist()) == {0, 1.25}
     assert abs(values.mean() - 1) < 0.01
     assert_same(F.dropout(ONES, 0.2, training=False), ONES)
+
+
+def test_all_orders_are_equally_likely():
+    orders = F.scan(lambda carry, _: (carry, random.permutation(3)), 0, length=6000)[1].numpy()
+    assert_same(np.sort(orders), np.broadcast_to(np.int32([0, 1, 2]), (6000, 3)))
+    counts = np.unique(orders, axis=0, return_counts=True)[1]
+    assert len(counts) == 6
+    assert st.chisquare(counts).pvalue > 1e-3
+
+
+def test_shuffling_moves_whole_rows():
+    rows = np.arange(100, dtype=np.float32).reshape(50, 2)
+    x = tj.Tensor(rows)
+    copy = random.permutation(x).numpy()
+    assert_same(x, rows)
+    assert tj.trace(random.shuffle)(x) is None
+    for shuffled in (copy, x.numpy()):
+        assert (shuffled != rows).any()
+        assert_same(shuffled[shuffled[:, 0].argsort()], rows)
+
+
+def test_multinomial():
+    weights = np.float32([[0, 1, 3, 0, 4], [5, 0, 1, 2, 0]])
+    once = random.multinomial(np.repeat(weights, COUNT, 0), 3).numpy().reshape(2, COUNT, 3)
+    for own, repeated, distinct in zip(weights, random.multinomial(weights, COUNT, True).numpy(), once, strict=True):
+        assert (np.sort(distinct) == np.flatnonzero(own)).all()
+        for places in (repeated, distinct[:, 0]):
+            assert st.chisquare(np.bincount(places, minlength=5)[own > 0], own[own > 0] / 8 * COUNT).pvalue > 1e-3
+    for bad, message in (([1, -1, 1], "negative"), ([1, 0, 0], "too few")):
+        with pytest.raises(ValueError, match=message):
+            random.multinomial(bad, 2)
+
+
+def walk(x):
+    def step(carry, _):
+        inner = F.while_loop(lambda i, y: i < 2, lambda i, y: (i + 1, y + random.normal(size=x.shape)), (0, x * 0))[1]
+        return carry, F.cond(carry, lambda: inner + random.normal(size=x.shape), lambda: inner)
+
+    return F.scan(step, True, length=300)[1]
+
+
+def test_each_round_of_a_loop_draws_afresh():
+    expected = five_calls(walk)
+    assert st.kstest(np.ravel(expected), st.norm(0, 3**0.5).cdf).pvalue > 1e-3
+    assert len({row.tobytes() for draw in expected for row in draw}) == 1500
+    traced, file = tj.trace(walk, capture_as_const=True), io.BytesIO()
+    assert_same(five_calls(traced), expected)
+    assert is_skipped(traced)
+    traced.dump(file)
+    assert_same(five_calls(tj.load(io.BytesIO(file.getvalue()))), expected)

@@ -8,11 +8,13 @@ from tracejit.functional import (
     control,
     convolution,
     elemwise,
+    layers,
     linalg,
     loss,
     math,
     metric,
     nn,
+    noise,
     normalization,
     ordering,
     padding,
@@ -27,9 +29,10 @@ from tracejit.functional.contraction import *  # noqa: F403
 from tracejit.functional.control import *  # noqa: F403
 from tracejit.functional.convolution import *  # noqa: F403
 from tracejit.functional.elemwise import *  # noqa: F403
+from tracejit.functional.layers import *  # noqa: F403
 from tracejit.functional.linalg import *  # noqa: F403
 from tracejit.functional.math import *  # noqa: F403
-from tracejit.functional.nn import *  # noqa: F403
+from tracejit.functional.noise import *  # noqa: F403
 from tracejit.functional.normalization import *  # noqa: F403
 from tracejit.functional.ordering import *  # noqa: F403
 from tracejit.functional.padding import *  # noqa: F403
@@ -46,11 +49,16 @@ __all__ += contraction.__all__
 __all__ += control.__all__
 __all__ += convolution.__all__
 __all__ += elemwise.__all__
+__all__ += layers.__all__
 __all__ += linalg.__all__
 __all__ += math.__all__
-__all__ += nn.__all__
+__all__ += noise.__all__
 __all__ += normalization.__all__
 __all__ += ordering.__all__
 __all__ += padding.__all__
 __all__ += pooling.__all__
 __all__ += tensor.__all__
+
+# MegEngine has these in modules that their definitions depend on.
+for _home, _names in ((math, "argsort cross isinf isnan matinv sign sort svd topk"), (tensor, "cumsum scatter")):
+    vars(_home).update({name: globals()[name] for name in _names.split()})

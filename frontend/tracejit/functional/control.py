@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tracejit import _core
+from tracejit._draws import with_draws
 from tracejit._ops import Operand, as_tensor
 from tracejit._trees import Tree
 
@@ -77,7 +78,7 @@ def _takes(dtype: np.dtype[Any], number: Any) -> bool:
 def _settle(record: Callable[[], Any]) -> Any:
     while True:
         with contextlib.suppress(_RecordAgain):
-            return record()
+            return with_draws(record)
 
 
 def _as_condition(value: Operand) -> Tensor:

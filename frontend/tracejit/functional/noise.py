@@ -12,6 +12,8 @@ from tracejit.random import rng
 if TYPE_CHECKING:
     from tracejit._tensor import Tensor
 
+__all__ = ["dropout"]
+
 
 @composite
 def _dropout(inp: Operand, drop_prob: float) -> Tensor:

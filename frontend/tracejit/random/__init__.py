@@ -5,14 +5,25 @@ from tracejit.random.rng import (
     beta,
     exponential,
     gamma,
+    multinomial,
     normal,
+    permutation,
     poisson,
     seed,
+    shuffle,
     uniform,
 )
 
-# fmt: off
 __all__ = [
-    "RNG", "beta", "exponential", "gamma",  "normal",  "poisson", "seed",  "uniform"
+    "RNG",
+    "beta",
+    "exponential",
+    "gamma",
+    "multinomial",
+    "normal",
+    "permutation",
+    "poisson",
+    "seed",
+    "shuffle",
+    "uniform",
 ]
-# fmt: on

@@ -10,27 +10,19 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tracejit import _core
-from tracejit._ops import Operand, as_tensor, composite
+from tracejit._draws import bits_at
+from tracejit._ops import Operand, as_tensor, composite, shape_error
 from tracejit.functional.control import while_loop
 from tracejit.functional.elemwise import abs, cos, exp, floor, log, select, sqrt
 from tracejit.functional.math import sum
+from tracejit.functional.ordering import order_along, search_sorted
 
 if TYPE_CHECKING:
     from tracejit._tensor import Tensor
 
-_xor = _core.elementwise["integer_xor"]
-
-
-def _bits(key: Tensor, place: Operand) -> Tensor:
-    """The output of SplitMix64 at this place of the sequence that starts from `key`. It also serves as another key."""
-    bits = key + (_core.cast(place, np.uint64) + 1) * 0x9E3779B97F4A7C15
-    bits = _xor(bits, bits >> 30) * 0xBF58476D1CE4E5B9
-    bits = _xor(bits, bits >> 27) * 0x94D049BB133111EB
-    return _xor(bits, bits >> 31)
-
 
 def _array_of_bits(key: Tensor, shape: Sequence[int]) -> Tensor:
-    return _bits(key, _core.iota(math.prod(shape), np.int64)).reshape(shape)
+    return bits_at(key, _core.iota(math.prod(shape), np.int64)).reshape(shape)
 
 
 def _fraction(bits: Tensor, start: int = 40) -> Tensor:
@@ -85,7 +77,7 @@ def _by_rejection(key: Tensor, is_valid: Tensor, propose: Callable[[Tensor], tup
     """The first float64 that `propose(key)` accepts for each element, and NaN where the parameters are not valid."""
 
     def attempt(number: Tensor, values: Tensor, is_open: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        proposal, is_accepted = propose(_bits(key, number))
+        proposal, is_accepted = propose(bits_at(key, number))
         return number + 1, select(is_open & is_accepted, proposal, values), is_open & ~is_accepted
 
     unknown = _core.broadcast_to(_core.cast(math.nan, np.float64), is_valid.shape)
@@ -100,14 +92,14 @@ def _log_of_gamma_draw(key: Tensor, concentration: Tensor, shape: Sequence[int])
     d = select(a < 1, a + 1, a) - 1 / 3
 
     def propose(attempt: Tensor) -> tuple[Tensor, Tensor]:
-        x = _core.cast(_standard_normal(_array_of_bits(_bits(attempt, 0), shape)), np.float64)
+        x = _core.cast(_standard_normal(_array_of_bits(bits_at(attempt, 0), shape)), np.float64)
         root = 1 + x / sqrt(9 * d)
         log_v = 3 * log(root)
         bound = 0.5 * x * x + d * (1 - root * root * root + log_v)
-        return log(d) + log_v, log(_wide_fraction(_array_of_bits(_bits(attempt, 1), shape))) < bound
+        return log(d) + log_v, log(_wide_fraction(_array_of_bits(bits_at(attempt, 1), shape))) < bound
 
-    drawn = _by_rejection(_bits(key, 0), _core.broadcast_to((a > 0) & (a < math.inf), shape), propose)
-    return drawn + select(a < 1, log(_wide_fraction(_array_of_bits(_bits(key, 1), shape))) / a, 0)
+    drawn = _by_rejection(bits_at(key, 0), _core.broadcast_to((a > 0) & (a < math.inf), shape), propose)
+    return drawn + select(a < 1, log(_wide_fraction(_array_of_bits(bits_at(key, 1), shape))) / a, 0)
 
 
 @composite
@@ -121,7 +113,7 @@ def gamma(key: Tensor, concentration: Operand, scale: Operand, size: Any) -> Ten
 @composite
 def beta(key: Tensor, alpha: Operand, beta: Operand, size: Any) -> Tensor:
     shape, concentrations = _parameters(size, alpha, beta)
-    first, second = (_log_of_gamma_draw(_bits(key, i), a, shape) for i, a in enumerate(concentrations))
+    first, second = (_log_of_gamma_draw(bits_at(key, i), a, shape) for i, a in enumerate(concentrations))
     return _core.cast(1 / (1 + exp(second - first)), np.float32)
 
 
@@ -143,7 +135,7 @@ def _large_poisson(key: Tensor, mean: Tensor, is_wanted: Tensor) -> Tensor:
     a = 0.02483 * b - 0.059
 
     def propose(attempt: Tensor) -> tuple[Tensor, Tensor]:
-        u, v = (_wide_fraction(_array_of_bits(_bits(attempt, i), is_wanted.shape)) for i in range(2))
+        u, v = (_wide_fraction(_array_of_bits(bits_at(attempt, i), is_wanted.shape)) for i in range(2))
         edge = 0.5 - abs(u - 0.5)
         k = floor((2 * a / edge + b) * (u - 0.5) + mean + 0.43)
         hat = log(v * (1.1239 + 1.1328 / (b - 3.4)) / (a / (edge * edge) + b))
@@ -169,5 +161,42 @@ def poisson(key: Tensor, lam: Operand, size: Any) -> Tensor:
     shape, (lam,) = _parameters(size, lam)
     mean = _core.broadcast_to(_core.cast(lam, np.float64), shape)
     is_small = (mean >= 0) & (mean < _SMALL_MEAN)
-    large = _large_poisson(_bits(key, 0), mean, (mean >= _SMALL_MEAN) & (mean < math.inf))
-    return _core.cast(select(is_small, _small_poisson(_bits(key, 1), select(is_small, mean, 0)), large), np.float32)
+    large = _large_poisson(bits_at(key, 0), mean, (mean >= _SMALL_MEAN) & (mean < math.inf))
+    return _core.cast(select(is_small, _small_poisson(bits_at(key, 1), select(is_small, mean, 0)), large), np.float32)
+
+
+@composite
+def permutation(key: Tensor, count: Any, dtype: Any) -> Tensor:
+    return _core.cast(order_along(_array_of_bits(key, [_core.as_size(count)]), 0), dtype)
+
+
+@composite
+def shuffle(key: Tensor, inp: Operand) -> Tensor:
+    x = as_tensor(inp)
+    if x.ndim == 0:
+        raise shape_error("shuffle", "a 0-d Tensor has no axis to shuffle")
+    return _core.gather(x, [permutation(key, x.shape[0], np.int64)])
+
+
+def _with_replacement(key: Tensor, weights: Tensor, count: int) -> Tensor:
+    """Row `i`'s cumulative shares are put between `i` and `i + 1`, so that one search serves all rows."""
+    rows, width = weights.shape
+    starts = _core.iota(rows, np.int64)[:, None]
+    totals = _core.accumulate("sum", weights, 1)
+    fractions = (_core.cast(_array_of_bits(key, (rows, count)) >> 32, np.float64) + 0.5) * 2.0**-32
+    return search_sorted((totals / totals[:, -1:] + starts).reshape(-1), fractions + starts) - starts * width
+
+
+@composite
+def multinomial(key: Tensor, inp: Operand, num_samples: Any, replacement: bool) -> Tensor:
+    given, count = as_tensor(inp), _core.as_size(num_samples)
+    if given.ndim not in (1, 2):
+        raise shape_error("multinomial", f"takes a vector or a matrix of weights, not an array of shape {given.shape}")
+    weights = _core.cast(given if given.ndim == 2 else given[None], np.float64)
+    _core.require_none(~((weights >= 0) & (weights < math.inf)), "multinomial: a weight is negative or not finite")
+    _core.require_none(sum(weights > 0, 1) < (1 if replacement else count), "multinomial: too few weights are positive")
+    if replacement:
+        places = _with_replacement(key, weights, count)
+    else:  # The first to arrive, when each waits for an exponential time with its weight as the rate.
+        places = order_along(-log(_wide_fraction(_array_of_bits(key, weights.shape))) / abs(weights), 1, count)
+    return _core.cast(places if given.ndim == 2 else places[0], np.int32)

@@ -7,7 +7,8 @@ import os
 from typing import TYPE_CHECKING, Any
 
 from tracejit import _core
-from tracejit._ops import Operand
+from tracejit._draws import next_key
+from tracejit._ops import DTypeLike, Operand
 from tracejit.device import Device, check_device
 from tracejit.random import distributions
 
@@ -45,29 +46,43 @@ class RNG:
 
     def uniform(self, low: Operand = 0, high: Operand = 1, size: Any = None) -> Tensor:
         """From `low` up to `high`."""
-        return distributions.uniform(self._generator.draw_key(), low, high, size)
+        return distributions.uniform(next_key(self._generator), low, high, size)
 
     def normal(self, mean: Operand = 0, std: Operand = 1, size: Any = None) -> Tensor:
         _check("std", std, may_be_zero=True)
-        return distributions.normal(self._generator.draw_key(), mean, std, size)
+        return distributions.normal(next_key(self._generator), mean, std, size)
 
     def exponential(self, rate: Operand = 1, size: Any = None) -> Tensor:
         _check("rate", rate)
-        return distributions.exponential(self._generator.draw_key(), rate, size)
+        return distributions.exponential(next_key(self._generator), rate, size)
 
     def gamma(self, shape: Operand, scale: Operand = 1, size: Any = None) -> Tensor:
         _check("shape", shape)
         _check("scale", scale)
-        return distributions.gamma(self._generator.draw_key(), shape, scale, size)
+        return distributions.gamma(next_key(self._generator), shape, scale, size)
 
     def beta(self, alpha: Operand, beta: Operand, size: Any = None) -> Tensor:
         _check("alpha", alpha)
         _check("beta", beta)
-        return distributions.beta(self._generator.draw_key(), alpha, beta, size)
+        return distributions.beta(next_key(self._generator), alpha, beta, size)
 
     def poisson(self, lam: Operand, size: Any = None) -> Tensor:
         _check("lam", lam, may_be_zero=True)
-        return distributions.poisson(self._generator.draw_key(), lam, size)
+        return distributions.poisson(next_key(self._generator), lam, size)
+
+    def multinomial(self, input: Operand, num_samples: Any, replacement: bool = False) -> Tensor:
+        """int32 places in a vector of weights, or in each row of a matrix."""
+        return distributions.multinomial(next_key(self._generator), input, num_samples, replacement)
+
+    def permutation(self, n: Any, *, dtype: DTypeLike = "int32") -> Tensor:
+        """The integers below `n`, or the rows of an array `n`, in a random order."""
+        if getattr(n, "ndim", 0) or isinstance(n, list | tuple):
+            return distributions.shuffle(next_key(self._generator), n)
+        return distributions.permutation(next_key(self._generator), n, dtype)
+
+    def shuffle(self, inp: Tensor) -> None:
+        """Puts the rows in a random order, in place."""
+        inp._reset(distributions.shuffle(next_key(self._generator), inp))
 
 
 _GLOBAL = RNG.__new__(RNG)
@@ -80,3 +95,6 @@ exponential = _GLOBAL.exponential
 gamma = _GLOBAL.gamma
 beta = _GLOBAL.beta
 poisson = _GLOBAL.poisson
+multinomial = _GLOBAL.multinomial
+permutation = _GLOBAL.permutation
+shuffle = _GLOBAL.shuffle

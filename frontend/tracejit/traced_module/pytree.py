@@ -1,26 +1,23 @@
-"""Nested arguments and results."""
+"""Nested arguments and results, whose slices may hold traced values too."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from typing import Any
 
-
-def mapped(function: Callable[[Any], Any], tree: Any) -> Any:
-    """The same tuples, lists, dicts and slices, with `function` of each leaf."""
-    if isinstance(tree, list | tuple):
-        items = [mapped(function, item) for item in tree]
-        return getattr(tree, "_make", type(tree))(items)
-    if isinstance(tree, dict):
-        copy = tree.copy()
-        copy.update((key, mapped(function, item)) for key, item in tree.items())
-        return copy
-    if isinstance(tree, slice):
-        return slice(*mapped(function, [tree.start, tree.stop, tree.step]))
-    return function(tree)
+from tracejit._trees import Tree
 
 
-def leaves(tree: Any, kind: Any = object) -> list[Any]:
+def mapped(function: Callable[[Any], Any], value: Any) -> Any:
+    """The same structure, with `function` of each leaf."""
+    tree = Tree(value)
+    return tree.with_leaves(
+        slice(*mapped(function, [leaf.start, leaf.stop, leaf.step])) if isinstance(leaf, slice) else function(leaf)
+        for leaf in tree.leaves
+    )
+
+
+def leaves(value: Any, kind: Any = object) -> list[Any]:
     found: list[Any] = []
-    mapped(found.append, tree)
+    mapped(found.append, value)
     return [leaf for leaf in found if isinstance(leaf, kind)]

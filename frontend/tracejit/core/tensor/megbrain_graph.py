@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import json
 import pickle
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -42,11 +43,33 @@ class OpNode:
     outputs: list[VarNode] = field(repr=False)
 
 
+class Metadata(Mapping[str, Any]):
+    """What `dump` noted. "user_info" is a pickle, which is loaded only when that key is read."""
+
+    def __init__(self, entries: dict[str, Any]) -> None:
+        self._entries = entries
+
+    def __getitem__(self, key: str) -> Any:
+        return pickle.loads(base64.b64decode(self._entries[key])) if key == "user_info" else self._entries[key]
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._entries
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._entries)
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def __repr__(self) -> str:
+        return repr({**self._entries, "user_info": ...})
+
+
 class CompGraphLoadResult(NamedTuple):
     graph: files.Graph
     output_vars_dict: dict[str, VarNode]
     output_vars_list: list[VarNode]
-    metadata: dict[str, Any] | None
+    metadata: Metadata | None
 
 
 def load_graph(fpath: files.File) -> CompGraphLoadResult:
@@ -62,8 +85,7 @@ def load_graph(fpath: files.File) -> CompGraphLoadResult:
         for output in entry["outputs"]:
             variable = VarNode(output["id"], output["name"], np.dtype(output["dtype"]), tuple(output["shape"]), owner)
             owner.outputs.append(variables.setdefault(variable.id, variable))
-    if metadata := document.get("metadata"):
-        metadata["user_info"] = pickle.loads(base64.b64decode(metadata["user_info"]))
+    metadata = Metadata(document["metadata"]) if "metadata" in document else None
     graph = files.Graph(executable)
     outputs = [variables[number] for number in document["outputs"]]
     return CompGraphLoadResult(
