@@ -11,7 +11,7 @@ import numpy as np
 
 from benchmarks.cases import as_tuple
 from benchmarks.engines import Call, import_jax
-from benchmarks.science import plain, scalar
+from benchmarks.science import irregular, plain, scalar
 from benchmarks.workloads import Array, Formula, Results
 
 
@@ -61,6 +61,17 @@ _SCIENCE = [
     Program(plain.mandelbrot, lambda n: [np.linspace(-2.1, 0.7, n), np.linspace(-1.2, 1.2, n), 40], 400),
     Program(plain.tridiagonal, _systems, 1600),
 ]
+_IRREGULAR = [
+    Program(function, lambda n: _fields(1, n, n), 700)
+    for function in (
+        irregular.sorted_rows,
+        irregular.ranks,
+        irregular.running_sums,
+        irregular.best_in_rows,
+        irregular.outliers,
+        irregular.binned,
+    )
+]
 _SCALAR = [
     scalar.lu,
     scalar.elimination,
@@ -72,6 +83,7 @@ _SCALAR = [
 
 PROGRAMS = {
     "science": {program.function.__name__: program for program in _SCIENCE},
+    "irregular": {program.function.__name__: program for program in _IRREGULAR},
     "fall-back": {function.__name__: Program(function, _matrix, 80, is_one_graph=False) for function in _SCALAR},
 }
 

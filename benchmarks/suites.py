@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatch
 from typing import TypeVar, cast
 
-from benchmarks import probes, report
+from benchmarks import growth, probes, report
 from benchmarks.cases import CASES
 from benchmarks.programs import PROGRAMS
 from benchmarks.worker import Worker
@@ -104,9 +104,30 @@ def science(session: Session) -> None:
     report.print_comparison("Scientific NumPy programs, as one graph each", times, "tracejit", ["numpy"], mean=3)
 
 
+def irregular(session: Session) -> None:
+    times = session.time_warm_calls("irregular", ["numpy", "tracejit"], list(PROGRAMS["irregular"]))
+    report.print_comparison("Sorting, scanning, selecting and scattering", times, "tracejit", ["numpy"], each=1)
+
+
 def fall_back(session: Session) -> None:
     times = session.time_warm_calls("fall-back", ["numpy", "tracejit"], list(PROGRAMS["fall-back"]))
     report.print_comparison("Programs that must fall back to NumPy", times, "tracejit", ["numpy"], each=0.8)
+
+
+def scaling(session: Session) -> None:
+    rows = []
+    for name in session.select(growth.GRAPHS):
+        small, large = (
+            session.in_new_process(f"{count} ops, {name}", growth.measure_compile, name, count)
+            for count in (1_000, 10_000)
+        )
+        if small and large:
+            time, memory = large[0] / small[0], large[1] / small[1]
+            cells = [f"{small[0]:.2f} s", f"{large[0]:.2f} s", f"{time:.1f}x"]
+            cells += [f"{small[1] / 2**20:.0f} MB", f"{large[1] / 2**20:.0f} MB", f"{memory:.1f}x"]
+            rows.append([name, *cells, report.verdict(max(time, memory) <= 12)])
+    header = ["operands", "1,000 ops", "10,000 ops", "time", "1,000 ops", "10,000 ops", "memory", "bar: 12x"]
+    report.print_table("Compiling random graphs", header, rows)
 
 
 def cold(session: Session) -> None:
@@ -153,7 +174,7 @@ def memory(session: Session) -> None:
 SUITES = {
     suite.__name__.replace("_", "-"): suite
     for suite in (
-        *(kernels, variants, science, fall_back, tiny, cold, record),
+        *(kernels, variants, science, fall_back, irregular, tiny, cold, scaling, record),
         *(eager, eager_kernels, matmul_constant, matmul_live, memory),
     )
 }

@@ -290,6 +290,10 @@ Refusal FusionPlanner::refuseAt(Operation *op, const Access &access) const {
 Refusal FusionPlanner::refuseInlining(Operation *op, ArrayRef<Access> accesses) const {
   ValueFacts value = facts.of(op->getResult(0));
   if (ir::kindOf(op) == OpKind::View) {
+    // A gather puts the indices' axes first. Its consumer's order is the better one to store it in.
+    if (isa<ir::TransposeOp>(op) && op->getOperand(0).hasOneUse() && ir::definedBy(op->getOperand(0), Op::Gather) &&
+        llvm::any_of(accesses, std::mem_fn(&Access::needsMemory)))
+      return "a matmul or a gather reads it from memory";
     bool outlives = llvm::any_of(accesses, [&](const Access &a) { return a.kernel->position > value.expires; });
     // Only a part is worth copying to save an update from copying the whole.
     return outlives && isa<ir::SliceOp>(op) ? "what it reads is updated in place before its consumer runs" : nullptr;

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import tracejit as tj
-from benchmarks import probes, report
+from benchmarks import growth, probes, report
 from benchmarks.cases import CASES
 from benchmarks.programs import PROGRAMS
 
@@ -18,9 +18,9 @@ def test_tracejit_is_right_cold_and_warm(suite, name):
     assert probes.prepare("tracejit.eager" if suite == "eager" else "tracejit", suite, name)
 
 
-@pytest.mark.parametrize("name", PROGRAMS["science"])
-def test_a_scientific_program_is_one_graph_of_few_kernels(name):
-    program = PROGRAMS["science"][name].resized(24)
+@pytest.mark.parametrize("suite, name", [(suite, name) for suite in ("science", "irregular") for name in PROGRAMS[suite]])
+def test_a_scientific_program_is_one_graph_of_few_kernels(suite, name):
+    program = PROGRAMS[suite][name].resized(24)
     traced = tj.trace(program.function, symbolic=True)
     for _ in range(3):
         program.check(program.call_of(traced)())
@@ -36,6 +36,14 @@ def test_a_scalar_program_falls_back_in_its_first_call(name):
         for _ in range(3):
             program.check(program.call_of(traced)())
     assert (len(caught), traced.stats.body_runs) == (1, 1)
+
+
+@pytest.mark.parametrize("name", growth.GRAPHS)
+def test_a_random_graph_is_right_and_uses_every_op(name):
+    program, inputs = growth.random_program(name, 200), growth.make_inputs(name)
+    traced = tj.trace(program, symbolic=True)
+    np.testing.assert_allclose(traced(*inputs), program(*inputs), rtol=1e-9, atol=1e-9)
+    assert traced.ir().count(" = tj.") > 200
 
 
 @pytest.mark.parametrize("spoil", [lambda y: y * np.float32(1.001), lambda y: y.astype(np.float64), lambda y: y[None]])
