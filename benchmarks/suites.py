@@ -117,11 +117,12 @@ def fall_back(session: Session) -> None:
 def scaling(session: Session) -> None:
     rows = []
     for name in session.select(growth.GRAPHS):
-        small, large = (
+        samples = [
             session.in_new_process(f"{count} ops, {name}", growth.measure_compile, name, count)
-            for count in (1_000, 10_000)
-        )
-        if small and large:
+            for count in (1_000, 10_000) * min(session.rounds, 3)
+        ]
+        if None not in samples:
+            small, large = (min(cast("list[tuple[float, float]]", samples[start::2])) for start in (0, 1))
             time, memory = large[0] / small[0], large[1] / small[1]
             cells = [f"{small[0]:.2f} s", f"{large[0]:.2f} s", f"{time:.1f}x"]
             cells += [f"{small[1] / 2**20:.0f} MB", f"{large[1] / 2**20:.0f} MB", f"{memory:.1f}x"]

@@ -113,9 +113,12 @@ public:
       return emitBlob(kernel, target);
     });
     blobs.push_back(job.get_future());
-    std::lock_guard lock(mutex);
+    std::unique_lock lock(mutex);
     jobs.push_back(std::move(job));
     changed.notify_one();
+    // A kernel that waits holds its LLVM context, so this thread helps once the workers have enough.
+    if (jobs.size() > 2 * (workers.size() + 1))
+      runFirst(std::move(lock));
   }
 
   std::vector<Blob> finish() {
@@ -148,11 +151,15 @@ private:
       changed.wait(lock, [&] { return isClosed || !jobs.empty(); });
       if (jobs.empty())
         return;
-      std::packaged_task<Blob()> job = std::move(jobs.front());
-      jobs.pop_front();
-      lock.unlock();
-      job();
+      runFirst(std::move(lock));
     }
+  }
+
+  void runFirst(std::unique_lock<std::mutex> lock) {
+    std::packaged_task<Blob()> job = std::move(jobs.front());
+    jobs.pop_front();
+    lock.unlock();
+    job();
   }
 
   const Target &target;
