@@ -71,11 +71,13 @@ LOWERED = rows("""
     np.linalg.vector_norm(c, axis=(0, 1), ord=1), np.linalg.matrix_norm(c), np.linalg.norm(c, keepdims=True)
 
     a.reshape(3, 8, order="F"), f.reshape(-1, order="A"), f.ravel("K"), f.ravel("F"), c.T.flatten("K"), a.ravel("F")
-    (f * 2).ravel("K"), (f + a).ravel("K"), (c.transpose(1, 2, 0) * 2).sum(1).ravel("K"), np.where(m.T, a.T, 0).ravel("K")
+    (f * 2).ravel("K"), (f + a).ravel("K")
+    (c.transpose(1, 2, 0) * 2).sum(1).ravel("K"), np.where(m.T, a.T, 0).ravel("K")
     f.copy(), np.copy(f), f.astype(np.float32), np.zeros_like(f), np.ones_like(a, order="F"), np.array(f), copy.copy(f)
     np.asfortranarray(a), np.ascontiguousarray(f), np.ascontiguousarray(o), np.asarray(f, order="F"), a.astype(int, "F")
     np.atleast_1d(o), np.atleast_2d(v, a), np.atleast_3d(v), np.atleast_3d(a), np.atleast_1d(v.sum())
-    [p + 0 for p in np.broadcast_arrays(v, a[:, :1], 2)], np.expand_dims(v[0], 0), np.squeeze(a[:1]), v.transpose(0), a.view()
+    [p + 0 for p in np.broadcast_arrays(v, a[:, :1], 2)], np.expand_dims(v[0], 0), np.squeeze(a[:1])
+    v.transpose(0), a.view()
     np.flipud(a), np.fliplr(a), [np.rot90(c, turns, (2, 0)) for turns in range(4)], np.matrix_transpose(c)
     np.split(a, 2), np.array_split(v, 4), np.hsplit(a, [1, 3]), np.dsplit(c, 5), np.moveaxis(c, 0, -1), np.flip(c)
     windows(w, 3), windows(a, (2, 3)), windows(a, 4, 0), windows(a * 2, (3, 2), (1, 1)).sum(-1), windows(f, 6, 1) + 1
@@ -88,12 +90,14 @@ LOWERED = rows("""
     np.stack([v[0], 2.0]), np.vstack([v, k]), np.hstack([o, v]), np.dstack([a, b]), np.column_stack([v, a.T])
     np.block([[s, s[:, :2]], [s[:1], np.ones((1, 2))]]), np.block([v, 1, w]), np.block([[v], [t]])
     np.append(v, 1), np.append(a, [v], 0), np.append(i, b), np.delete(v, -2), np.delete(a, [0, 3], 0)
-    np.delete(v, slice(1, 5, 2)), np.delete(v, m[0]), np.insert(v, 2, 9), np.insert(a, 1, t, 0), np.insert(i, -1, 2.5, 1)
+    np.delete(v, slice(1, 5, 2)), np.delete(v, m[0]), np.insert(v, 2, 9)
+    np.insert(a, 1, t, 0), np.insert(i, -1, 2.5, 1)
     np.insert(v, [1, 1, 6], [7, 8, 9]), np.insert(a, [2], a[:, :2], 1), np.insert(w, 0, v), np.resize(v, (4, 4))
     np.repeat(a, [1, 0, 2, 3], 0), np.repeat(o, 3), np.tile(v, (2, 2)), np.roll(a, (1, -2), (0, 1)), np.roll(a, 5)
     np.roll(a, k[0], 1), np.roll(f, 1, 0), np.meshgrid(v, k), np.meshgrid(v, w, k, indexing="ij", sparse=True)
     [np.pad(a, ((1, 2), (3, 0)), mode) for mode in "constant edge reflect symmetric wrap maximum minimum mean".split()]
-    [np.pad(k, (14, 9), mode) for mode in "edge reflect symmetric wrap mean linear_ramp".split()], np.pad(v[:1], 2, "reflect")
+    [np.pad(k, (14, 9), mode) for mode in "edge reflect symmetric wrap mean linear_ramp".split()]
+    np.pad(v[:1], 2, "reflect")
     np.pad(a, 2, constant_values=((1, 2), (3, 4))), np.pad(v, 1, constant_values=v.min()), np.pad(f, 1), np.pad(e, 1)
     np.pad(a, 2, "reflect", reflect_type="odd"), np.pad(v, 3, "symmetric", reflect_type="odd")
     np.pad(b, (2, 3), "linear_ramp", end_values=(1, -1)), np.pad(a, 1, "mean", stat_length=(2, 3))
@@ -109,11 +113,13 @@ LOWERED = rows("""
     r = np.zeros_like(TABLE); r[0] = v[:3]; r
 
     np.round(a, 2), b.round(1), np.round(j * 7, -1), i.round(), np.round(z, 1), round(v[0], 3), np.around(a * 1e3, -2)
-    np.clip(u, -1, 300), np.clip(i, 0.5, k), a.clip(max=0), np.clip(a, min=v), np.clip(n, -1, 1), np.clip(b, 0, 1, out=b)
+    np.clip(u, -1, 300), np.clip(i, 0.5, k), a.clip(max=0)
+    np.clip(a, min=v), np.clip(n, -1, 1), np.clip(b, 0, 1, out=b)
     np.nan_to_num(x), np.nan_to_num(x, nan=1, posinf=2, neginf=3), np.nan_to_num(i), np.nan_to_num(n, copy=False)
     np.select([a > 1, m], [a, i], -1), np.select([m], [1.5]), np.where(m, 1, z), np.where([1, 0], v[:2], 2)
     np.isclose(a, a + 1e-7 * i), np.isclose(x, x), np.isclose(x, x, equal_nan=True), np.isclose(i, 2, atol=1)
-    np.isposinf(x), np.isneginf(x), np.isreal(z), np.iscomplex(a), np.sinc(a), np.sinc(i), np.angle(a), np.angle(z, True)
+    np.isposinf(x), np.isneginf(x), np.isreal(z), np.iscomplex(a)
+    np.sinc(a), np.sinc(i), np.angle(a), np.angle(z, True)
     a.take([7, -9], 1, mode="wrap"), np.take(v, i, mode="clip"), np.take_along_axis(a, k, None), np.take(TABLE, k, 0)
     TABLE[k], TABLE[k, k % 3], TABLE[k[0], 1], TABLE[:, k % 2].copy(), TABLE[np.append(m[0], True)]
     np.choose(k, [v, 1, t, -v]), k.choose([a, b], mode="wrap"), np.compress(m[0], a, 1), np.extract(m, a)
@@ -126,24 +132,34 @@ LOWERED = rows("""
     d = np.diagonal(s); r = windows(v, 2); s += 1; v *= 2; d + 0, r + 0
     r = f * 2; r.reshape(-1)[0] = 9; r.T.reshape(-1)[1] = 8; r
 
-    z + y, 2 - z, z * 1j, y * y, z / y, 1 / y, y / 3, -z, +z, z * a, y * b, y + i, u * 1j, h * 1j, m + y, z * np.complex64(2j)
+    z + y, 2 - z, z * 1j, y * y, z / y, 1 / y, y / 3, -z
+    +z, z * a, y * b, y + i, u * 1j, h * 1j, m + y, z * np.complex64(2j)
     z**2, y**3, z**-2, z**0.5, z**0, z**y, 2**z, z**1.5, y**1j, a ** (1 + 1j), z**k, np.float_power(y, 2)
-    z == z[0], z != 1j, z < y, y >= 0, z <= z.real, np.maximum(z, y), np.fmin(z, 0), np.logical_and(z, m), np.rint(z * 3)
+    z == z[0], z != 1j, z < y, y >= 0, z <= z.real
+    np.maximum(z, y), np.fmin(z, 0), np.logical_and(z, m), np.rint(z * 3)
     abs(z), np.conj(y), z.conj(), np.sign(z), np.square(y), np.reciprocal(z), np.isnan(z), np.isfinite(y), np.isinf(z)
-    z.astype(np.complex64), y.astype(complex), i.astype(complex), z.astype(bool), z.real, y.imag, z.T.imag[1:], z[1, 2].real
-    z.real = a; z.imag[1:, ::2] *= 2; y[::-1].real += v; z[0] = 1j; z[1, 1:] = v[1:]; z[2, 0] = np.complex64(3); y /= 2j
+    z.astype(np.complex64), y.astype(complex), i.astype(complex), z.astype(bool)
+    z.real, y.imag, z.T.imag[1:], z[1, 2].real
+    z.real = a; z.imag[1:, ::2] *= 2; y[::-1].real += v; z[0] = 1j; z[1, 1:] = v[1:]; z[2, 0] = np.complex64(3)
+    y /= 2j; z *= y
     r = z * 2; p = r.imag; r *= 1j; p[0] = 7; r, p
-    r = np.zeros(6, complex); r[1:] = y[:-1]; r[0] = v[0]; r.imag += 1; r, np.ones_like(z), np.full(2, 1j), np.eye(2, dtype=complex)
-    z.sum(), y.sum(), z.sum(0), z.prod(), y.prod(), z.prod(1, keepdims=True), z[:0].prod(0), z.any(), np.trace(z), y.mean()
-    z @ y, z @ z.conj().T, y @ y, a @ z.T, (z.T @ z)[None] @ np.stack([z.T, z.T]), np.outer(y, y), np.einsum("ij,kj", z, z)
-    z[k[:2], 1:], y[k], z[m], (z * 2)[m], z[::-1, ::2] + 1, z.T * 2, z.T.ravel(), np.concatenate([z, a]), np.where(m, z, 1j)
-    np.nan_to_num(z * x[-6:]), np.isclose(z, z + 1e-7j), np.pad(y, 2), np.roll(y, 1), np.diag(y), np.nansum(z * n), np.triu(z)
+    r = np.zeros(6, complex); r[1:] = y[:-1]; r[0] = v[0]; r.imag += 1; r
+    np.ones_like(z), np.full(2, 1j), np.eye(2, dtype=complex)
+    z.sum(), y.sum(), z.sum(0), z.prod(), y.prod()
+    z.prod(1, keepdims=True), z[:0].prod(0), z.any(), np.trace(z), y.mean()
+    z @ y, z @ z.conj().T, y @ y, a @ z.T
+    (z.T @ z)[None] @ np.stack([z.T, z.T]), np.outer(y, y), np.einsum("ij,kj", z, z)
+    z[k[:2], 1:], y[k], z[m], (z * 2)[m], z[::-1, ::2] + 1
+    z.T * 2, z.T.ravel(), np.concatenate([z, a]), np.where(m, z, 1j)
+    np.nan_to_num(z * x[-6:]), np.isclose(z, z + 1e-7j), np.pad(y, 2), np.roll(y, 1)
+    np.diag(y), np.nansum(z * n), np.triu(z)
 
     np.dot(c, c[0].T), np.dot(s, c.mT), np.dot(2, b), np.dot(v, o), np.inner(a, b), np.inner(v, k), np.inner(c, s)
     np.vdot(z, a), np.vdot(y, y), np.outer(a, w), np.kron(i[:2, :2], a), np.kron(v, s), np.dot(m, m.T), np.dot(e, v)
     np.tensordot(c, c, ([0, 2], [0, 2])), np.tensordot(c, s, 1), np.tensordot(v, w, 0), np.tensordot(a, f)
     np.cross(a[:, :3], v[:3]), np.cross(c, c * c, axis=0), np.linalg.cross(i[:, 3:], j[:, :3])
-    np.linalg.multi_dot([v, a.T, b, f.T, a]), np.linalg.multi_dot([a, a.T, f, v]), np.linalg.multi_dot([v, a.T, a[:, 0]])
+    np.linalg.multi_dot([v, a.T, b, f.T, a]), np.linalg.multi_dot([a, a.T, f, v])
+    np.linalg.multi_dot([v, a.T, a[:, 0]])
     [np.linalg.matrix_power(s, p) for p in (0, 1, 2, 5)], np.linalg.matrix_power(i[:, :4], 3)
     np.einsum("ij,kj->ik", a, f), np.einsum("ij,ij", a, f), np.einsum("ij,ij->i", z, a), np.einsum("i,j", v, k)
     np.einsum("ii", s), np.einsum("ij->", i), np.einsum("ijk->jk", c), np.einsum("ji", a), np.einsum("ij,ij->j", m, m)
@@ -160,4 +176,23 @@ LOWERED = rows("""
     [np.convolve(w, v[:p], mode) for p in (1, 3, 4) for mode in ("full", "same", "valid")], np.convolve(k, w, "same")
     [np.correlate(p, q, mode) for p, q in ((w, y), (y, w), (v[:4], w)) for mode in ("full", "same", "valid")]
     np.convolve(a.ravel(), c.ravel()), np.convolve(k, k), np.convolve(w, np.ones(3) / 3, "valid")
+
+    np.cumsum(a), i.cumsum(0), np.cumsum(m, 1), f.cumprod(1), np.cumprod(u, 1, np.uint8), z.cumsum(1), np.cumsum(o)
+    np.add.accumulate(c, 1), np.maximum.accumulate(n, 1), np.logical_or.accumulate(m), np.nancumsum(n), e.cumsum(0)
+    np.add.at(a, (k, k), v), np.subtract.at(u, k, 7), np.maximum.at(f, (slice(2), k), t), np.multiply.at(w, k, 2)
+    a[k] = v; b[m] = a[m]; i[[0, 0], [1, 2]] += 5; c[:, k[:2], 1:] = 0; f[:, m[0]] *= 2; z[k[:3], 1] = y[:3]
+    np.put(a, k * 3, [1, 2]), b.put([-1, 99], v[:2], "clip"), np.place(f, m, v), np.put_along_axis(n, k[None], 5, 0)
+    np.sort(a), np.sort(f, 0), np.sort(n, None), np.sort(m), np.sort(x), np.sort(u, kind="stable"), np.sort(e), h.sort()
+    np.argsort(a), b.argsort(0), np.argsort(i, None, stable=True), n.argsort(kind="stable"), np.lexsort((j, i > 0))
+    np.searchsorted(t, a), t.searchsorted(t, "right"), np.searchsorted(v, 0, sorter=v.argsort()), np.searchsorted(t, n)
+    np.digitize(a, t), np.digitize(i, [5, 0, -3], True), np.digitize(o, t), np.isin(i, j), np.isin(n, n[0], invert=True)
+    np.unique(i), np.unique(n), np.unique(j, True, True, True), np.unique(m, return_counts=True), np.unique(e)
+    np.median(a), np.median(i, 1), np.median(w), np.median(c, (0, 2), keepdims=True), np.median(n, 0), np.median(h, 0)
+    np.nanmedian(n, 1), np.nanmedian(n), np.nanpercentile(n, [10, 75], 0), np.nanquantile(n, 0.3, 1, keepdims=True)
+    np.percentile(b, 30), np.percentile(i, [0, 50, 100], 1), np.quantile(a, k / 3, 0), np.quantile(n, 0.5, 0)
+    [np.quantile(j, [0.1, 0.5], 1, method=how) for how in ("lower", "higher", "nearest", "midpoint")]
+    np.bincount(k), np.bincount(k, v), np.bincount(u[0], minlength=300), np.bincount(k[:0]), np.repeat(v, k)
+    np.histogram(a), np.histogram(i, 9), np.histogram(b, 4, (-1, 1), weights=a), np.histogram(n, t, density=True)
+    np.histogram(j, [-5, 0, 5]), np.histogram(v * 0), np.histogram(a, 3, (t[0], 2)), np.histogram_bin_edges(b, 5)
+    np.interp(a, t, v), np.interp(x, t, v, -1, 1), np.interp(0.3, t, k), np.delete(a, k[:2], 0), np.delete(v, m[0] + 0)
 """)

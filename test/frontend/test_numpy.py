@@ -192,9 +192,9 @@ def test_writes_reach_the_caller(name, options):
     assert is_skipped(check(*WRITES[name], symbolic=True, **options))
 
 
-def sort_in_place(a):
+def partition_in_place(a):
     doubled = a * 2
-    a.sort()
+    a.partition(3)
     return doubled + a
 
 
@@ -222,16 +222,15 @@ def largest_or_none(a):
 
 
 HOST = {
-    "function": (lambda a: np.cumsum(a * 2, 1) + np.sort(a), A),
-    "several results": (lambda i: (np.unique(i + 1, return_counts=True), np.modf(i / 2)), INTS),
-    "method": (lambda a: (a + 1).cumprod(0).trace(), A),
-    "in place": (sort_in_place, A),
+    "function": (lambda a: np.unwrap(a * 9) + np.linalg.pinv(a).T, A),
+    "several results": (lambda i: (np.intersect1d(i + 1, i, return_indices=True), np.linalg.qr(i / 2)[1]), INTS),
+    "method": (lambda a: (a + 1).argpartition(2).trace(), A),
+    "in place": (partition_in_place, A),
     "kept view": (keep_real_view, A),
     "real target": (add_to_real, A),
-    "scatter": (lambda a, p: operator.setitem(a, (p[0], p[1]), [1, 2, 3]), A, PLACES),
-    "ufunc options": (lambda a, b: (np.add(a, b, out=b, where=a > 0), np.add.at(a, [0, 0], 1), a.sum(initial=1)), A, B),
+    "ufunc methods": (lambda a: (np.add.reduceat(a, [0, 2]), np.negative.at(a, [0, 1]), a * 2), A),
     "scipy": (lambda a: scipy.special.gammaln(a * a) + scipy.special.softmax(a, axis=1), A),
-    "power of bools": (lambda a: ((a > 0) ** 2, np.power(a > 0, 2)), A),
+    "power of bools": (lambda a: (a > 0) ** 2, A),
     "error from a size": (largest_or_none, A),
     "values": (lambda v: (float(v.sum() * 0), (v > 0).tolist(), f"{v[0]:.2f}", str(v > 0), 9 in v, bytes(v)), V),
     "attributes": (lambda a: (a.T.strides, a.flags.c_contiguous, a.flat[8], a.nbytes, hasattr(a, "toarray")), A),

@@ -107,7 +107,7 @@ def test_wrong_command_lines(arguments, message):
     ("array", "message"),
     [
         (Y.astype(np.float64), "argument 'y': expected f32[3], got f64[3]"),
-        (Y.astype(np.complex64), "unsupported dtype '<c8'"),
+        (Y.astype("m8[s]"), "unsupported dtype '<m8[s]'"),
         (np.array([None]), "unsupported dtype '|O'"),
         (np.zeros(3, [("a", "f4")]), "unsupported 'descr'"),
     ],

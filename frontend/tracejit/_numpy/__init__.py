@@ -3,8 +3,10 @@
 from tracejit._numpy import (  # noqa: F401
     calculus,
     elementwise,
+    histograms,
     joining,
     matrices,
+    ordering,
     products,
     reductions,
     selection,

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tracejit import _core
-from tracejit._numpy.joining import concatenate, filled
+from tracejit._numpy.joining import concatenate
 from tracejit._numpy.lowering import (
     array,
     as_scalar_if_0d,
@@ -17,6 +17,7 @@ from tracejit._numpy.lowering import (
     counting,
     exact,
     expect,
+    filled,
     holds_traced,
     is_integer,
     is_weak,

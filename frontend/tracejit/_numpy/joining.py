@@ -18,13 +18,13 @@ from tracejit._numpy.lowering import (
     counting,
     exact,
     expect,
+    filled,
     holds_traced,
     in_order,
     is_integer,
     laid_out,
     lined_up,
     lowers,
-    zeros,
 )
 from tracejit._numpy.views import at_least, at_least_3d
 from tracejit._ops import Axes, DTypeLike, at
@@ -37,11 +37,6 @@ if TYPE_CHECKING:
 @lowers(np.copy)
 def _copy(a: Any, order: str = "K", subok: bool = False) -> Any:
     return laid_out(exact(a), order, a)
-
-
-def filled(shape: Any, value: Any, dtype: DTypeLike, order: str = "C", like: Any = None) -> Any:
-    expect(not isinstance(shape, bool))
-    return laid_out(_core.broadcast_to(exact(value, dtype), shape), order, like)
 
 
 @lowers(np.full_like)
@@ -190,7 +185,7 @@ def _tile(A: Any, reps: Any) -> Any:
 
 @lowers(np.resize)
 def _resize(a: Any, new_shape: Any) -> Any:
-    result = zeros(new_shape, a.dtype)
+    result = filled(new_shape, 0, a.dtype)
     if a.size == 0 or result.size == 0:
         return result
     return _tile(a.reshape(a.size), -(-result.size // a.size))[: result.size].reshape(result.shape)

@@ -140,8 +140,9 @@ def counting(length: Any, dtype: DTypeLike = np.int64) -> Any:
     return as_array(_core.iota(length, dtype))
 
 
-def zeros(shape: Any, dtype: DTypeLike) -> Any:
-    return as_array(_core.broadcast_to(exact(0, dtype), shape))
+def filled(shape: Any, value: Any, dtype: DTypeLike, order: str = "C", like: Any = None) -> Any:
+    expect(not isinstance(shape, bool))
+    return laid_out(_core.broadcast_to(exact(value, dtype), shape), order, like)
 
 
 def axes_of(a: Any, axis: Axes) -> list[int]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tracejit import _core
-from tracejit._numpy.lowering import array, counting, exact, expect, is_integer, lowers, zeros
+from tracejit._numpy.lowering import array, counting, exact, expect, filled, is_integer, lowers
 from tracejit._numpy.reductions import reduce
 from tracejit._ops import DTypeLike
 
@@ -51,7 +51,7 @@ def _diag(v: Any, k: int = 0) -> Any:
     if v.ndim == 2:
         return _diagonal(v, k)
     size = v.shape[0] + abs(k)
-    matrix = zeros((size, size), v.dtype)
+    matrix = filled((size, size), 0, v.dtype)
     _writable_diagonal(matrix, k)[...] = v
     return matrix
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tracejit import _core
-from tracejit._numpy import elementwise, host, views
+from tracejit._numpy import elementwise, host, ordering, views
 from tracejit._numpy.lowering import (
     LEFT_TO_NUMPY,
     array,
@@ -39,10 +39,10 @@ def _astype(
 ) -> Any:
     dtype = np.dtype(dtype)
     expect(casting == "unsafe" or (casting != "same_value" and np.can_cast(a.dtype, dtype, casting)))
-    if not copy and a.dtype == dtype:
-        if order == "K" or (order != "F" and _core.is_contiguous(a)) or (order != "C" and _core.is_contiguous(a.T)):
-            return a
-    return _copy(a, order, dtype)
+    if copy or a.dtype != dtype:
+        return _copy(a, order, dtype)
+    fits = order == "K" or (order != "F" and _core.is_contiguous(a)) or (order != "C" and _core.is_contiguous(a.T))
+    return a if fits else _copy(a, order, dtype)
 
 
 lowers(np.astype)(lambda x, dtype, *, copy=True: _astype(x, dtype, copy=copy))
@@ -68,6 +68,11 @@ def _view(a: Any, dtype: DTypeLike = None) -> Any:
     return a[...]
 
 
+def _sort(a: Any, axis: int = -1, *args: Any, **options: Any) -> None:
+    expect(axis is not None)
+    _core.store(a, ordering.sort(a, axis, *args, **options))
+
+
 def _conjugate(a: Any) -> Any:
     return np.conjugate(a) if a.dtype.kind == "c" else a
 
@@ -79,6 +84,7 @@ METHODS: dict[str, Callable[..., Any]] = {
     "transpose": _transpose,
     "reshape": _reshape,
     "view": _view,
+    "sort": _sort,
     "conj": _conjugate,
     "conjugate": _conjugate,
     "flatten": lambda a, order="C": views.flattened(a, order, copies=True),
@@ -87,11 +93,9 @@ METHODS: dict[str, Callable[..., Any]] = {
     "put": lambda a, indices, values, mode="raise": lower(np.put, a, indices, values, mode),
 }
 # These take the arguments of the function with their name.
-for (
-    _name
-) in """all any argmax argmin argsort choose cumprod cumsum diagonal dot max mean min nonzero prod ravel repeat round
-    searchsorted squeeze std sum swapaxes take trace var""".split():
-    METHODS[_name] = functools.partial(lower, getattr(np, _name))
+_AS_FUNCTIONS = """all any argmax argmin argsort choose cumprod cumsum diagonal dot max mean min nonzero prod ravel
+    repeat round searchsorted squeeze std sum swapaxes take trace var"""
+METHODS.update({name: functools.partial(lower, getattr(np, name)) for name in _AS_FUNCTIONS.split()})
 
 
 class FlatElements:
@@ -122,4 +126,4 @@ class FlatElements:
 
     def _check(self, key: Any) -> None:
         expect(isinstance(key, int | np.integer | slice | list | np.ndarray) and not isinstance(key, bool))
-        expect(_core.is_traced(self._array) and (getattr(key, "dtype", None) != bool or key.ndim == 1))
+        expect(_core.is_traced(self._array) and (getattr(key, "dtype", None) != np.bool_ or key.ndim == 1))

@@ -13,6 +13,7 @@ from tracejit._numpy.lowering import (
     LOWERINGS,
     along_or_flat,
     array,
+    as_array,
     as_result,
     axes_of,
     exact,
@@ -121,7 +122,7 @@ def accumulate(name: str, a: Any, axis: int | None = None, dtype: DTypeLike = No
     expect(dtype.kind != "c" or name == "sum")
     if dtype.kind == "b":
         name = "max" if name in ("sum", "max", "any") else "min"
-    raise _core.NoLowering
+    return as_array(_core.accumulate(name, exact(a, dtype), axis), like=a)
 
 
 def _cumulative(

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from tracejit import _core, _indexing
 from tracejit._numpy import host, ufuncs
-from tracejit._numpy.lowering import LEFT_TO_NUMPY, as_array, as_result, as_scalar_if_0d, exact, lower, zeros
+from tracejit._numpy.lowering import LEFT_TO_NUMPY, as_array, as_result, as_scalar_if_0d, exact, filled, lower
 from tracejit._numpy.methods import METHODS, FlatElements
 from tracejit._numpy.usage import is_loading, use_of_attribute
 from tracejit._ops import DTypeLike
@@ -97,7 +97,7 @@ class StandIn(_core.StandInBase):
 
     @staticmethod
     def _operate(name: str, operands: tuple[Any, ...]) -> Any:
-        is_bool_power = name == "pow" and getattr(operands[0], "dtype", None) == bool  # `np.power` has another dtype.
+        is_bool_power = name == "pow" and getattr(operands[0], "dtype", None) == np.bool_  # Unlike `np.power`.
         if name in _OPERATORS and any(map(_core.is_traced, operands)) and not is_bool_power:
             try:
                 return ufuncs.call(_OPERATORS[name], *operands)
@@ -133,7 +133,8 @@ class StandIn(_core.StandInBase):
     def _assign(self, key: Any, value: Any) -> None:
         if _core.is_traced(self) and not self._is_scalar and not _core.is_basic_index(key):
             try:
-                return _indexing.assign(self, key, value)
+                _indexing.assign(self, key, value)
+                return
             except LEFT_TO_NUMPY:
                 pass
         host.run(operator.setitem, (self, key, value), {}, "an assignment to elements")
@@ -224,7 +225,7 @@ class StandIn(_core.StandInBase):
             return host.run(getattr, (self, name), {}, name)
         if self.dtype.kind == "c":
             return _core.complex_part(self, name == "imag")
-        nothing = zeros(self.shape, self.dtype)
+        nothing = filled(self.shape, 0, self.dtype)
         return as_scalar_if_0d(nothing) if self._is_scalar else _core.broadcast_to(nothing, self.shape)  # Read-only.
 
     def _set_part(self, name: str, value: Any) -> None:

@@ -8,13 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from tracejit import _core
+from tracejit import _core, _indexing
 from tracejit._numpy import formulas, products, reductions
 from tracejit._numpy.lowering import array, as_scalar_if_0d, exact, expect, in_order, is_weak, laid_out, store_result
 from tracejit._numpy.selection import store_where
 from tracejit._ops import Axes, DTypeLike
 
 _REDUCTIONS = {ufunc: name for name, ufunc in reductions.UFUNCS.items()}
+_SCATTERS: dict[np.ufunc, str] = {
+    np.add: "add",
+    np.subtract: "add",
+    np.multiply: "mul",
+    np.maximum: "max",
+    np.minimum: "min",
+}
 _COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
 _PRODUCTS: dict[str, Callable[..., Any]] = {
     "vecdot": products.vecdot,
@@ -132,10 +139,9 @@ def _at(ufunc: np.ufunc, a: Any, key: Any, b: Any) -> None:
     expect(_core.is_traced(a) and _core.is_writable(a))
     # Anything wider would be rounded after each step.
     expect(ufunc.resolve_dtypes((a.dtype, _loop_type(b if is_weak(b) else array(b)), None))[2] == a.dtype)
-    name = {np.add: "add", np.subtract: "add", np.multiply: "mul", np.maximum: "max", np.minimum: "min"}.get(ufunc)
-    expect(name and a.dtype.kind != "b" and (name == "add" or a.dtype.kind != "c"))
-    values = exact(b, a.dtype)
-    raise _core.NoLowering
+    expect(ufunc in _SCATTERS and a.dtype.kind != "b" and (_SCATTERS[ufunc] == "add" or a.dtype.kind != "c"))
+    values = -exact(b, a.dtype) if ufunc is np.subtract else exact(b, a.dtype)
+    _core.store(a, _indexing.scattered(_SCATTERS[ufunc], exact(a), key, values))
 
 
 def lower(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: Mapping[str, Any]) -> Any:
