@@ -74,7 +74,7 @@ Val integerPower(const Val &x, const Val &y) {
   auto squareOnce = [](ArrayRef<Val> now) {
     return Vals{select((now[2] & 1) != 0, now[0] * now[1], now[0]), now[1] * now[1], now[2] >> 1};
   };
-  if (exponent.constant()) {
+  if (exponent.constantInt() >= 0) { // The upper half of u64 does not fold.
     while (state[2].constantInt() != 0)
       state = squareOnce(state);
   } else {

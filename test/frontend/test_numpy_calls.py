@@ -62,6 +62,6 @@ def check_source(source, **options):
     return traced
 
 
-@pytest.mark.parametrize("source", LOWERED)
+@pytest.mark.parametrize("source", LOWERED, ids=lambda source: source[:40])
 def test_is_one_graph(source):
     check_source(source, symbolic=True)
