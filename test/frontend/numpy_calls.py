@@ -189,7 +189,8 @@ LOWERED = rows("""
     np.digitize(a, t), np.digitize(i, [5, 0, -3], True), np.digitize(o, t), np.isin(i, j), np.isin(n, n[0], invert=True)
     np.unique(i), np.unique(n), np.unique(j, True, True, True), np.unique(m, return_counts=True), np.unique(e)
     np.median(a), np.median(i, 1), np.median(w), np.median(c, (0, 2), keepdims=True), np.median(n, 0), np.median(h, 0)
-    np.nanmedian(n, 1), np.nanmedian(n), np.nanpercentile(n, [10, 75], 0), np.nanquantile(n, 0.3, 1, keepdims=True)
+    np.nanmedian(n, 1), np.nanmedian(n), np.nanpercentile(n, [10, 75], 0).copy()
+    np.nanquantile(n, 0.3, 1, keepdims=True)
     np.percentile(b, 30), np.percentile(i, [0, 50, 100], 1), np.quantile(a, k / 3, 0), np.quantile(n, 0.5, 0)
     [np.quantile(j, [0.1, 0.5], 1, method=how) for how in ("lower", "higher", "nearest", "midpoint")]
     np.bincount(k), np.bincount(k, v), np.bincount(u[0], minlength=300), np.bincount(k[:0]), np.repeat(v, k)
