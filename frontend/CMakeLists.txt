@@ -1,8 +1,8 @@
 add_subdirectory(guards)
 
 add_library(tj_frontend OBJECT
-  core/Buffer.cpp core/Cell.cpp core/Control.cpp core/Flush.cpp core/HalfPrecision.cpp core/History.cpp
-  core/IrregularOps.cpp core/Ledger.cpp core/Ops.cpp core/Program.cpp core/Promotion.cpp core/Race.cpp core/Recorder.cpp
+  core/Buffer.cpp core/Cell.cpp core/Check.cpp core/Control.cpp core/Divergence.cpp core/Flush.cpp core/HalfPrecision.cpp core/History.cpp
+  core/IrregularOps.cpp core/Ledger.cpp core/Ops.cpp core/Probe.cpp core/Program.cpp core/Promotion.cpp core/Race.cpp core/Recorder.cpp
   core/Region.cpp core/Specialize.cpp core/Trace.cpp core/View.cpp)
 target_link_libraries(tj_frontend PUBLIC tj_ops tracejit_runtime)
 

@@ -136,7 +136,8 @@ Ref<Program> Recorder::programFor(Segment &segment, std::span<const Output> outp
 
   Ref<Program> program = history->find(key);
   if (!program) {
-    program = new Program(specialize(*segment.trace, segment.inputs, outputs), settings().compiler);
+    program =
+        new Program(specialize(*segment.trace, segment.inputs, outputs), settings().compiler, settings().instruments);
     history->insert(key, program);
     return program;
   }

@@ -14,6 +14,7 @@ enum class ShapePolicy : std::uint8_t { Static, Changed, All };
 
 struct Settings {
   compiler::Options compiler;
+  Instruments instruments;
   ShapePolicy shapes = ShapePolicy::Changed;
   bool forbidsReads = false; ///< `symbolic=True`.
   bool capturesConstants = false;

@@ -1,6 +1,8 @@
 #include "frontend/core/Program.h"
 
+#include "frontend/core/Check.h"
 #include "frontend/core/Host.h"
+#include "frontend/core/Ledger.h"
 #include "frontend/core/Scratch.h"
 
 namespace tj::frontend {
@@ -9,9 +11,7 @@ namespace tj::frontend {
 static constexpr int kMaxRecentChanges = 2;
 static constexpr std::uint64_t kRunsThatRepayBinding = 16;
 
-static void check(tj_status status) {
-  if (status == TJ_ERROR_INTERRUPTED)
-    throwInterruption();
+static void throwIfFailed(tj_status status) {
   if (status != TJ_OK)
     throw RuntimeError(status);
 }
@@ -28,13 +28,13 @@ Ref<Executable> Executable::compile(const Graph &graph, const compiler::Options 
 
 Ref<Executable> Executable::load(const std::string &path) {
   Ref<Executable> loaded = new Executable;
-  check(unlocked([&] { return tj_graph_load(path.c_str(), &loaded->graph); }));
+  throwIfFailed(unlocked([&] { return tj_graph_load(path.c_str(), &loaded->graph); }));
   return loaded;
 }
 
 Ref<Executable> Executable::load(std::span<const std::uint8_t> bytes) {
   Ref<Executable> loaded = new Executable;
-  check(tj_graph_load_memory(bytes.data(), bytes.size(), &loaded->graph));
+  throwIfFailed(tj_graph_load_memory(bytes.data(), bytes.size(), &loaded->graph));
   return loaded;
 }
 
@@ -44,7 +44,7 @@ Ref<Executable> Executable::bind(std::vector<Buffer> newWeights) const {
   std::vector<tj_tensor> tensors;
   for (const Buffer &weight : bound->boundWeights)
     tensors.push_back(weight.describe());
-  check(unlocked([&] { return tj_graph_bind(graph, tensors.data(), tensors.size(), &bound->graph); }));
+  throwIfFailed(unlocked([&] { return tj_graph_bind(graph, tensors.data(), tensors.size(), &bound->graph); }));
   return bound;
 }
 
@@ -57,10 +57,18 @@ struct RunState {
   std::vector<Buffer> held;
   std::span<const Buffer *const> buffers;
   InterpreterLock *lock = nullptr;
+  std::optional<std::pair<Stopwatch, Seconds>> limit;
+  bool isInterrupted = false;
 
   void clear() {
     inputs.clear();
     held.clear();
+    limit.reset();
+    isInterrupted = false;
+  }
+  bool shouldStop() {
+    isInterrupted = lock->isInterrupted();
+    return isInterrupted || (limit && limit->first.elapsed() > limit->second);
   }
   void letOthersRun() {
     held.reserve(buffers.size());
@@ -72,7 +80,8 @@ struct RunState {
 
 } // namespace
 
-void Executable::run(std::span<const Buffer *const> inputs, std::vector<Buffer> &results) const {
+void Executable::run(std::span<const Buffer *const> inputs, std::vector<Buffer> &results,
+                     const RunOptions &options) const {
   Scratch<RunState> state;
   for (const Buffer *input : inputs)
     state->inputs.push_back(input->describe());
@@ -80,27 +89,31 @@ void Executable::run(std::span<const Buffer *const> inputs, std::vector<Buffer> 
   if (state->outputs.size() < numOutputs)
     state->outputs.resize(numOutputs);
   state->buffers = inputs;
+  if (options.patience)
+    state->limit.emplace(Stopwatch(), *options.patience);
 
   tj_status status = TJ_OK;
   {
     InterpreterLock lock;
     state->lock = &lock;
-    const tj_run_options options{
+    const tj_run_options hooks{
         .context = nullptr,
         .on_long_call = [](void *user) { static_cast<RunState *>(user)->letOthersRun(); },
-        .should_stop = [](void *user) -> int { return static_cast<RunState *>(user)->lock->isInterrupted(); },
+        .should_stop = [](void *user) -> int { return static_cast<RunState *>(user)->shouldStop(); },
         .user = &*state,
-        .times = nullptr,
+        .times = options.times,
         .generator = nullptr};
-    status = tj_run(graph, state->inputs.data(), inputs.size(), state->outputs.data(), numOutputs, &options);
+    status = tj_run(graph, state->inputs.data(), inputs.size(), state->outputs.data(), numOutputs, &hooks);
   }
-  check(status);
+  if (state->isInterrupted)
+    throwInterruption();
+  throwIfFailed(status);
   for (std::size_t i = 0; i < numOutputs; ++i)
     results.emplace_back().adopt(state->outputs[i]);
 }
 
 void Executable::save(const std::string &path) const {
-  check(unlocked([&] { return tj_graph_save(graph, path.c_str()); }));
+  throwIfFailed(unlocked([&] { return tj_graph_save(graph, path.c_str()); }));
 }
 
 std::string Executable::serialize() const {
@@ -109,11 +122,11 @@ std::string Executable::serialize() const {
     static_cast<std::string *>(user)->append(static_cast<const char *>(data), size);
     return 0;
   };
-  check(tj_graph_write(graph, append, &bytes));
+  throwIfFailed(tj_graph_write(graph, append, &bytes));
   return bytes;
 }
 
-Program::Program(Graph graph, compiler::Options options)
+Program::Program(Graph graph, compiler::Options options, Instruments instruments)
     : source(std::move(graph)), compilerOptions(std::move(options)),
       current(Executable::compile(source, compilerOptions)) {
   for (int input = 0; input < static_cast<int>(source.inputs().size()); ++input) {
@@ -122,7 +135,13 @@ Program::Program(Graph graph, compiler::Options options)
     else
       arguments.push_back(input);
   }
+  if (instruments.checks)
+    check = std::make_unique<Check>(source, compilerOptions);
+  if (instruments.profiles)
+    launchTimes.resize(current->info().num_launches);
 }
+
+Program::~Program() = default;
 
 bool Program::isBoundTo(std::size_t weight, const Buffer &buffer) const {
   if (current->weights().empty())
@@ -150,8 +169,27 @@ void Program::bind(std::span<const Buffer *const> inputs) {
 }
 
 void Program::run(std::span<const Buffer *const> inputs, std::vector<Buffer> &results) {
+  if (check || !launchTimes.empty())
+    runWithInstruments(inputs, results);
+  else
+    execute(inputs, results, {});
+}
+
+void Program::runWithInstruments(std::span<const Buffer *const> inputs, std::vector<Buffer> &results) {
+  const std::vector<Buffer> before = check ? check->preserve(inputs) : std::vector<Buffer>();
+  std::vector<tj_launch_time> times(launchTimes.size()); // Its own, as other threads may run meanwhile.
+  execute(inputs, results, {.times = times.empty() ? nullptr : times.data()});
+  for (std::size_t i = 0; i < times.size(); ++i) {
+    launchTimes[i].calls += times[i].calls;
+    launchTimes[i].total += times[i].total;
+  }
+  if (check)
+    check->verify(before, inputs, results);
+}
+
+void Program::execute(std::span<const Buffer *const> inputs, std::vector<Buffer> &results, const RunOptions &options) {
   if (weights.empty()) {
-    current->run(inputs, results);
+    current->run(inputs, results, options);
     return;
   }
   for (std::size_t i = 0; i < weights.size(); ++i) {
@@ -164,7 +202,7 @@ void Program::run(std::span<const Buffer *const> inputs, std::vector<Buffer> &re
   Scratch<std::vector<const Buffer *>> passed;
   for (int input : arguments)
     passed->push_back(inputs[input]);
-  Ref<Executable>(current)->run(*passed, results);
+  Ref<Executable>(current)->run(*passed, results, options);
 }
 
 } // namespace tj::frontend

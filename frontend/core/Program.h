@@ -5,6 +5,8 @@
 #include "frontend/core/Buffer.h"
 
 #include <cerrno>
+#include <chrono>
+#include <memory>
 
 namespace tj::frontend {
 
@@ -17,6 +19,13 @@ public:
   int errorNumber;
 };
 
+struct RunOptions {
+  /// Gets the time of each launch added.
+  tj_launch_time *times = nullptr;
+  /// A loop that is still running after this long fails the run.
+  std::optional<std::chrono::duration<double>> patience = {};
+};
+
 /// A graph in the runtime, with the weights that it borrows.
 class Executable : public RefCounted {
 public:
@@ -27,7 +36,7 @@ public:
 
   Ref<Executable> bind(std::vector<Buffer> newWeights) const;
   /// The caller keeps the inputs alive. Other threads may run meanwhile.
-  void run(std::span<const Buffer *const> inputs, std::vector<Buffer> &results) const;
+  void run(std::span<const Buffer *const> inputs, std::vector<Buffer> &results, const RunOptions &options = {}) const;
   void save(const std::string &path) const;
   std::string serialize() const;
 
@@ -42,10 +51,18 @@ private:
   std::vector<Buffer> boundWeights;
 };
 
+/// What is done on each run besides.
+struct Instruments {
+  bool checks = false, profiles = false;
+};
+
+class Check;
+
 /// A compiled graph that binds its weights again whenever they change.
 class Program : public RefCounted {
 public:
-  Program(Graph graph, compiler::Options options);
+  Program(Graph graph, compiler::Options options, Instruments instruments);
+  ~Program() override;
 
   /// Takes one buffer for each of the graph's inputs, weights included.
   void run(std::span<const Buffer *const> inputs, std::vector<Buffer> &results);
@@ -55,6 +72,8 @@ public:
   const Graph &graph() const { return source; }
   const compiler::Options &options() const { return compilerOptions; }
   const Executable &executable() const { return *current; }
+  /// For each launch, over all runs; empty unless it profiles.
+  std::span<const tj_launch_time> times() const { return launchTimes; }
 
   /// When it was last wanted, for the cache.
   std::uint64_t lastUse = 0;
@@ -67,6 +86,8 @@ private:
   };
   bool isBoundTo(std::size_t weight, const Buffer &buffer) const;
   void bind(std::span<const Buffer *const> inputs);
+  void execute(std::span<const Buffer *const> inputs, std::vector<Buffer> &results, const RunOptions &options);
+  void runWithInstruments(std::span<const Buffer *const> inputs, std::vector<Buffer> &results);
 
   Graph source;
   compiler::Options compilerOptions;
@@ -74,6 +95,8 @@ private:
   std::vector<Weight> weights;
   std::vector<int> arguments;
   std::uint64_t runs = 0;
+  std::unique_ptr<Check> check;
+  std::vector<tj_launch_time> launchTimes;
 };
 
 } // namespace tj::frontend

@@ -174,7 +174,9 @@ ValueId Recorder::read(Cell &cell) {
 TensorType Recorder::typeOf(Cell &cell) {
   if (cell.writer != this)
     compute(cell, "another thread uses a value");
-  bool mayHaveSymbols = cell.recording == number ? cell.dynamicAxes != 0 && !isExposed(cell) : !cell.isShared();
+  // An argument that another thread's call has claimed since is still an input.
+  bool mayHaveSymbols = cell.recording == number ? cell.dynamicAxes != 0 && !isExposed(cell)
+                                                 : !cell.isShared() || inputOf.contains(&cell);
   return cell.writer || mayHaveSymbols ? open->typeOf(read(cell)) : cell.buffer.type();
 }
 

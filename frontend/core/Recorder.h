@@ -71,6 +71,15 @@ public:
     }
   }
 
+  /// The same for a question that adds no op, and so need not know its line.
+  template <typename Question> auto ask(Question question) {
+    try {
+      return question();
+    } catch (const NeedsValues &) {
+      return record(question);
+    }
+  }
+
   /// Makes the cell an input, if nothing outside the graph can reach its memory.
   void addArgument(Cell &cell, int index, TensorType type, InputInfo info);
   /// Marks a cell as made by this call.

@@ -1,5 +1,6 @@
 #include "frontend/python/Call.h"
 
+#include "frontend/core/Divergence.h"
 #include "frontend/python/Reach.h"
 #include "frontend/python/Records.h"
 #include "frontend/python/Results.h"
@@ -7,10 +8,11 @@
 
 #include <bit>
 #include <map>
+#include <ranges>
 
 namespace tj::frontend {
 
-static constexpr std::size_t kMaxLayouts = 256, kMaxRaces = 256;
+static constexpr std::size_t kMaxLayouts = 256, kMaxRaces = 256, kMaxArraysNamed = 8;
 
 /// A first call is often a small one, so it says little about the sizes to come.
 static std::int64_t tunedSize(std::int64_t size) {
@@ -65,8 +67,12 @@ void Call::noteLayout() {
   key.add(described.structure);
   auto [entry, isNew] = function->layouts.try_emplace(key, now, std::vector<std::int64_t>(now.size()));
   FunctionState::Layout &layout = entry->second;
-  if (isNew)
+  if (isNew) {
     whatIsNew = "the arguments have new types, ranks or layouts";
+    for (const ArrayArgument &array : described.arrays | std::views::take(kMaxArraysNamed))
+      whatIsNew += (&array == described.arrays.data() ? ": " : ", ") + array.buffer().type().str() +
+                   (array.isDense ? "" : " with strides");
+  }
   for (std::size_t i = 0; i < now.size(); ++i) {
     if (layout.typical[i] != 0 || (now[i] == layout.first[i] && settings.shapes != ShapePolicy::All))
       continue;
@@ -305,7 +311,7 @@ py::object Call::finish(py::object result) {
   py::object delivered = conclude(result);
   duration = stopwatch.elapsed() - recorder->ledger.compiling;
   forEachLeaf(delivered, [&](py::handle leaf) { recorder->ledger.isNumPyOnly &= !isTensor(leaf); });
-  function->latest = record;
+  previous = std::exchange(function->latest, record);
   if (described.hasMutableContainer && whyNotRepeatable.empty()) {
     Signature after;
     describe(after);
@@ -329,6 +335,14 @@ std::uint64_t Call::outcome() const {
       hash.add(input.cell->buffer.firstElement().bits);
   hash.add(record->segment->effects.size());
   return hash.low;
+}
+
+std::string Call::divergence() const {
+  if (previous)
+    for (std::size_t i = 0; i < std::min(previous->programs.size(), record->programs.size()); ++i)
+      if (previous->programs[i] != record->programs[i])
+        return describeDivergence(previous->programs[i]->graph(), record->programs[i]->graph());
+  return "it is split into another number of graphs";
 }
 
 void Call::keep(py::handle guards) {
@@ -387,6 +401,7 @@ void addCallClass(py::module_ &module) {
       .def("race", &Call::race)
       .def("kind", &Call::kind)
       .def("outcome", &Call::outcome)
+      .def("divergence", &Call::divergence)
       .def("rival_guards", &Call::rivalGuards)
       .def_property_readonly("objects", [](const Call &call) { return tupleOf(call.signature().objects); })
       .def_property_readonly("arrays", [](const Call &call) { return tupleOf(call.signature().arrayObjects); })

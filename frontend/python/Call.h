@@ -40,6 +40,8 @@ public:
   std::uint64_t outcome() const;
   /// How the arguments differ from all earlier ones; empty if they do not.
   const std::string &novelty() const { return whatIsNew; }
+  /// Where its graphs first differ from those of the call before.
+  std::string divergence() const;
   std::optional<std::string> surrender() const;
   /// The guards of each kept call that these arguments suit.
   py::list rivalGuards() const;
@@ -78,7 +80,7 @@ private:
 
   Stopwatch stopwatch;
   Seconds duration{};
-  Ref<CallRecord> record;
+  Ref<CallRecord> record, previous;
   ResultPlan plan;
   std::string whyNotRepeatable;
   bool hasStarted = false, escaped = false;

@@ -35,6 +35,21 @@ static py::dict measure(py::handle function) {
   return py::dict(py::arg("kernels") = kernels, py::arg("arena_bytes") = arenaBytes);
 }
 
+/// For each launch of the latest call's graphs: its graph and kernel, ops and line, calls and nanoseconds.
+static py::list profile(py::handle function) {
+  py::list launches;
+  const Ref<CallRecord> record = latestCall(function);
+  for (int graph = 0; const Ref<Program> &program : record->programs) {
+    const tj_launch_info *launch = program->executable().info().launches;
+    for (const tj_launch_time &time : program->times()) {
+      launches.append(py::make_tuple(graph, launch->kernel, launch->label, launch->location, time.calls, time.total));
+      ++launch;
+    }
+    ++graph;
+  }
+  return launches;
+}
+
 /// `toNdarray(place, argument)` converts what is neither a Tensor nor a plain ndarray.
 static py::list runFile(const Executable &executable, const py::tuple &arguments, py::handle toNdarray) {
   std::vector<Buffer> buffers(arguments.size());
@@ -97,6 +112,7 @@ void addFiles(py::module_ &module) {
                           [](const Program &program) { return compiler::explain(program.graph(), program.options()); });
   });
   module.def("measure", measure);
+  module.def("profile", profile);
   module.def("compiles", [](py::handle function) { return stateOf(function).history->compiles; });
   module.def("notes", [](py::handle function) { return stateOf(function).history->notes(); });
   module.def("note", [](py::handle function, std::string line) { stateOf(function).history->note(std::move(line)); });

@@ -158,11 +158,12 @@ bool takesSelf(py::handle body) {
 }
 
 void configure(py::handle function, py::object body, int optLevel, bool strictMath, std::optional<bool> symbolicShape,
-               bool symbolic, bool captureAsConst) {
+               bool symbolic, bool captureAsConst, bool check, bool profiling) {
   FunctionState &state = stateOf(function);
   state.body = std::move(body);
   state.history->settings = {
       .compiler = {optLevel, strictMath},
+      .instruments = {check, profiling},
       .shapes = !symbolicShape   ? ShapePolicy::Changed
                 : *symbolicShape ? ShapePolicy::All
                                  : ShapePolicy::Static,

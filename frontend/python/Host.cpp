@@ -4,6 +4,7 @@
 #include "frontend/python/Objects.h"
 #include "ops/Hash.h"
 
+#include <unistd.h>
 #include <unordered_map>
 
 namespace tj::frontend {
@@ -71,7 +72,15 @@ void InterpreterLock::release() {
     state = PyEval_SaveThread();
 }
 
-void InterpreterLock::acquire() { PyEval_RestoreThread(static_cast<PyThreadState *>(std::exchange(state, nullptr))); }
+void InterpreterLock::acquire() {
+  try {
+    PyEval_RestoreThread(static_cast<PyThreadState *>(std::exchange(state, nullptr)));
+  } catch (...) {
+    // An interpreter that exits ends its daemon threads here by unwinding them, which a destructor cannot pass on.
+    while (true)
+      pause();
+  }
+}
 
 bool InterpreterLock::isInterrupted() {
   if (!state)

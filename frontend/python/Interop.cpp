@@ -1,13 +1,13 @@
 #include "frontend/python/Interop.h"
 
+#include "frontend/core/Check.h"
 #include "frontend/core/Host.h"
-#include "frontend/core/Program.h"
 #include "frontend/core/Promotion.h"
 #include "ops/Error.h"
 
 namespace tj::frontend {
 
-static PyObject *shapeError, *traceError, *noLoweringError;
+static PyObject *shapeError, *traceError, *checkError, *noLoweringError;
 
 static PyObject *classOf(ErrorKind kind) {
   switch (kind) {
@@ -73,6 +73,8 @@ void raiseCurrentException() {
     raiseAtSite(classOf(error.kind()), error.what());
   } catch (const TraceError &error) {
     raiseAtSite(traceError, error.what());
+  } catch (const CheckError &error) {
+    PyErr_SetString(checkError, error.what());
   } catch (const RuntimeError &error) {
     if (beginsWithSite(error.what()))
       PyErr_SetString(classOf(error.status), error.what());
@@ -99,6 +101,7 @@ void addErrors(py::module_ &module) {
   shapeError = add("ShapeError", "The sizes or axes of an op's operands do not suit it.",
                    tupleOf(std::array{PyExc_ValueError, PyExc_RuntimeError}));
   traceError = add("TraceError", "A use that tracing cannot serve.", PyExc_ValueError);
+  checkError = add("CheckError", "Compiled code gave another value than its ops do one at a time.", PyExc_RuntimeError);
   noLoweringError = add("NoLowering", "A NumPy operation must run in NumPy.", PyExc_NotImplementedError);
   py::register_local_exception_translator([](std::exception_ptr exception) {
     try {

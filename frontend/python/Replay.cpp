@@ -51,11 +51,21 @@ Replay::Replay(const Signature &signature, std::vector<LayoutPattern> layout, Re
       writes.push_back(effect);
 }
 
+static int traversePlan(const ResultPlan &plan, visitproc visit, void *arg) {
+  Py_VISIT(plan.object.ptr());
+  for (const ResultPlan &item : plan.items)
+    if (int status = traversePlan(item, visit, arg))
+      return status;
+  return 0;
+}
+
 int Replay::traverse(visitproc visit, void *arg) const {
   Py_VISIT(guards.ptr());
   for (const py::object &object : objects)
     Py_VISIT(object.ptr());
-  return 0;
+  for (const auto &[index, object] : identities)
+    Py_VISIT(object.ptr());
+  return traversePlan(result, visit, arg);
 }
 
 /// Nearly all sizes are linear, and need none of the general machinery.

@@ -116,7 +116,7 @@ bool Signature::addArray(PyObject *given) {
   traits = (traits << 1 | array.isDense) << 16 | buffer.rank() << 8 | static_cast<int>(buffer.dtype);
   structure.push_back(tagged(array.cell ? Tag::Tensor : Tag::Ndarray, traits));
   if (array.cell)
-    structure.push_back(addressOf(Py_TYPE(object)));
+    addClassOf(object);
   // The order of an ndarray's strides decides that of the results.
   for (int axis = 1; !array.cell && !array.isDense && axis < buffer.rank(); ++axis) {
     std::uint64_t &longer = structure.emplace_back(0);
@@ -146,6 +146,14 @@ void Signature::addObject(PyObject *object) {
   objects.push_back(object);
 }
 
+/// A class of the user's can change, or die and leave its address to another, so guards must cover it.
+void Signature::addClassOf(PyObject *object) {
+  PyTypeObject *type = Py_TYPE(object);
+  structure.push_back(addressOf(type));
+  if (type != package.tensor && type != package.shape && (type->tp_flags & Py_TPFLAGS_HEAPTYPE))
+    objects.push_back(reinterpret_cast<PyObject *>(type));
+}
+
 static bool holdsArray(PyObject *object, int depth) {
   if (PyArray_CheckExact(object) || isTensor(object) || isStandIn(object))
     return true;
@@ -168,7 +176,7 @@ bool Signature::addRecord(PyObject *record, int depth) {
     return false;
   records.push_back(record);
   structure.push_back(tagged(Tag::Record));
-  addObject(reinterpret_cast<PyObject *>(Py_TYPE(record)));
+  addClassOf(record);
   add(lent.emplace_back(fieldsOf(record)).ptr(), depth);
   return true;
 }
@@ -212,7 +220,8 @@ void Signature::add(PyObject *object, int depth) {
 
   if (depth < kMaxNesting && (PyTuple_CheckExact(object) || PyList_CheckExact(object) || isNamedTuple(object))) {
     hasMutableContainer |= PyList_CheckExact(object);
-    structure.insert(structure.end(), {tagged(Tag::Tuple, itemsOf(object).size()), addressOf(Py_TYPE(object))});
+    structure.push_back(tagged(Tag::Tuple, itemsOf(object).size()));
+    addClassOf(object);
     for (PyObject *item : itemsOf(object))
       add(item, depth + 1);
   } else if (depth < kMaxNesting && PyDict_CheckExact(object)) {

@@ -52,6 +52,7 @@ private:
   bool addScalar(PyObject *object);
   bool addRecord(PyObject *record, int depth);
   void addObject(PyObject *object);
+  void addClassOf(PyObject *object);
   void addAttributes(PyObject *tensor);
 
   std::vector<py::object> lent;

@@ -101,7 +101,7 @@ static PyObject *getShape(PyObject *self, void * /*closure*/) {
   return guarded([&] {
     StandIn &array = asStandIn(self);
     if (Recorder *recorder = array.recorder())
-      return makeShape(recorder->trace(), array.type(*recorder).shape, &PyTuple_Type);
+      return recorder->ask([&] { return makeShape(recorder->trace(), array.type(*recorder).shape, &PyTuple_Type); });
     Recorder::compute(*array.cell, "another thread uses a value");
     return makeShape(Trace::withoutSymbols(), array.buffer().type().shape, &PyTuple_Type);
   });

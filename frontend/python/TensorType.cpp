@@ -18,7 +18,7 @@ static PyObject *getShape(PyObject *self, void * /*closure*/) {
   return guarded([&] {
     Cell &cell = cellOf(self);
     if (Recorder *recorder = Recorder::current())
-      return makeShape(recorder->trace(), recorder->typeOf(cell).shape, package.shape);
+      return recorder->ask([&] { return makeShape(recorder->trace(), recorder->typeOf(cell).shape, package.shape); });
     Recorder::compute(cell, "another thread uses a value");
     return makeShape(Trace::withoutSymbols(), cell.buffer.type().shape, package.shape);
   });

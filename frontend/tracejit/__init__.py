@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tracejit import _core, device, functional, jit, random
-from tracejit._core import ShapeError, TraceError, get_num_threads, set_num_threads
+from tracejit._core import CheckError, ShapeError, TraceError, get_num_threads, set_num_threads
 from tracejit._core import kernels_compiled as compiled_kernel_count
 from tracejit._numpy.standin import StandIn
 from tracejit._sizes import Shape, SymFloat, SymInt
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
+    "CheckError",
     "Dim",
     "Parameter",
     "ShapeError",

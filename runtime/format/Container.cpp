@@ -55,6 +55,23 @@ void verifyPart(Bytes whole, const Section &part, std::string_view what) {
     fail(TJ_ERROR_CORRUPT, "the graph file is corrupt: wrong checksum of ", what);
 }
 
+/// The verifier checks the alignment of a vector's length, which is less than that of 64-bit elements.
+bool areWideVectorsAligned(const File &file) {
+  bool areAligned = true;
+  auto check = [&](const auto *vector) {
+    areAligned &= !vector || vector->size() == 0 || reinterpret_cast<std::uintptr_t>(vector->Data()) % 8 == 0;
+  };
+  for (const auto *tensors : {file.inputs(), file.outputs(), file.sources()})
+    for (flatbuffers::uoffset_t i = 0; tensors && i < tensors->size(); ++i)
+      check(tensors->Get(i)->shape());
+  for (const Variant *variant : *file.variants()) {
+    check(variant->kernels());
+    for (const Program *program : {variant->main(), variant->prepare()})
+      check(program ? program->slots() : nullptr);
+  }
+  return areAligned;
+}
+
 } // namespace
 
 Section ContainerWriter::addSection(Bytes bytes) {
@@ -96,7 +113,8 @@ ContainerReader::ContainerReader(Bytes file) {
   constexpr flatbuffers::uoffset_t kMaxDepth = 256;
   bool isWellFormed =
       encoded.size() < FLATBUFFERS_MAX_BUFFER_SIZE &&
-      flatbuffers::Verifier(encoded.data(), encoded.size(), kMaxDepth, encoded.size() / 4).VerifyBuffer<File>();
+      flatbuffers::Verifier(encoded.data(), encoded.size(), kMaxDepth, encoded.size() / 4).VerifyBuffer<File>() &&
+      areWideVectorsAligned(*GetFile(encoded.data()));
   if (!isWellFormed)
     fail(TJ_ERROR_CORRUPT, "the graph file is corrupt: its metadata is malformed");
 }

@@ -2,6 +2,9 @@
 #include "test/TemporaryFolder.h"
 #include "test/runtime/FileBuilder.h"
 
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
 namespace tj::test {
 namespace {
 
@@ -94,6 +97,32 @@ TEST_CASE("metadata with right checksums is still checked") {
   test.damage(file);
   CHECK(statusOf(file.bytes()) == TJ_ERROR_CORRUPT);
   CHECK_THAT(tj_last_error(), Contains(test.message));
+}
+
+TEST_CASE("metadata that is changed under right checksums is refused or read safely") {
+  const Bytes original = savedFile();
+  Header header;
+  std::memcpy(&header, original.data(), sizeof header);
+  auto statusWith = [&](std::size_t place, int step) {
+    Bytes bytes = original;
+    bytes[place] += step;
+    header.metadataChecksum = XXH3_64bits(&bytes[sizeof header], header.metadataSize);
+    header.checksum = XXH3_64bits(&header, offsetof(Header, checksum));
+    std::memcpy(bytes.data(), &header, sizeof header);
+    return statusOf(bytes);
+  };
+  for (std::size_t place = sizeof header; place < sizeof header + header.metadataSize; ++place) {
+    for (int step : {-8, -4, -1, 1, 4, 8, 128}) {
+      tj_status status = statusWith(place, step);
+      REQUIRE((status == TJ_OK || status == TJ_ERROR_CORRUPT || status == TJ_ERROR_UNSUPPORTED));
+    }
+  }
+
+  // The shape [-1, 2] moves so that its 2 is taken for its length, and its elements lie half a place off.
+  const Tensor &input = *GetFile(&original[sizeof header])->inputs()->Get(0);
+  const std::uint8_t *offset = reinterpret_cast<const flatbuffers::Table &>(input).GetAddressOf(Tensor::VT_SHAPE);
+  CHECK(statusWith(offset - original.data(), 12) == TJ_ERROR_CORRUPT);
+  CHECK_THAT(tj_last_error(), Contains("malformed"));
 }
 
 } // namespace

@@ -75,7 +75,7 @@ def _takes(dtype: np.dtype[Any], number: Any) -> bool:
     return dtype.kind in ("c" if isinstance(number, complex) else kinds)
 
 
-def _settle(record: Callable[[], Any]) -> Any:
+def _settle(record: Callable[[], Any], *_: Tensor) -> Any:
     while True:
         with contextlib.suppress(_RecordAgain):
             return with_draws(record)
@@ -86,9 +86,8 @@ def _as_condition(value: Operand) -> Tensor:
     return _core.cast(value, np.bool_)
 
 
-_condition = _core.eager_function(_as_condition, "")
 _all_true = _core.eager_function(lambda value: _core.reduce("all", _as_condition(value), None, False, None), "")
-_eagerly = _core.eager_function(lambda record, *tensors: _settle(record), "")
+_eagerly = _core.eager_function(_settle, "")
 
 
 def _in_graph(record: Callable[[], list[Tensor]], inputs: Any) -> Any:
@@ -106,7 +105,8 @@ def _own(value: Any) -> Any:
 def cond(pred: Operand, true_fn: Callable[..., Any], false_fn: Callable[..., Any] | None = None, *operands: Any) -> Any:
     """Gives `true_fn(*operands)` if `pred`, which has one element, is true, and else `false_fn(*operands)`.
 
-    Only that function's ops run. Both must give the same structure, dtypes and ranks; sizes may differ."""
+    Only that function's ops run. Both must give the same structure, dtypes and ranks; sizes may differ. If
+    `pred` is a Python number, the other function is not even recorded."""
     otherwise = (lambda *_: None) if false_fn is None else false_fn
     _require_functions("cond", true_fn=true_fn, false_fn=otherwise)
     arguments = Tree(operands)
@@ -115,18 +115,12 @@ def cond(pred: Operand, true_fn: Callable[..., Any], false_fn: Callable[..., Any
     def call(function: Callable[..., Any]) -> Any:
         return function(*arguments.with_leaves(map(_own, arguments.leaves)))
 
-    if _core.is_recording():
+    if _is_number(pred):
+        leaves = list(map(_own, results.first(call(true_fn if pred else otherwise))))
+    else:
         arms = (lambda: results.first(call(true_fn)), lambda: results.again(call(otherwise)))
-        leaves = _settle(lambda: _core.record_branch(_as_condition(pred), arms))
-        return results.tree.with_leaves(leaves)
-    flag = _condition(pred)
-    if flag.size != 1:
-        raise _core.ShapeError(
-            f"{_core.current_line()}: cond: the condition must have one element, but has shape {flag.shape};"
-            " reduce it, or use F.where"
-        )
-    leaves = results.first(call(true_fn if flag.item() else otherwise))
-    return results.tree.with_leaves(map(_own, leaves))
+        leaves = _in_graph(lambda: _core.record_branch(_as_condition(pred), arms), operands)
+    return results.tree.with_leaves(leaves)
 
 
 def while_loop(cond: Callable[..., Operand], body: Callable[..., Any], init: Any) -> Any:

@@ -73,6 +73,8 @@ class trace(_core.Function):
         dynamic_axes: Mapping[str, Mapping[int, str | Dim]] | None = None,
         without_host: bool | None = None,
         strict_math: bool = False,
+        check: bool = False,
+        profiling: bool = False,
         record_only: bool = False,
         imperative: bool = False,
         graph_opt_config: hints.GraphOptimizationConfig | None = None,
@@ -91,6 +93,7 @@ class trace(_core.Function):
         self._package = str(getattr(function, "__module__", "")).partition(".")[0]
         self._capture_as_const = capture_as_const
         self._without_host = without_host
+        self._profiling = profiling
         self._dynamic_axes = DynamicAxes(function, dynamic_axes) if dynamic_axes else None
         self._judges: dict[int, Judge] = {}
         self._kinds_seen: set[int] = set()
@@ -99,11 +102,12 @@ class trace(_core.Function):
         self._warned: set[str] = set()
         # These options ask for a graph, whatever it costs.
         self._races_numpy = (
-            not (symbolic or capture_as_const or dynamic_axes)
+            not (symbolic or capture_as_const or dynamic_axes or check or profiling)
             and without_host is None
             and os.environ.get("TRACEJIT_RACE_NUMPY") != "0"
         )
-        _core.configure(self, function, min(opt_level, 2), strict_math, symbolic_shape, symbolic, capture_as_const)
+        level = min(opt_level, 2)
+        _core.configure(self, function, level, strict_math, symbolic_shape, symbolic, capture_as_const, check, profiling)
         if os.environ.get("TRACEJIT_DISABLE", "0") not in ("", "0"):
             self._run_plain("TRACEJIT_DISABLE is set")
         elif any(test(function) for test in _IS_LAZY):
@@ -168,7 +172,7 @@ class trace(_core.Function):
         result = call.finish(box)
 
         if _core.compiles(self) > compiles or not self._traces:
-            self._note_trace(call.novelty or change or "the body recorded other ops or numbers")
+            self._note_trace(call.novelty or change or call.divergence())
         if surrender := call.surrender:
             self._run_plain(surrender)
             self._warn_once("slow", f"{surrender}, so tracing would slow this function: it now runs in NumPy")
@@ -225,6 +229,16 @@ class trace(_core.Function):
         for number, text in enumerate(graphs, 1):
             lines += ["", f"Graph {number} of {len(graphs)}:", text.rstrip()]
         return "\n".join(lines) + "\n"
+
+    def get_profile(self) -> dict[str, Any]:
+        """Under "profiler", each kernel launch of the latest call's graphs, with its time over all calls so far."""
+        if not self._profiling:
+            raise RuntimeError("get_profile needs trace(profiling=True)")
+        launches = [
+            {"graph": graph, "kernel": kernel, "ops": ops, "line": line, "calls": calls, "seconds": nanoseconds / 1e9}
+            for graph, kernel, ops, line, calls, nanoseconds in _core.profile(self)
+        ]
+        return {"profiler": launches}
 
     def dump(self, file: files.File, **options: Any) -> DumpResult:
         """Writes the latest call's graph and its weights. If that fails, a file that was at the path stays whole.
