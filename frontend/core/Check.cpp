@@ -3,7 +3,7 @@
 #include "frontend/core/Ledger.h"
 #include "frontend/core/Probe.h"
 
-#include <complex>
+#include <cmath>
 #include <cstring>
 #include <numbers>
 #include <sstream>
@@ -18,31 +18,28 @@ constexpr int kMaxNudges = 32;
 /// A difference may be this many times what a nudge made, or this many units in the last place.
 constexpr double kSlack = 4;
 
-/// It holds every value of every dtype.
-using Number = std::complex<long double>;
-
-long double partAt(const char *place, DType dtype) {
-  Scalar part{dtype};
-  std::memcpy(&part.bits, place, byteWidth(dtype));
-  if (isFloat(dtype))
-    return part.toDouble();
-  if (isSigned(dtype))
-    return part.toInt();
-  return dtype == DType::Bool ? part.bits != 0 : part.bits;
+/// The element's value, or its real and imaginary parts.
+std::array<Scalar, 2> partsAt(const Buffer &dense, std::int64_t index) {
+  const DType part = realOf(dense.dtype);
+  std::array<Scalar, 2> parts{{{part}, {part}}};
+  for (int i = 0; i <= isComplex(dense.dtype); ++i)
+    std::memcpy(&parts[i].bits, dense.data + index * byteWidth(dense.dtype) + i * byteWidth(part), byteWidth(part));
+  if (part == DType::Bool)
+    parts[0].bits = parts[0].bits != 0;
+  return parts;
 }
 
-Number elementOf(const Buffer &dense, std::int64_t index) {
-  const char *place = dense.data + index * byteWidth(dense.dtype);
-  DType part = realOf(dense.dtype);
-  return {partAt(place, part), isComplex(dense.dtype) ? partAt(place + byteWidth(part), part) : 0};
+/// Infinite between NaN and a number, and at least 1 between integers that differ.
+double distance(Scalar a, Scalar b) {
+  double x = a.toDouble(), y = b.toDouble();
+  if (a == b || (std::isnan(x) && std::isnan(y)))
+    return 0;
+  return std::isnan(x - y) ? INFINITY : std::max(std::abs(x - y), isFloat(a.dtype) ? 0.0 : 1.0);
 }
 
-/// Infinite between NaN and a number.
-long double distance(Number a, Number b) {
-  auto between = [](long double x, long double y) -> long double {
-    return x == y || (std::isnan(x) && std::isnan(y)) ? 0 : std::isnan(x - y) ? INFINITY : std::abs(x - y);
-  };
-  return std::max(between(a.real(), b.real()), between(a.imag(), b.imag()));
+double distanceAt(const Buffer &a, const Buffer &b, std::int64_t index) {
+  const std::array first = partsAt(a, index), second = partsAt(b, index);
+  return std::max(distance(first[0], second[0]), distance(first[1], second[1]));
 }
 
 /// The elements in which two values differ, less those that have been explained.
@@ -62,12 +59,12 @@ public:
 
   /// `a` and `b` are the same value from two runs that may both be right.
   void explainBy(const Buffer &a, const Buffer &b) {
-    if (a.shape != expected.shape || b.shape != expected.shape) {
+    if (a.shape != (shapesDiffer ? b : expected).shape || a.shape != b.shape) {
       shapesDiffer = false;
       places.clear();
     }
     std::erase_if(places, [&](std::int64_t index) {
-      long double spread = distance(elementOf(a, index), elementOf(b, index));
+      double spread = distanceAt(a, b, index);
       return epsilonOf(actual.dtype) == 0 ? spread > 0 : errorAt(index) <= kSlack * (spread + unitAt(index));
     });
   }
@@ -85,21 +82,22 @@ public:
   }
 
 private:
-  long double errorAt(std::int64_t index) const {
-    return distance(elementOf(actual, index), elementOf(expected, index));
-  }
+  double errorAt(std::int64_t index) const { return distanceAt(actual, expected, index); }
 
   /// About one in the last place.
-  long double unitAt(std::int64_t index) const {
-    long double size = std::abs(elementOf(expected, index)), epsilon = epsilonOf(expected.dtype);
-    return epsilon == 0 || !std::isfinite(size) ? 0 : epsilon * size + Scalar{realOf(expected.dtype), 1}.toDouble();
+  double unitAt(std::int64_t index) const {
+    auto [real, imaginary] = partsAt(expected, index);
+    double size = std::abs(real.toDouble()) + std::abs(imaginary.toDouble()), epsilon = epsilonOf(expected.dtype);
+    return epsilon == 0 || !std::isfinite(size) ? 0 : epsilon * size + Scalar{real.dtype, 1}.toDouble();
   }
 
   static std::string show(const Buffer &value, std::int64_t index) {
+    auto [real, imaginary] = partsAt(value, index);
     std::ostringstream text;
-    text.precision(byteWidth(realOf(value.dtype)) == 8 ? 20 : 10);
-    Number number = elementOf(value, index);
-    isComplex(value.dtype) ? text << number : text << number.real();
+    text.precision(byteWidth(real.dtype) == 8 ? 17 : 10);
+    text << real.toDouble();
+    if (isComplex(value.dtype))
+      text << std::showpos << imaginary.toDouble() << "j";
     return text.str();
   }
 
@@ -168,6 +166,8 @@ std::optional<std::string> Reference::findFault(std::span<const Buffer> inputs, 
     for (std::size_t i = 0; i < differences.size(); ++i)
       differences[i].explainBy(a[i], b[i]);
   };
+  if (!isExplained() && options.optLevel > 0 && !options.strictMath)
+    explainBy(run(stabilized, {1, false, options.target}, inputs), run(strict, {1, true, options.target}, inputs));
   if (isExplained())
     return std::nullopt;
 
@@ -182,8 +182,6 @@ std::optional<std::string> Reference::findFault(std::span<const Buffer> inputs, 
       throw;
     return std::nullopt; // Rounding decides whether an index fits or a loop ends, and so may decide anything.
   }
-  if (!isExplained() && options.optLevel > 0 && !options.strictMath)
-    explainBy(run(stabilized, {1, false, options.target}, inputs), run(strict, {1, true, options.target}, inputs));
 
   auto first = std::ranges::find_if_not(differences, &Difference::isExplained);
   if (first == differences.end())

@@ -11,7 +11,8 @@ namespace {
 enum class Tag : std::uint8_t {
   Tensor,
   Ndarray,
-  Repeat,
+  RepeatedArray,
+  RepeatedContainer,
   Tuple,
   Dict,
   Record,
@@ -48,6 +49,7 @@ void Signature::clear() {
   arrayObjects.clear();
   objects.clear();
   records.clear();
+  containers.clear();
   lent.clear();
   hasNdarray = hasMutableContainer = repeatsArray = false;
 }
@@ -75,7 +77,7 @@ void Signature::describe(Objects arguments, PyObject *keywordNames, const Settin
 
 bool Signature::addArray(PyObject *given) {
   if (auto same = std::ranges::find(arrays, given, &ArrayArgument::given); same != arrays.end()) {
-    structure.push_back(tagged(Tag::Repeat, same - arrays.begin()));
+    structure.push_back(tagged(Tag::RepeatedArray, same - arrays.begin()));
     return repeatsArray = true;
   }
   PyObject *object = given;
@@ -167,13 +169,23 @@ static bool holdsArray(PyObject *object, int depth) {
          std::ranges::any_of(itemsOf(items), [&](PyObject *item) { return holdsArray(item, depth + 1); });
 }
 
-bool Signature::addRecord(PyObject *record, int depth) {
-  if (auto same = std::ranges::find(records, record); same != records.end()) {
-    structure.insert(structure.end(), {tagged(Tag::Record), tagged(Tag::Repeat, same - records.begin())});
-    return true;
+/// True if the container has been described already. A body can tell that two of its arguments are one.
+bool Signature::addRepeat(PyObject *container) {
+  hasMutableContainer = true;
+  auto same = std::ranges::find(containers, container);
+  if (same == containers.end()) {
+    containers.push_back(container);
+    return false;
   }
+  structure.push_back(tagged(Tag::RepeatedContainer, same - containers.begin()));
+  return true;
+}
+
+bool Signature::addRecord(PyObject *record, int depth) {
   if (isEager || !holdsArray(record, 0))
     return false;
+  if (addRepeat(record))
+    return true;
   records.push_back(record);
   structure.push_back(tagged(Tag::Record));
   addClassOf(record);
@@ -218,14 +230,14 @@ void Signature::add(PyObject *object, int depth) {
     return;
   }
 
+  if (depth < kMaxNesting && (PyList_CheckExact(object) || PyDict_CheckExact(object)) && addRepeat(object))
+    return;
   if (depth < kMaxNesting && (PyTuple_CheckExact(object) || PyList_CheckExact(object) || isNamedTuple(object))) {
-    hasMutableContainer |= PyList_CheckExact(object);
     structure.push_back(tagged(Tag::Tuple, itemsOf(object).size()));
     addClassOf(object);
     for (PyObject *item : itemsOf(object))
       add(item, depth + 1);
   } else if (depth < kMaxNesting && PyDict_CheckExact(object)) {
-    hasMutableContainer = true;
     structure.push_back(tagged(Tag::Dict, PyDict_GET_SIZE(object)));
     for (auto [key, value] : py::reinterpret_borrow<py::dict>(object)) {
       add(key.ptr(), depth + 1);

@@ -51,11 +51,14 @@ private:
   bool addArray(PyObject *given);
   bool addScalar(PyObject *object);
   bool addRecord(PyObject *record, int depth);
+  bool addRepeat(PyObject *container);
   void addObject(PyObject *object);
   void addClassOf(PyObject *object);
   void addAttributes(PyObject *tensor);
 
   std::vector<py::object> lent;
+  /// The lists, dicts and records so far.
+  std::vector<PyObject *> containers;
   bool isEager = false;
 };
 

@@ -107,7 +107,9 @@ class trace(_core.Function):
             and os.environ.get("TRACEJIT_RACE_NUMPY") != "0"
         )
         level = min(opt_level, 2)
-        _core.configure(self, function, level, strict_math, symbolic_shape, symbolic, capture_as_const, check, profiling)
+        _core.configure(
+            self, function, level, strict_math, symbolic_shape, symbolic, capture_as_const, check, profiling
+        )
         if os.environ.get("TRACEJIT_DISABLE", "0") not in ("", "0"):
             self._run_plain("TRACEJIT_DISABLE is set")
         elif any(test(function) for test in _IS_LAZY):
