@@ -58,7 +58,7 @@ void Operand::classify() {
     object = asStandIn(raw).lend("an array from another call is used");
   } else if (flavor == Flavor::NumPy && Recorder::current() && holdsTraced(raw)) {
     object = py::handle(reinterpret_cast<PyObject *>(package.standIn)).attr("_from_list")(object);
-  } else if (PyList_CheckExact(raw) || PyTuple_CheckExact(raw)) {
+  } else if (PyList_CheckExact(raw) || PyTuple_CheckExact(raw) || Py_IS_TYPE(raw, package.shape)) {
     object = flavor == Flavor::Tensor ? call(reinterpret_cast<PyObject *>(package.tensor), {&raw, 1})
                                       : steal(PyArray_FROM_O(raw));
   } else if (flavor == Flavor::Tensor && (PyArray_Check(raw) || py::hasattr(raw, "__dlpack__"))) {

@@ -34,7 +34,12 @@ static PyGetSetDef properties[] = {
 };
 
 static PyObject *reshapeMethod(PyObject *self, PyObject *sizes) {
-  return guarded([&] { return reshape(self, itemsOf(sizes).size() == 1 ? itemsOf(sizes)[0] : sizes); });
+  return guarded([&] {
+    py::object shape = borrow(itemsOf(sizes).size() == 1 ? itemsOf(sizes)[0] : sizes);
+    if (Recorder::current() && isTensor(shape))
+      shape = py::handle(self).attr("_complete_shape")(shape);
+    return reshape(self, shape);
+  });
 }
 
 static PyMethodDef methods[] = {{"reshape", reshapeMethod, METH_VARARGS, nullptr}, {}};

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copyreg
 import functools
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast
@@ -32,6 +33,9 @@ def layer(function: _Function) -> _Function:
     return cast(_Function, functools.update_wrapper(_core.eager_function(function, ""), function))
 
 
+# An op is pickled and copied by its name, as a function is.
+copyreg.pickle(_core.Function, lambda op: op.__qualname__)  # type: ignore[attr-defined]
+
 _convert = _core.eager_function(_core.convert, "")
 
 
@@ -48,6 +52,12 @@ def as_float(value: Operand) -> Tensor:
 def widened(tensor: Tensor) -> Tensor:
     """float16 becomes float32, so that a formula is rounded only once. Only for use in a composite."""
     return _core.cast(tensor, np.float32) if tensor.dtype == np.float16 else tensor
+
+
+def as_sizes(sizes: Any) -> list[int]:
+    """Of a size, or of a sequence or an integer vector of them."""
+    is_vector = isinstance(sizes, Sequence) or getattr(sizes, "ndim", 0)
+    return [_core.as_size(size) for size in (sizes if is_vector else [sizes])]
 
 
 def along(vector: Tensor, axis: int, rank: int) -> Tensor:

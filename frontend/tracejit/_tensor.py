@@ -137,9 +137,13 @@ class Tensor(_core.TensorBase):
     def astype(self, dtype: DTypeLike) -> Tensor:
         return _astype(self, dtype)
 
+    def _complete_shape(self, shape: Tensor) -> Tensor:
+        """Makes the graph work out a size that is given as -1."""
+        return F.where(shape == -1, self.size // F.maximum(-shape.prod(), 1), shape)
+
     def transpose(self, *axes: Any) -> Tensor:
         """Reverses the axes if none are given."""
-        if len(axes) == 1 and isinstance(axes[0], list | tuple):
+        if len(axes) == 1 and isinstance(axes[0], list | tuple | np.ndarray):
             return F.transpose(self, axes[0])
         return F.transpose(self, axes) if axes else self.T
 

@@ -63,6 +63,25 @@ def assign_in_numpy(a, v):
 
 # The op, what it means in NumPy, and its arguments.
 CASES = {
+    "keywords": (
+        lambda a, v: F.atan2(x=a, y=v) + F.maximum(a, y=0) + F.logaddexp(y=a, x=v),
+        lambda a, v: np.arctan2(v, a) + np.maximum(a, 0) + np.logaddexp(a, v),
+        A,
+        V,
+    ),
+    "Tensors as shapes": (
+        lambda a, s: (a.reshape(s), F.reshape(a, s[::-1]), F.tile(a[0], s[1:]), F.eye(s + 2)),
+        lambda a, s: (a.reshape(5, 7), a.reshape(7, 5), np.tile(a[0], 7), np.eye(1, 9, dtype=f32)),
+        A,
+        i32([-1, 7]),
+    ),
+    "Tensors as bounds": (
+        lambda b: (F.arange(b[0], b[1], b[2]), F.arange(b[1], b[0]), F.linspace(b[:1], b[1:2], 4)),
+        lambda b: (f32([1, 1.75, 2.5, 3.25]), f32([]), f32([1, 2, 3, 4])),
+        f32([1, 4, 0.75]),
+    ),
+    "a shape as an operand": (lambda a: F.prod(a.shape), lambda a: i32(35), A),
+    "dropped axes": (lambda a: F.transpose(a[:, None, :1], (2, "x", 0)), lambda a: a[None, None, :, 0], A),
     "arithmetic": (lambda a, v: F.sub(2, a) * v / 3 + F.pow(a, 2), lambda a, v: (2 - a) * v / 3 + a**2, A, V),
     "mod": (lambda a, i: (a % 0.5, i % -4, i // -4), lambda a, i: (np.fmod(a, 0.5), i % -4, i // -4), A, INTS),
     "integers to float": (

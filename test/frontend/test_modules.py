@@ -194,9 +194,11 @@ def saved(value):
 def test_copies_keep_classes_attributes_and_sharing(duplicate):
     net = Net()
     net.scale = tj.Tensor(2, "int64", name="k")
+    net.ops = [F.relu, F.tanh, F.tan, F.linear, F.nn.l1_loss, tj.random.normal]
     net.scale.note, net.alias.grad = ["mine"], tj.Tensor(X[:3])
     twin = duplicate(net)
     net.scale += 1
+    assert twin.ops == net.ops
     assert twin.alias is twin.body[0].weight is not net.alias
     assert (type(twin.alias), twin.scale.name, twin.scale.note) == (tj.Parameter, "k", ["mine"])
     assert_same((twin.scale, twin.alias.grad), (np.int64(2), X[:3]))

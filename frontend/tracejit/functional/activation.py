@@ -70,13 +70,13 @@ def gelu(x: Tensor) -> Tensor:
 
 
 @float_formula
-def softplus(x: Tensor) -> Tensor:
-    return maximum(x, 0) + log1p(exp(-abs(x)))
+def softplus(inp: Tensor) -> Tensor:
+    return maximum(inp, 0) + log1p(exp(-abs(inp)))
 
 
 @float_formula
-def logsigmoid(x: Tensor) -> Tensor:
-    return -softplus(-x)
+def logsigmoid(inp: Tensor) -> Tensor:
+    return -softplus(-inp)
 
 
 @composite

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -26,14 +27,37 @@ __all__ = [
 # fmt: on
 
 _op = _core.elementwise
-add, sub, mul, div, floor_div, mod, pow = (_op[name] for name in "add sub mul div floor_div mod pow".split())
-neg, abs, floor, ceil, trunc, copysign = (_op[name] for name in "neg abs floor ceil trunc copysign".split())
-sqrt, exp, expm1, log, log1p, erf = (_op[name] for name in "sqrt exp expm1 log log1p erf".split())
-sin, cos, tanh, atan2 = (_op[name] for name in "sin cos tanh atan2".split())
-maximum, minimum, left_shift, right_shift = (_op[name] for name in "maximum minimum left_shift right_shift".split())
-equal, not_equal, less, less_equal = (_op[name] for name in "equal not_equal less less_equal".split())
-greater, greater_equal = _op["greater"], _op["greater_equal"]
-logical_not, logical_and, logical_or, logical_xor = (_op[f"logical_{name}"] for name in "not and or xor".split())
+
+
+def _named(function: Callable[..., Tensor], name: str) -> Callable[..., Tensor]:
+    function.__name__ = function.__qualname__ = name
+    return function
+
+
+# The extension's functions take no keywords, and cannot be pickled with a module that holds one.
+def _unary(name: str) -> Callable[..., Tensor]:
+    op = _op[name]
+    return _named(lambda x: op(x), name)
+
+
+def _binary(name: str) -> Callable[..., Tensor]:
+    op = _op[name]
+    return _named(lambda x, y: op(x, y), name)
+
+
+def atan2(y: Operand, x: Operand) -> Tensor:
+    return _op["atan2"](y, x)
+
+
+neg, abs, floor, ceil, trunc, logical_not = map(_unary, "neg abs floor ceil trunc logical_not".split())
+sqrt, exp, expm1, log, log1p = map(_unary, "sqrt exp expm1 log log1p".split())
+sin, cos, tanh, erf = map(_unary, "sin cos tanh erf".split())
+add, sub, mul, div, floor_div, mod, pow = map(_binary, "add sub mul div floor_div mod pow".split())
+maximum, minimum, copysign = map(_binary, "maximum minimum copysign".split())
+left_shift, right_shift = map(_binary, "left_shift right_shift".split())
+equal, not_equal, less, less_equal = map(_binary, "equal not_equal less less_equal".split())
+greater, greater_equal = map(_binary, "greater greater_equal".split())
+logical_and, logical_or, logical_xor = map(_binary, "logical_and logical_or logical_xor".split())
 select = _op["where"]
 
 _LN2 = math.log(2)
@@ -44,7 +68,8 @@ def float_formula(formula: Callable[..., Tensor]) -> Callable[..., Tensor]:
     """A composite whose operands are promoted to one float type, and which is rounded to float16 only at its end."""
 
     @functools.wraps(formula)
-    def op(*operands: Operand) -> Tensor:
+    def op(*operands: Operand, **named: Operand) -> Tensor:
+        operands = inspect.signature(formula).bind(*operands, **named).args if named else operands
         common = _core.common_type(formula.__name__, operands)
         dtype = common if common.kind == "f" else np.dtype(np.float32)
         return _core.cast(formula(*(widened(_core.cast(operand, dtype)) for operand in operands)), dtype)
@@ -187,7 +212,7 @@ def isfinite(inp: Operand) -> Tensor:
 def clip(x: Operand, lower: Operand = None, upper: Operand = None) -> Tensor:
     """With reversed bounds, `lower` where `x <= lower`, and else `upper`."""
     if lower is None and upper is None:
-        raise ValueError("clip: needs a lower or an upper bound")
+        raise ValueError(f"{_core.current_line()}: clip: needs a lower or an upper bound")
     if lower is None or upper is None:
         return minimum(x, upper) if lower is None else maximum(x, lower)
     clipped = minimum(maximum(x, lower), upper)

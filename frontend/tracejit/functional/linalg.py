@@ -9,11 +9,11 @@ import numpy as np
 
 from tracejit import _core
 from tracejit._ops import Operand, as_float, as_tensor, at, composite, shape_error
-from tracejit.functional.control import assert_, while_loop
+from tracejit.functional.control import while_loop
 from tracejit.functional.elemwise import abs, copysign, select, sqrt
 from tracejit.functional.math import argmax, argmin, max, min, sum
 from tracejit.functional.ordering import order_along
-from tracejit.functional.tensor import concat, eye, stack, swapaxes, zeros, zeros_like
+from tracejit.functional.tensor import concat, eye, full, stack, swapaxes, zeros, zeros_like
 
 if TYPE_CHECKING:
     from tracejit._tensor import Tensor
@@ -49,7 +49,7 @@ def matinv(inp: Operand) -> Tensor:
         best = argmax(select(places >= k, abs(system[:, :, k]), -1), 1, True)
         system = _rows(system, select(places == k, best, select(places == best, k, places)))
         pivot = system[:, k, k]
-        assert_(sum(pivot == 0) == 0, "matinv: the matrix is singular")
+        _core.require_none(pivot == 0, "matinv: the matrix is singular")
         row = (system[:, k] / pivot[:, None])[:, None]
         return k + 1, select((places == k)[:, None], row, system - system[:, :, k][:, :, None] * row)
 
@@ -92,7 +92,8 @@ def _completed(rows: Tensor, known: Tensor) -> Tensor:
         is_new = (places == k) & (k >= known[:, None])
         return k + 1, select(is_new[..., None], fresh / sqrt(sum(fresh * fresh, 2, True)), basis)
 
-    return as_tensor(while_loop(lambda k, _: k < rows.shape[1], extend, (min(known), rows))[1])
+    first = min(concat([known, full(1, rows.shape[1])]))
+    return as_tensor(while_loop(lambda k, _: k < rows.shape[1], extend, (first, rows))[1])
 
 
 @composite

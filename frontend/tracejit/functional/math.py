@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tracejit import _core
-from tracejit._ops import Axes, DTypeLike, Operand, as_float, as_tensor, check_option, composite, widened
+from tracejit._ops import Axes, DTypeLike, Operand, as_float, as_tensor, check_option, composite, shape_error, widened
 from tracejit.functional import elemwise
 from tracejit.functional.tensor import swapaxes
 
@@ -80,7 +80,7 @@ def norm(inp: Operand, ord: float | None = None, axis: Axes = None, keepdims: bo
     """A vector norm, the 2-norm by default. It needs `axis` unless the input is a vector."""
     inp = as_float(inp)
     if axis is None and inp.ndim != 1:
-        raise TypeError("norm: needs an axis unless the input is a vector")
+        raise TypeError(f"{_core.current_line()}: norm: needs an axis unless the input is a vector")
     size = elemwise.abs(widened(inp))
     if ord is None or ord == 2:
         result = elemwise.sqrt(sum(size * size, axis, keepdims))
@@ -116,5 +116,5 @@ def dot(inp1: Operand, inp2: Operand) -> Tensor:
     """Of two vectors."""
     a, b = as_tensor(inp1), as_tensor(inp2)
     if a.ndim > 1 or b.ndim > 1:
-        raise ValueError(f"dot: takes vectors, not arrays with {a.ndim} and {b.ndim} axes")
+        raise shape_error("dot", f"takes vectors, not {a.shape} and {b.shape}")
     return a.reshape(-1) @ b.reshape(-1)

@@ -67,7 +67,7 @@ def pad(
     array = as_tensor(src)
     if len(pad_width) > array.ndim:
         raise ValueError(f"pad: got {len(pad_width)} pairs of widths for {array.ndim} axes")
-    if mode == "constant":
+    if (mode := mode.lower()) == "constant":
         return padded(array, pad_width, lambda *_: _core.convert(constant_value, array.dtype))
     if mode in ("edge", "replicate"):
         return padded(array, pad_width, edge)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tracejit import _core
-from tracejit._ops import Operand, as_float, as_tensor, check_option, composite, shape_error, widened
+from tracejit._ops import Operand, as_float, as_tensor, at, check_option, composite, shape_error, widened
 from tracejit.functional.elemwise import add, maximum
 from tracejit.functional.tensor import ones
 from tracejit.functional.windows import PerAxis, padded, per_axis, taps, windows
@@ -66,26 +66,32 @@ def avg_pool2d(
     return _core.cast(total / _pooled(ones((1, 1, *x.shape[2:])), add, 0, kernel_size, stride, padding), x.dtype)
 
 
-def _adaptive(x: Tensor, oshp: Any, reduction: str, pool: Callable[..., Tensor]) -> Tensor:
+def _adaptive(x: Tensor, oshp: Any, reduction: str) -> Tensor:
     """As in MegEngine, windows have one size: the stride is `in // out`, and the last window ends at the edge."""
-    wanted = list(oshp) if isinstance(oshp, Sequence) or np.ndim(oshp) else [oshp, oshp]
-    counts = per_axis("oshp", [size if n is None else n for n, size in zip(wanted, x.shape[2:], strict=True)], 2)
-    if counts == (1, 1):
+    wanted = list(oshp) if isinstance(oshp, Sequence) or getattr(oshp, "ndim", 0) else [oshp, oshp]
+    if len(wanted) != 2:
+        raise shape_error("adaptive pooling", f"oshp must be one or two sizes, not {len(wanted)}")
+    if all(type(count) is int and count == 1 for count in wanted):
         return _core.cast(_core.reduce(reduction, x, (2, 3), True, None), x.dtype)
-    strides = [int(size) // count for size, count in zip(x.shape[2:], counts, strict=True)]
-    if 0 in strides:
-        raise shape_error("adaptive pooling", f"cannot make {counts} windows of an image of {x.shape[2:]}")
-    return pool(x, [size - (n - 1) * step for size, n, step in zip(x.shape[2:], counts, strides, strict=True)], strides)
+    pooled = x
+    for axis, given in enumerate(wanted, 2):
+        size = x.shape[axis]
+        count = size if given is None else _core.as_size(given)
+        stride = size // _core.combine_sizes("max", count, 1)
+        _core.require_none(_core.cast(stride, np.int64) == 0, "adaptive pooling: the output exceeds the image")
+        places = _core.iota(count, np.int64)[:, None] * stride + _core.iota(size - (count - 1) * stride, np.int64)
+        pooled = _core.reduce(reduction, pooled[at(axis, places)], axis + 1, False, None)
+    return _core.cast(pooled, x.dtype)
 
 
 @composite
 def adaptive_max_pool2d(inp: Operand, oshp: Any) -> Tensor:
-    return _adaptive(_images("adaptive_max_pool2d", as_tensor(inp)), oshp, "max", max_pool2d)
+    return _adaptive(_images("adaptive_max_pool2d", as_tensor(inp)), oshp, "max")
 
 
 @composite
 def adaptive_avg_pool2d(inp: Operand, oshp: Any) -> Tensor:
-    return _adaptive(_images("adaptive_avg_pool2d", as_float(inp)), oshp, "mean", avg_pool2d)
+    return _adaptive(_images("adaptive_avg_pool2d", as_float(inp)), oshp, "mean")
 
 
 @composite

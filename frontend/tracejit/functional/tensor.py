@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tracejit import _core
-from tracejit._ops import Axes, DTypeLike, Operand, along, as_tensor, at, composite
+from tracejit._ops import Axes, DTypeLike, Operand, along, as_sizes, as_tensor, at, check_option, composite, shape_error
 from tracejit.device import Device, check_device
-from tracejit.functional.elemwise import select
+from tracejit.functional.elemwise import ceil, maximum, select
 
 if TYPE_CHECKING:
     from tracejit._tensor import Tensor
@@ -72,6 +72,10 @@ def arange(
     if all(map(_is_integer, (start, stop, step))):
         start, stop, step = map(_core.as_size, (start, stop, step))
         places = _core.iota(-((start - stop) // step), np.int64)
+    elif any(isinstance(bound, _core.TensorBase) for bound in (start, stop, step)):
+        start, stop, step = (_core.cast(bound, np.float64).reshape(()) for bound in (start, stop, step))
+        _core.require_none(step == 0, "arange: the step is zero", ZeroDivisionError)
+        places = _core.iota(_core.cast(maximum(ceil((stop - start) / step), 0), np.int64), np.float64)
     else:
         start, stop, step = map(float, (start, stop, step))
         places = _core.iota(math.ceil((stop - start) / step), np.float64)
@@ -84,7 +88,7 @@ def linspace(
 ) -> Tensor:
     check_device(device)
     count = _core.as_size(num)
-    first, last = _core.cast(start, np.float64), _core.cast(stop, np.float64)
+    first, last = (_core.cast(bound, np.float64).reshape(()) for bound in (start, stop))
     fraction = _core.iota(count, np.float64) / _core.combine_sizes("max", count - 1, 1)
     return _core.cast(first * (1 - fraction) + last * fraction, dtype)
 
@@ -92,9 +96,10 @@ def linspace(
 @composite
 def eye(N: Sizes, M: Sizes = None, *, dtype: DTypeLike = "float32", device: Device = None) -> Tensor:
     check_device(device)
-    if isinstance(N, list | tuple):
-        N, M = N
-    return _core.cast(_core.iota(N, np.int64)[:, None] == _core.iota(N if M is None else M, np.int64), dtype)
+    sizes = as_sizes(N if M is None else (N, M))
+    if len(sizes) not in (1, 2):
+        raise shape_error("eye", f"takes one or two sizes, not {len(sizes)}")
+    return _core.cast(_core.iota(sizes[0], np.int64)[:, None] == _core.iota(sizes[-1], np.int64), dtype)
 
 
 @composite
@@ -115,8 +120,7 @@ def diag(inp: Operand, k: int = 0) -> Tensor:
 
 
 def meshgrid(*inputs: Operand, indexing: str = "xy") -> list[Tensor]:
-    if indexing not in ("xy", "ij"):
-        raise ValueError(f"meshgrid: indexing must be 'xy' or 'ij', not {indexing!r}")
+    check_option("indexing", indexing, ("xy", "ij"))
     vectors = [reshape(vector, -1) for vector in inputs]
     axes = list(range(len(vectors)))
     if indexing == "xy":
@@ -131,7 +135,7 @@ def copy(inp: Operand, device: Device = None) -> Tensor:
 
 
 def reshape(inp: Operand, target_shape: Sizes) -> Tensor:
-    return _core.reshape(as_tensor(inp), target_shape)
+    return as_tensor(inp).reshape(target_shape)
 
 
 def broadcast_to(inp: Operand, shape: Sizes) -> Tensor:
@@ -146,8 +150,15 @@ def broadcast_to(inp: Operand, shape: Sizes) -> Tensor:
 
 
 def transpose(inp: Operand, pattern: Sequence[int | str]) -> Tensor:
-    """An "x" in the pattern inserts an axis."""
-    result = _core.transpose(as_tensor(inp), [axis for axis in pattern if not isinstance(axis, str)])
+    """An "x" in the pattern inserts an axis. One of size 1 may be left out, and is then dropped."""
+    inp, axes = as_tensor(inp), [axis for axis in pattern if not isinstance(axis, str)]
+    if len(axes) < inp.ndim:
+        dropped = sorted(set(range(inp.ndim)) - set(_core.normalize_axes(axes, inp.ndim)))
+        if any(inp.shape[axis] != 1 for axis in dropped):
+            raise shape_error("transpose", f"{tuple(axes)} is not a permutation of the axes of {inp.shape}")
+        result = _core.transpose(inp, dropped + axes)[(0,) * len(dropped)]
+    else:
+        result = _core.transpose(inp, axes)
     added = [place for place, axis in enumerate(pattern) if isinstance(axis, str)]
     return expand_dims(result, added) if added else result
 
@@ -189,7 +200,7 @@ def squeezed_shape(shape: Sequence[int], axis: Axes) -> list[int]:
         return [size for size in shape if size != 1]
     axes = _core.normalize_axes(axis, len(shape))
     if any(shape[dropped] != 1 for dropped in axes):
-        raise _core.ShapeError(f"{_core.current_line()}: squeeze: axis {axis} of {tuple(shape)} does not have size 1")
+        raise shape_error("squeeze", f"axis {axis} of {tuple(shape)} does not have size 1")
     return [size for place, size in enumerate(shape) if place not in axes]
 
 
@@ -222,7 +233,7 @@ def split(inp: Operand, nsplits_or_sections: Sizes, axis: int = 0) -> list[Tenso
     elif (count := int(nsplits_or_sections)) > 0:
         cuts = list(itertools.accumulate(((length + count - 1 - i) // count for i in range(count)), initial=0))
     else:
-        raise ValueError(f"split: the number of pieces must be positive, not {count}")
+        raise ValueError(f"{_core.current_line()}: split: the number of pieces must be positive, not {count}")
     return [inp[at(axis, slice(start, stop))] for start, stop in itertools.pairwise(cuts)]
 
 
@@ -238,7 +249,7 @@ def repeat(inp: Operand, repeats: Sizes, axis: int | None = None) -> Tensor:
 @composite
 def tile(inp: Operand, reps: Sizes) -> Tensor:
     inp = as_tensor(inp)
-    counts = [_core.as_size(count) for count in (reps if isinstance(reps, list | tuple) else [reps])]
+    counts = as_sizes(reps)
     rank = max(inp.ndim, len(counts))
     pairs = list(zip([1] * (rank - len(counts)) + counts, (1,) * (rank - inp.ndim) + inp.shape, strict=True))
     spaced = _core.reshape(inp, [size for _, length in pairs for size in (1, length)])
@@ -288,7 +299,7 @@ def cond_take(mask: Operand, x: Operand) -> tuple[Tensor, Tensor]:
     """The elements of `x` where the mask is true, and their flat indices."""
     x, mask = as_tensor(x), as_tensor(mask)
     if mask.dtype.kind != "b":
-        raise TypeError(f"cond_take: the mask must be bool, not {mask.dtype}")
+        raise TypeError(f"{_core.current_line()}: cond_take: the mask must be bool, not {mask.dtype}")
     return x[mask], _core.cast(_core.places_of_true(mask), np.int32)
 
 

@@ -40,6 +40,10 @@ class RNG:
         check_device(device)
         self._generator = _core.Generator(_as_seed(_GLOBAL._generator.draw_key().item() if seed is None else seed))
 
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        """A copy of `random.normal` still draws from the process's generator."""
+        return "_GLOBAL" if self is _GLOBAL else super().__reduce_ex__(protocol)
+
     def seed(self, seed: int | None = None) -> None:
         """Starts the sequence again."""
         self._generator.seed(_as_seed(seed))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import importlib
+import types
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -96,6 +96,18 @@ class Constant(Expr):
         return f"Constant({type(self.value).__name__})"
 
 
+class _Attribute:
+    """Reads one attribute as `owner.name` does. With `getattr`, guards could not tell which attributes a graph uses, and
+    `jit.trace` would have to interpret it on each call."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.read = types.FunctionType((lambda owner: owner.name).__code__.replace(co_names=(name,)), globals())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Attribute, (self.name,)
+
+
 class GetAttr(Expr):
     """`name` is a dotted path, which may lead through lists and dicts."""
 
@@ -103,13 +115,21 @@ class GetAttr(Expr):
         super().__init__(owner)
         self.name = name
 
+    @property
+    def name(self) -> str:
+        return ".".join(step.name for step in self._steps)
+
+    @name.setter
+    def name(self, name: str) -> None:
+        self._steps = [_Attribute(key) for key in name.split(".")]
+
     def evaluate(self, *args: Any, **kwargs: Any) -> Any:
         (value,) = args
-        for key in self.name.split("."):
+        for step in self._steps:
             if isinstance(value, list | tuple | dict):
-                value = value[key] if isinstance(value, dict) else value[int(key)]
+                value = value[step.name] if isinstance(value, dict) else value[int(step.name)]
             else:
-                value = getattr(value, key)
+                value = step.read(value)
         return value
 
     def _text(self) -> str:
@@ -121,7 +141,11 @@ class CallMethod(Expr):
 
     def __init__(self, method: str, /, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.method = method
+        self._method = _Attribute(method)
+
+    @property
+    def method(self) -> str:
+        return self._method.name
 
     @property
     def graph(self) -> InternalGraph | None:
@@ -129,7 +153,7 @@ class CallMethod(Expr):
         return graphs[self.kwargs.get(VARIANT, 0)] if graphs else None
 
     def evaluate(self, /, *args: Any, **kwargs: Any) -> Any:
-        result = getattr(args[0], self.method)(*args[1:], **kwargs)
+        result = self._method.read(args[0])(*args[1:], **kwargs)
         return args[0] if self.method in patching.IN_PLACE_METHODS else result
 
     def _text(self) -> str:
@@ -146,15 +170,6 @@ class CallFunction(Expr):
 
     def _text(self) -> str:
         return f"{self.func.__name__}({self._arguments_text()})"
-
-    # Ops that are not Python functions cannot be pickled, so all are saved by their public names.
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "func": patching.public_name(self.func) or self.func}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        if isinstance(state["func"], tuple):
-            self.func = patching.original(getattr(importlib.import_module(state["func"][0]), state["func"][1]))
 
 
 class Apply(CallFunction):

@@ -10,12 +10,15 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from tracejit import functional
 from tracejit._tensor import Tensor
 from tracejit.module.module import Module
 from tracejit.traced_module import patching
 from tracejit.traced_module.expr import CallFunction, CallMethod, Constant, Expr, GetAttr, Input, substituted
 from tracejit.traced_module.node import ModuleNode, Node, TensorNode
 from tracejit.traced_module.pytree import leaves, mapped
+
+_IN_PLACE_OPS = (functional.scatter, functional.batch_norm, functional.sync_batch_norm)
 
 _Item = TypeVar("_Item", Expr, Node)
 
@@ -83,10 +86,11 @@ class InternalGraph:
         values: dict[Node, Any] = {}
         for leaf, value in zip(leaves(wanted), leaves(given), strict=True):
             if isinstance(leaf, Node):
-                values[leaf] = Tensor(value) if isinstance(value, np.ndarray) else value
+                if values.setdefault(leaf, value) is not value:
+                    return None
             elif type(leaf) is not type(value) or leaf != value:
                 return None
-        return values
+        return {node: Tensor(value) if isinstance(value, np.ndarray) else value for node, value in values.items()}
 
     def interpret(self, module: Module, values: dict[Node, Any]) -> Any:
         values[self.inputs[0]] = module
@@ -198,12 +202,12 @@ class InternalGraph:
         """Drops the expressions that no output needs, but for checks and for changes to inputs and attributes."""
         outside: set[Node] = set(self.inputs)
         for expr in self._exprs:
-            if isinstance(expr, GetAttr | Constant) or (_is_in_place(expr) and expr.inputs[0] in outside):
+            if isinstance(expr, GetAttr | Constant) or (_is_in_place(expr) and outside.intersection(expr.inputs)):
                 outside.update(expr.outputs)
         needed, kept = set(self.outputs), []
         for expr in reversed(self._exprs):
             is_call = isinstance(expr, CallMethod) and isinstance(expr.args[0], ModuleNode)
-            has_effect = not expr.outputs or (_is_in_place(expr) and expr.inputs[0] in outside)
+            has_effect = not expr.outputs or (_is_in_place(expr) and outside.intersection(expr.inputs))
             if has_effect or (keeps_calls and is_call) or needed.intersection(expr.outputs):
                 needed.update(expr.inputs)
                 kept.append(expr)
@@ -216,5 +220,5 @@ class InternalGraph:
 
 def _is_in_place(expr: Expr) -> bool:
     if isinstance(expr, CallFunction):
-        return patching.public_name(expr.func) == ("tracejit.functional", "scatter")
+        return expr.func in _IN_PLACE_OPS
     return isinstance(expr, CallMethod) and expr.method in patching.IN_PLACE_METHODS

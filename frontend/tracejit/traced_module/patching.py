@@ -57,18 +57,15 @@ def using(tracer: Tracer | None) -> Iterator[None]:
 
 
 @functools.cache
-def _public_functions() -> dict[int, tuple[str, str, Callable[..., Any]]]:
-    found = {id(core2.apply): (core2.__name__, "apply", core2.apply)}
-    for package in (functional.loss, functional.metric, functional.vision, functional, random):
-        for name in package.__all__:
-            if callable(function := getattr(package, name)) and not isinstance(function, type):
-                found[id(function)] = package.__name__, name, function
-    return found
+def _ops() -> dict[int, Callable[..., Any]]:
+    """The public functions, by their ids."""
+    packages = (functional, functional.nn, random)
+    values = [core2.apply, *(getattr(package, name) for package in packages for name in package.__all__)]
+    return {id(value): value for value in values if callable(value) and not isinstance(value, type)}
 
 
-def public_name(function: object) -> tuple[str, str] | None:
-    entry = _public_functions().get(id(function))
-    return entry[:2] if entry else None
+def is_op(function: object) -> bool:
+    return id(function) in _ops()
 
 
 def original(function: Any) -> Any:
@@ -78,6 +75,8 @@ def original(function: Any) -> Any:
 def hook(plain: Callable[..., Any], traced: Callable[[Tracer, tuple[Any, ...], dict[str, Any]], Any]) -> Any:
     @functools.wraps(plain, updated=())
     def hooked(*args: Any, **kwargs: Any) -> Any:
+        if not _is_patched:  # A line of its own, as guards cannot cover the state of a thread.
+            return plain(*args, **kwargs)
         tracer = _state.tracer
         return plain(*args, **kwargs) if tracer is None else traced(tracer, args, kwargs)
 
@@ -115,7 +114,7 @@ def patched(objects: Iterable[object]) -> Iterator[None]:
     global _is_patched
     with _lock, contextlib.ExitStack() as undo:
         if not _is_patched:
-            hooks = {key: _function_hook(entry[2]) for key, entry in _public_functions().items()}
+            hooks = {key: _function_hook(op) for key, op in _ops().items()}
             for owner in (*objects, *sys.modules.values()):
                 if not isinstance(namespace := getattr(owner, "__dict__", None), dict):
                     continue

@@ -66,6 +66,8 @@ class Tracer:
             def as_input(leaf: Any) -> Any:
                 if not _is_traced(leaf):
                     return leaf
+                if id(leaf) in self._nodes:  # One value in two places, which the code cannot tell apart.
+                    return self._nodes[id(leaf)]
                 with patching.using(None):
                     self._bind(node := self.graph.new_input(name, _plain(leaf)), leaf)
                 return node
@@ -131,7 +133,7 @@ class Tracer:
         if any(map(inspect.isroutine, leaves((args, kwargs)))):
             raise _refuse(f"it cannot see into what {function.__name__} calls; use traced_module.wrap around it")
         expr = (Apply if function is patching.original(core2.apply) else CallFunction)(function, *args, **kwargs)
-        return self._record(expr, function.__name__, has_sizes=not patching.public_name(function))
+        return self._record(expr, function.__name__, has_sizes=not patching.is_op(function))
 
     def call_method(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         owner = self.node_of(args[0])
