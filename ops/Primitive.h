@@ -54,7 +54,7 @@ bool accepts(DTypeClass dtypes, DType dtype);
 /// True if each element of the result depends only on the same element of each operand.
 inline bool isPointwise(Op op) { return infoOf(op).kind <= OpKind::Cast; }
 /// True if the op checks the indices among its operands: all but the first and, for a scatter, the last.
-inline bool checksIndices(Op op) { return op == Op::Gather || op == Op::Scatter || op == Op::ScatterAdd; }
+inline bool checksIndices(Op op) { return op == Op::Gather || infoOf(op).kind == OpKind::Scatter; }
 /// True if data can make the op fail the call.
 inline bool mayFail(Op op) { return checksIndices(op) || op == Op::Require || op == Op::Assert; }
 inline bool isAboutComplexParts(Op op) { return op == Op::Complex || op == Op::Real || op == Op::Imag; }

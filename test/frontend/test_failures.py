@@ -86,6 +86,13 @@ def scattered(x, y, i):
     y += 1
 
 
+def combined_in_place(x, y, i):
+    y += 1
+    np.maximum.at(x, i, 5)
+    y += 1
+    np.multiply.at(copy(x), i + 1, 2)
+
+
 PROGRAMS = [
     between_two_writes,
     in_the_kernel_that_writes,
@@ -121,6 +128,13 @@ def test_an_index_out_of_range(program, opt_level, wrap):
     traced = tj.trace(program, opt_level=opt_level)
     for indices in ([1, 40, 2], [1, -40, 39], [3, 4, 5], [6, 7, 8], [1, 2, -41], [9, 9, 9]):
         assert_same(outcome(traced, indices, wrap), outcome(program, indices))
+
+
+@pytest.mark.parametrize("opt_level", [0, 2])
+def test_an_index_out_of_range_for_a_ufunc(opt_level):
+    traced = tj.trace(combined_in_place, opt_level=opt_level)
+    for indices in ([1, 2, 40], [3, 4, 5], [1, 2, 39]):
+        assert_same(outcome(traced, indices), outcome(combined_in_place, indices))
 
 
 def test_a_loop_that_fails_leaves_the_writes_before_it():
