@@ -18,12 +18,17 @@ void Cell::assign(Buffer value) {
     buffer.fillFrom(value);
     return;
   }
+  if (!isShared())
+    Recorder::keepOldValue(*this);
   buffer = std::move(value);
   isPinned = isReadOnly = false;
 }
 
 void Cell::makeWritable() {
-  if (!isShared() && (buffer.storage->useCount() > 1 || buffer.repeatsElements()))
+  if (isShared())
+    return;
+  Recorder::keepOldValue(*this);
+  if (buffer.storage->useCount() > 1 || buffer.repeatsElements())
     buffer = buffer.denseCopy();
 }
 

@@ -166,6 +166,7 @@ void Recorder::run(Segment &segment, std::span<const Output> outputs, std::span<
   Scratch<std::vector<const Buffer *>> buffers;
   for (const TraceInput &input : segment.inputs)
     buffers->push_back(&input.cell->buffer);
+  hasNewConstants |= settings().capturesConstants && segment.program->isStale(*buffers);
   Scratch<std::vector<Buffer>> results;
   Stopwatch running;
   segment.program->run(*buffers, *results);

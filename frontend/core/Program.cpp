@@ -150,6 +150,13 @@ bool Program::isBoundTo(std::size_t weight, const Buffer &buffer) const {
   return bound.storage == buffer.storage && bound.data == buffer.data;
 }
 
+bool Program::isStale(std::span<const Buffer *const> inputs) const {
+  for (std::size_t i = 0; i < current->weights().size(); ++i)
+    if (!isBoundTo(i, *inputs[weights[i].input]))
+      return true;
+  return false;
+}
+
 bool Program::isRestless(int input, const Buffer &now) const {
   auto weight = std::ranges::lower_bound(weights, input, {}, &Weight::input);
   return weight != weights.end() && weight->input == input && weight->recentChanges >= kMaxRecentChanges &&
@@ -192,12 +199,8 @@ void Program::execute(std::span<const Buffer *const> inputs, std::vector<Buffer>
     current->run(inputs, results, options);
     return;
   }
-  for (std::size_t i = 0; i < weights.size(); ++i) {
-    if (!isBoundTo(i, *inputs[weights[i].input])) {
-      bind(inputs);
-      break;
-    }
-  }
+  if (current->weights().empty() || isStale(inputs))
+    bind(inputs);
   ++runs;
   Scratch<std::vector<const Buffer *>> passed;
   for (int input : arguments)

@@ -66,6 +66,8 @@ public:
 
   /// Takes one buffer for each of the graph's inputs, weights included.
   void run(std::span<const Buffer *const> inputs, std::vector<Buffer> &results);
+  /// True if it has been bound to other weights than those among the inputs.
+  bool isStale(std::span<const Buffer *const> inputs) const;
   /// True if this input is a weight that is about to be bound again, and has been so often that it should not be one.
   bool isRestless(int input, const Buffer &now) const;
 

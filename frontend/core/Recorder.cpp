@@ -46,6 +46,17 @@ void Recorder::finishReading(const Cell &cell) {
     reader->split("another thread uses an array");
 }
 
+void Recorder::keepOldValue(const Cell &cell) {
+  for (Recorder *reader : liveRecorders()) {
+    if (reader == active || reader->isFlushing)
+      continue;
+    if (auto input = reader->inputOf.extract(&cell)) {
+      reader->inputs[input.mapped()].cell = new Cell(cell.buffer);
+      reader->noteDependence("another thread changes a Tensor");
+    }
+  }
+}
+
 void Recorder::beginTrace() {
   open = new Trace;
   open->mustStayWhole = settings().forbidsReads || settings().capturesConstants;

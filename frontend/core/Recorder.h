@@ -44,6 +44,8 @@ public:
 
   /// Before code outside its recording may write the cell's memory: runs the pending ops that read it.
   static void finishReading(const Cell &cell);
+  /// Before a cell whose memory is our own changes: lets other threads' pending ops keep the value that they read.
+  static void keepOldValue(const Cell &cell);
 
   explicit Recorder(std::shared_ptr<History> history);
   ~Recorder() override;
@@ -143,6 +145,8 @@ public:
   std::optional<Event> dependence;
   /// Python saw the value of a captured Tensor. A file may freeze that, but a later call must look again.
   bool readsConstant = false;
+  /// Under `capture_as_const`: a graph had last run with other constants.
+  bool hasNewConstants = false;
   bool keepsSnapshots = false;
   /// With `keepsSnapshots`, and until there is a dependence: the arrays that were copied, with their copies.
   std::vector<std::pair<Buffer, Ref<Cell>>> snapshots;

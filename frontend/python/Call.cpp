@@ -68,9 +68,9 @@ void Call::noteLayout() {
   auto [entry, isNew] = function->layouts.try_emplace(key, now, std::vector<std::int64_t>(now.size()));
   FunctionState::Layout &layout = entry->second;
   if (isNew) {
-    whatIsNew = "the arguments have new types, ranks or layouts";
+    whatIsNew = "the arguments have a new structure, type, layout or flag";
     for (const ArrayArgument &array : described.arrays | std::views::take(kMaxArraysNamed))
-      whatIsNew += (&array == described.arrays.data() ? ": " : ", ") + array.buffer().type().str() +
+      whatIsNew += (&array == described.arrays.data() ? "; the arrays are " : ", ") + array.buffer().type().str() +
                    (array.isDense ? "" : " with strides");
   }
   for (std::size_t i = 0; i < now.size(); ++i) {
@@ -342,13 +342,14 @@ std::string Call::divergence() const {
     for (std::size_t i = 0; i < std::min(previous->programs.size(), record->programs.size()); ++i)
       if (previous->programs[i] != record->programs[i])
         return describeDivergence(previous->programs[i]->graph(), record->programs[i]->graph());
-  return "it is split into another number of graphs";
+  return "it needs more graphs than the call before";
 }
 
 void Call::keep(py::handle guards) {
   assert(whyNotRepeatable.empty());
   Ref<Replay> replay = new Replay(described, patterns, record, plan);
   replay->identities = identities;
+  replay->hasConstants = recorder->settings().capturesConstants;
   if (!guards.is_none()) {
     replay->guards = borrow(guards);
   } else {
@@ -407,6 +408,7 @@ void addCallClass(py::module_ &module) {
       .def_property_readonly("arrays", [](const Call &call) { return tupleOf(call.signature().arrayObjects); })
       .def_property_readonly("obstacle", &Call::obstacle)
       .def_property_readonly("has_escaped_value", &Call::hasEscapedValue)
+      .def_property_readonly("has_new_constants", &Call::hasNewConstants)
       .def_property_readonly("novelty", &Call::novelty)
       .def_property_readonly("surrender", &Call::surrender);
 }

@@ -34,6 +34,7 @@ public:
   /// Why this call cannot be repeated without the body; empty if it can.
   const std::string &obstacle() const { return whyNotRepeatable; }
   bool hasEscapedValue() const { return escaped; }
+  bool hasNewConstants() const { return recorder->hasNewConstants; }
   /// Equal for calls that one replay could serve, as far as can be told before they run.
   std::uint64_t kind() const;
   /// Equal for calls that did the same work.

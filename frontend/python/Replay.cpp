@@ -148,6 +148,8 @@ py::object Replay::tryRun(const Signature &signature) {
   };
   for (const TraceInput &input : segment.inputs)
     run->inputs.push_back(input.argument < 0 ? &input.cell->buffer : &signature.arrays[input.argument].buffer());
+  if (hasConstants && segment.program && segment.program->isStale(run->inputs))
+    return {};
   for (const Effect &write : writes)
     if (Cell *cell = cellAt(write.input); cell && write.result < 0)
       cell->makeWritable();

@@ -55,6 +55,8 @@ public:
   std::vector<py::object> objects;
   /// Array arguments that the body also reaches in another way, so that they must be the same objects.
   std::vector<std::pair<int, py::object>> identities;
+  /// `capture_as_const`: the captured Tensors must also have the values that they had.
+  bool hasConstants = false;
   /// Arrays that no guard covers, with the copies that the graph reads.
   std::vector<std::pair<Buffer, Ref<Cell>>> snapshots;
 

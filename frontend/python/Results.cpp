@@ -153,14 +153,34 @@ void Delivery::deliverItems(py::handle container, ResultPlan &plan, Place place)
     bool isDict = PyDict_Check(container.ptr());
     py::dict dict = isDict ? py::reinterpret_borrow<py::dict>(container) : fieldsOf(container);
     inside.owners += !isDict;
+    py::list keys;
     for (auto [key, value] : dict) {
-      deliver(key, plan.items.emplace_back(), inside);
+      keys.append(deliver(key, plan.items.emplace_back(), inside));
       if (PyDict_SetItem(dict.ptr(), key.ptr(), deliver(value, plan.items.emplace_back(), inside).ptr()) < 0)
         throw py::error_already_set();
     }
-    if (!isDict)
+    if (!isDict) {
       setFields(container, dict);
+    } else if (PyDict_CheckExact(dict.ptr()) &&
+               !std::ranges::equal(itemsOf(keys), itemsOf(steal(PyDict_Keys(dict.ptr()))))) {
+      py::object values = steal(PyDict_Values(dict.ptr()));
+      dict.clear();
+      for (std::size_t i = 0; i < keys.size(); ++i)
+        dict[keys[i]] = py::handle(itemsOf(values)[i]);
+    }
   }
+}
+
+void Delivery::refill(py::handle container, Place place) {
+  py::object items = steal(PySequence_List(container.ptr()));
+  if (std::ranges::none_of(itemsOf(items), [](PyObject *item) { return isStandIn(item) || isSymInt(item); }))
+    return;
+  ResultPlan unused;
+  py::list real;
+  for (PyObject *item : itemsOf(items))
+    real.append(deliver(item, unused, {place.depth + 1, true, 1}));
+  container.attr("clear")();
+  container.attr(PySet_Check(container.ptr()) ? "update" : "extend")(real);
 }
 
 void Delivery::deliverContainer(py::handle container, ResultPlan &plan, Place place) {
@@ -169,6 +189,9 @@ void Delivery::deliverContainer(py::handle container, ResultPlan &plan, Place pl
   plan = {PyList_Check(raw) ? Kind::List : isInstance ? Kind::Instance : Kind::Dict, py::type::of(container)};
   if (place.depth < kMaxNesting && (isInstance || PyList_Check(raw) || PyDict_Check(raw)))
     deliverItems(container, plan, place);
+  else if (place.depth < kMaxNesting &&
+           (PySet_CheckExact(raw) || Py_TYPE(raw)->tp_name == std::string_view("collections.deque")))
+    refill(container, place);
   if (place.depth >= kMaxNesting || (!isInstance && !PyList_CheckExact(raw) && !PyDict_CheckExact(raw)))
     obstacle = std::string("it returns a ") + Py_TYPE(raw)->tp_name + " that the graph does not compute";
   else if (place.isShared)

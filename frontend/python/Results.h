@@ -44,6 +44,8 @@ private:
   py::object deliverStandIn(py::handle object, ResultPlan &plan);
   void planTensor(py::handle tensor, ResultPlan &plan, int depth);
   py::object deliverTuple(py::handle tuple, ResultPlan &plan, Place place);
+  /// For a set or a deque, which no plan makes again.
+  void refill(py::handle container, Place place);
   void deliverContainer(py::handle container, ResultPlan &plan, Place place);
   std::optional<int> argumentOf(const Cell &cell) const;
   void planResult(const Cell &cell, ResultPlan &plan);

@@ -186,6 +186,7 @@ class Call:
     novelty: str
     surrender: str | None
     has_escaped_value: bool
+    has_new_constants: bool
     def __init__(self, function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None: ...
     def start(
         self, axes: list[tuple[Any, int, str, int, int, int]], names: list[str], trusted: bool

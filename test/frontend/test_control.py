@@ -276,7 +276,8 @@ def test_a_number_takes_the_dtype_of_its_counterpart():
     assert_same(F.while_loop(lambda a: a < 1, lambda a: a + x[0], 0.1), np.float64(1.1))
     for flag in (True, False):
         traced = tj.trace(lambda p, x: F.cond(p, lambda: (0, x[0]), lambda: (x[0], 7)), symbolic=True)
-        assert_same(traced(tj.Tensor(flag), x), tuple(np.float64([0, 0.25] if flag else [0.25, 7])))
+        for function in (traced, traced.__wrapped__):
+            assert_same(function(tj.Tensor(flag), x), tuple(np.float64([0, 0.25] if flag else [0.25, 7])))
 
 
 @pytest.mark.parametrize("pred", [True, False, 2, np.False_, np.array([1e-300]), np.array([[0]]), tj.Tensor([True])])
@@ -300,6 +301,14 @@ def test_only_the_taken_arm_runs():
         with pytest.raises(AssertionError, match="far too large"):
             function(table, tj.Tensor(9))
     assert is_skipped(traced)
+
+
+def test_a_python_condition_records_one_function():
+    def pick(x):
+        return F.cond(x.shape[0] > 2, lambda: x[2], lambda: x.sum())
+
+    for function in (pick, tj.trace(pick, symbolic=True, symbolic_shape=True)):
+        assert [function(tj.Tensor(x)).item() for x in ([1, 2], [4, 5, 6], [7])] == [3, 6, 7]
 
 
 def test_a_scan_of_length_zero():

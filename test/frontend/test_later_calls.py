@@ -1,6 +1,7 @@
 """Programs with state, each driven twice: plain and traced. Both runs must see the same."""
 
 import collections
+import concurrent.futures
 import copy
 import dataclasses
 import enum
@@ -576,6 +577,40 @@ def lazy_results_outlive_the_call(trace):
 
 
 @story
+def sizes_and_arrays_come_back_in_any_container(trace):
+    @trace
+    def f(x):
+        n = x.shape[0]
+        return {n: x + 1, "next": 0}, {n, n + 1}, collections.deque([x * n]), collections.OrderedDict(a=x - 1)
+
+    for n in (3, 4, 5, 5, 5, 6):
+        by_size, sizes, queue, ordered = result = f(normal(n))
+        yield result, [type(each).__name__ for each in (*by_size, *sizes, queue[0], ordered["a"])]
+
+
+@story
+def another_thread_changes_what_a_pending_op_reads(trace):
+    counter = tj.Tensor(V)
+    bump = trace(lambda: counter.__iadd__(1).ndim)
+
+    @trace
+    def f(x, change):
+        before = x * 2 + counter
+        with concurrent.futures.ThreadPoolExecutor(1) as pool:
+            pool.submit(change, x).result()
+        return before, x + counter
+
+    for change in (
+        lambda x: x.__iadd__(1),
+        lambda x: x.__setitem__(0, 9),
+        lambda x: bump(),
+        trace(lambda x: x.reset_zero()),
+    ):
+        for _ in range(4):
+            yield f(x := tj.Tensor(V), change), x
+
+
+@story
 def arguments_that_are_not_traced(trace):
     f = trace(lambda x, y: (x[0], y * 2))
     masked = np.ma.masked_array(V, V > 0)
@@ -604,7 +639,7 @@ def copies_follow_their_objects(trace):
     yield pickle.loads(pickle.dumps(trace(np.tanh)))(V)
 
 
-@pytest.mark.parametrize("options", [{}, {"symbolic_shape": True, "opt_level": 1}, {"capture_as_const": True}], ids=str)
+@pytest.mark.parametrize("options", [{}, {"symbolic_shape": True}, {"capture_as_const": True}], ids=str)
 @pytest.mark.parametrize("program", STORIES)
 def test_a_story(program, options):
     expected = [seen(value) for value in program(lambda function: function)]

@@ -224,13 +224,13 @@ def test_fork(trace):
     assert os.waitpid(child, 0)[1] == 0
 
 
-def test_leak():
+def test_leak(trace):
     def churn(count):
-        by_length = tj.trace(lambda x: x * 2)
+        by_length = trace(lambda x: x * 2)
         for size in range(1, count):
             weight = tj.Tensor(np.ones(1000))
             by_length(np.ones(size))
-            warm(tj.trace(lambda x, weight=weight: x + weight), tj.Tensor(1.0))
+            warm(trace(lambda x, weight=weight: x + weight), tj.Tensor(1.0))
         assert by_length.stats.compiles == 2
 
     def live_bytes():

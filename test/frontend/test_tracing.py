@@ -3,10 +3,14 @@
 import collections
 import dataclasses
 import gc
+import json
 import os
+import pickle
+import re
 import subprocess
 import sys
 import threading
+import warnings
 import weakref
 
 import numpy as np
@@ -332,6 +336,141 @@ def test_ir_and_explain():
     assert traced.stats.traces == 2
 
 
+def test_explain_gives_the_reason_for_each_trace():
+    scale = [2]
+
+    @tj.trace
+    def run(x, i, k, rounds=0):
+        y = x[i] * scale[0]
+        y = y + k
+        for _ in range(rounds):
+            y = y * y
+        return y
+
+    def reason(*arguments):
+        run(*arguments)
+        return re.sub(r"\S*test_tracing.py:(\d+)", line, re.findall("traced again: (.*)", run.explain())[-1])
+
+    def line(match):
+        return str(int(match[1]) - run.__wrapped__.__code__.co_firstlineno)
+
+    run_counts(run, V, 1, 5, 0)
+    scale[0] = 3
+    assert reason(V, 1, 5, 0) == "scale[0] changed"
+    assert reason(V, 2, 5, 0) == "2: a size, an index or a type changed"
+    assert reason(V, 2, 6, 0) == "3: a number changed"
+    assert reason(V, 2, 6, 1) == "5: it takes another path"
+    assert reason(A.T, 2, 6, 1).endswith("layout or flag; the arrays are f32[6, 4] with strides")
+
+
+def test_explain_names_the_line_of_each_split():
+    @tj.exclude_from_trace()
+    def helper(x):
+        return x
+
+    @tj.trace
+    def run(x):
+        first = float((x + 1).sum())
+        second = x * first
+        with tj.exclude_from_trace():
+            pass
+        return helper(second + 1)
+
+    run(V)
+    start = run.__wrapped__.__code__.co_firstlineno
+    splits = re.findall(r"test_tracing.py:(\d+): the graph is split: (\w+)", run.explain())
+    assert [(int(line) - start, why) for line, why in splits] == [
+        (2, "an"),
+        *((n, "exclude_from_trace") for n in (4, 6)),
+    ]
+
+
+def test_a_function_that_keeps_compiling_warns_once():
+    traced = tj.trace(lambda x: x + 1, symbolic_shape=False)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        for n in range(1, 20):
+            traced(normal(n))
+    (warning,) = caught
+    assert warning.filename == __file__
+    assert "compiled 16 times, most recently because a size or stride changed from 1 to 16" in str(warning.message)
+
+
+def test_a_constant_that_changes_causes_a_new_trace():
+    weight = tj.Tensor(V)
+    traced = tj.trace(lambda x: x + weight, capture_as_const=True)
+    run_counts(traced, V)
+    weight += 1
+    for _ in range(3):
+        assert_same(traced(V), V * 2 + 1)
+    assert (traced.stats.traces, traced.stats.compiles, traced.stats.body_runs) == (2, 1, 3)
+    assert "traced again: a captured Tensor changed" in traced.explain()
+
+
+def test_arguments_of_every_kind_let_the_body_be_skipped():
+    tagged = tj.Parameter(V)
+    tagged.scale = 2
+
+    def run(record, pair, x):
+        return Record(record.value[0] + pair.second * x.scale / x.shape[0] ** 0.5)
+
+    traced = tj.trace(run, symbolic_shape=True)
+    for n in range(2, 7):
+        assert_same(traced(Record([V[:n]]), Pair(1, V[:n]), tagged).value, V[:n] + V[:n] * 2 / 6**0.5)
+    assert (traced.stats.body_runs, traced.stats.compiles) == (2, 1)
+
+
+@pytest.mark.parametrize(
+    "function", [lambda x: x * (1 / len(x)), lambda x: x.reshape(len(x), -1) + 1, lambda x: x / np.sqrt(x.shape[0])]
+)
+def test_a_size_that_python_has_seen_needs_no_graph_of_its_own(function):
+    traced = tj.trace(function)
+    for n in range(2, 12):
+        check_call(traced, function, normal(n, 2, 2))
+    assert traced.stats.compiles == 2
+
+
+def test_c_code_that_refuses_a_symbolic_size_gets_advice():
+    with pytest.raises(TypeError, match=r"Pass it int\(n\)"):
+        tj.trace(lambda x: json.dumps(x.shape), symbolic_shape=True)(V)
+
+
+@tj.trace(opt_level=1)
+def halve(x):
+    return x / 2
+
+
+def test_pickle_keeps_the_name_or_else_the_options():
+    assert pickle.loads(pickle.dumps(halve)) is halve
+    restored = pickle.loads(pickle.dumps(tj.trace(np.tanh, without_host=False)))
+    assert run_counts(restored, V) == (5, 1)
+
+
+def test_a_module_is_traced_with_the_names_of_its_forward():
+    class Scale(tj.module.Module):
+        def forward(self, rows):
+            return rows * 2
+
+    traced = tj.trace(Scale(), dynamic_axes={"rows": {0: "n"}})
+    for n in (2, 3, 4):
+        assert_same(traced(tj.Tensor(A[:n])), A[:n] * 2)
+    assert traced.stats.compiles == 1
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "message"),
+    [
+        ({"opt_level": 4}, ValueError, "opt_level must be one of 0, 1, 2, 3, not 4"),
+        ({"without_host": "no"}, ValueError, "without_host must be one of None, False, True"),
+        ({"check": "yes"}, ValueError, "check must be one of"),
+        ({"dynamic_axes": {"x": [0]}}, TypeError, "must look like"),
+        ({"dynamic_axes": {"x": {0: "n"}}}, ValueError, "no argument of that name"),
+    ],
+)
+def test_a_bad_option_is_named(options, error, message):
+    with pytest.raises(error, match=message):
+        tj.trace(lambda *arguments, **keywords: None, **options)(V)
+
+
 def test_a_warm_call_takes_no_new_memory(request):
     tj.set_num_threads(1)  # A worker takes its scratch when it first gets a share, which may be on any call.
     request.addfinalizer(lambda: tj.set_num_threads(0))
@@ -356,6 +495,50 @@ def test_a_call_keeps_neither_arguments_nor_its_function_alive():
     del traced
     gc.collect()
     assert references[1]() is None
+
+
+def test_a_class_whose_method_returns_an_instance_can_die():
+    class Box:
+        @tj.trace
+        def make(x):
+            box = kind()
+            box.value = x + 1
+            return box
+
+    kind = Box
+    assert run_counts(Box.make, V) == (2, 1)
+    reference = weakref.ref(Box)
+    del Box
+    kind = None
+    gc.collect()
+    assert reference() is None
+
+
+def test_other_threads_run_while_kernels_do():
+    flag = np.zeros(1, np.int32)
+    shared, started = tj.from_dlpack(flag), threading.Event()
+    limit = 10**8
+    # The loop reads the flag in each round, and ends early only if Python sets it.
+    wait = tj.trace(lambda: F.while_loop(lambda i: (shared[i // (limit + 1)] == 0) & (i < limit), lambda i: i + 1, 0))
+    flag[0] = 1
+    run_counts(wait)
+    flag[0] = 0
+
+    def release():
+        started.wait()
+        flag[0] = 1
+
+    worker = threading.Thread(target=release)
+    worker.start()
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(100)
+    try:
+        started.set()
+        assert 0 < wait().item() < limit
+    finally:
+        sys.setswitchinterval(interval)
+        worker.join()
+    assert is_skipped(wait)
 
 
 def test_another_thread_may_use_a_pending_value():

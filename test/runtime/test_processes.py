@@ -76,6 +76,37 @@ print(os.waitpid(child, 0)[1])
     assert python(code, TRACEJIT_NUM_THREADS=4) == "0"
 
 
+def test_a_process_exits_while_daemon_threads_are_in_kernels():
+    code = """
+import threading
+traced, x, calls = tj.trace(plain), np.ones((999, 16)), threading.Semaphore(0)
+def spin():
+    while True:
+        traced(x)
+        calls.release()
+for _ in range(3):
+    threading.Thread(target=spin, daemon=True).start()
+for _ in range(30):
+    calls.acquire()
+"""
+    python(code)
+
+
+def test_a_signal_stops_a_loop_that_never_ends():
+    code = """
+import signal
+count = tj.trace(lambda step: tj.functional.while_loop(lambda i: i < 9, lambda i: i + step, 0))
+count(tj.Tensor(1))
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+signal.setitimer(signal.ITIMER_REAL, 0.1)
+try:
+    count(tj.Tensor(0))
+except KeyboardInterrupt:
+    print(count(tj.Tensor(5)).item())
+"""
+    assert python(code) == "10"
+
+
 def test_the_number_of_threads_follows_the_environment_then_the_affinity():
     code = "os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]); print(tj.get_num_threads())"
     assert python(code, TRACEJIT_NUM_THREADS=5) == "5"

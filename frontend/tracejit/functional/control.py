@@ -1,7 +1,7 @@
 """Control flow that stays inside one graph.
 
 The functions given to it are recorded, perhaps more than once, and cannot read values. Carried values, operands and
-results may be nested in tuples, lists and dicts. A function may change an array from outside in place.
+results may be nested in tuples, lists and dicts. A function may change a Tensor from outside in place.
 """
 
 from __future__ import annotations
@@ -48,12 +48,12 @@ class _Values:
 
     def first(self, value: Any) -> list[Tensor]:
         self.tree = Tree(value)
-        self._tensors = [
+        tensors = [
             _core.convert(leaf, self._dtypes[place]) if place in self._dtypes else as_tensor(leaf)
             for place, leaf in enumerate(self.tree.leaves)
         ]
-        self._types = [tensor.dtype for tensor in self._tensors]
-        return self._tensors
+        self._types = [tensor.dtype for tensor in tensors]
+        return tensors
 
     def again(self, value: Any) -> list[Tensor]:
         leaves = self.tree.leaves_of(value)

@@ -30,11 +30,18 @@ class Dim:
             raise ValueError(f"a Dim needs a name and 0 <= min <= opt <= max: {self}")
 
 
+def _names_axes(dims: object) -> bool:
+    return isinstance(dims, Mapping) and all(isinstance(a, int) and isinstance(d, str | Dim) for a, d in dims.items())
+
+
 class DynamicAxes:
     """Finds the axes that the user named among a call's arguments."""
 
     def __init__(self, function: Callable[..., Any], axes: Mapping[str, Mapping[int, str | Dim]]) -> None:
-        self._signature = inspect.signature(function)
+        if not isinstance(axes, Mapping) or not all(map(_names_axes, axes.values())):
+            raise TypeError(f'dynamic_axes must look like {{"x": {{0: "batch"}}}}, not {axes!r}')
+        # A module takes any arguments, and hands them to its `forward`.
+        self._signature = inspect.signature(getattr(function, "forward", function))
         self._axes = [(name, axis, dim) for name, dims in axes.items() for axis, dim in dims.items()]
         self._dims: dict[str, Dim] = {}
         self._tuned_sizes: dict[str, int] = {}
@@ -51,6 +58,8 @@ class DynamicAxes:
         found = []
         for name, given_axis, given in self._axes:
             array = bound.get(name)
+            if name not in bound and name not in self._signature.parameters:
+                raise ValueError(f"dynamic_axes names {name!r}, but the call has no argument of that name")
             if array is None:
                 continue
             if not isinstance(array, np.ndarray | _core.TensorBase):

@@ -8,9 +8,11 @@ import functools
 import inspect
 import operator
 import os
+import re
 import sys
+import threading
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +20,7 @@ from tracejit import _core
 from tracejit._core import TraceError as TraceError
 from tracejit._guards import Judge, describe_change
 from tracejit._numpy import capture
+from tracejit._ops import check_option
 from tracejit.core._trace_option import use_symbolic_shape
 from tracejit.jit import files, hints
 from tracejit.jit.options import Dim, DynamicAxes
@@ -39,7 +42,7 @@ _MANY_TRACES = 16
 @dataclass(frozen=True)
 class Stats:
     traces: int
-    """Calls that recorded a graph not seen before."""
+    """Calls that recorded a graph not seen before, or gave one new constants."""
     compiles: int
     """Graphs compiled. A call that is split has several."""
     body_runs: int
@@ -86,8 +89,11 @@ class trace(_core.Function):
             symbolic_shape = True
         if not callable(function):
             raise TypeError(f"trace takes a function, not {function!r}")
-        if opt_level not in (0, 1, 2, 3):
-            raise ValueError(f"opt_level must be 0, 1, 2 or 3, not {opt_level!r}")
+        check_option("opt_level", opt_level, (0, 1, 2, 3))
+        for name in ("symbolic", "capture_as_const", "strict_math", "check", "profiling"):
+            check_option(name, self._options.get(name, False), (False, True))
+        for name in ("symbolic_shape", "without_host"):
+            check_option(name, self._options.get(name), (None, False, True))
         functools.update_wrapper(self, function, updated=())
         self._function = function
         self._package = str(getattr(function, "__module__", "")).partition(".")[0]
@@ -97,7 +103,7 @@ class trace(_core.Function):
         self._dynamic_axes = DynamicAxes(function, dynamic_axes) if dynamic_axes else None
         self._judges: dict[int, Judge] = {}
         self._kinds_seen: set[int] = set()
-        self._traces = self._body_runs = 0
+        self._traces = self._compiling_calls = self._body_runs = 0
         self._body_reason = "it has not run yet"
         self._warned: set[str] = set()
         # These options ask for a graph, whatever it costs.
@@ -106,7 +112,7 @@ class trace(_core.Function):
             and without_host is None
             and os.environ.get("TRACEJIT_RACE_NUMPY") != "0"
         )
-        level = min(opt_level, 2)
+        level = min(int(opt_level), 2)
         _core.configure(
             self, function, level, strict_math, symbolic_shape, symbolic, capture_as_const, check, profiling
         )
@@ -162,10 +168,7 @@ class trace(_core.Function):
             with trial or contextlib.nullcontext():
                 box = [self._function(*own_args, **own_kwargs)]
         except BaseException as error:
-            if isinstance(error, TypeError) and "StandIn" in str(error):
-                error.add_note(
-                    "This code needs a real ndarray. Run it in `with exclude_from_trace():`, on np.asarray(x)."
-                )
+            _add_advice(error)
             call.fail()
             raise
         finally:
@@ -175,6 +178,9 @@ class trace(_core.Function):
 
         if _core.compiles(self) > compiles or not self._traces:
             self._note_trace(call.novelty or change or call.divergence())
+        elif call.has_new_constants:
+            self._traces += 1
+            _core.note(self, f"traced again: {change or 'a captured Tensor changed'}")
         if surrender := call.surrender:
             self._run_plain(surrender)
             self._warn_once("slow", f"{surrender}, so tracing would slow this function: it now runs in NumPy")
@@ -198,8 +204,9 @@ class trace(_core.Function):
         self._traces += 1
         if self._traces > 1:
             _core.note(self, f"traced again: {reason}")
-        if self._traces >= _MANY_TRACES:
-            message = f"{self._name} has been compiled {self._traces} times, most recently because {reason}"
+        self._compiling_calls += 1
+        if self._compiling_calls >= _MANY_TRACES:
+            message = f"{self._name} has been compiled {self._compiling_calls} times, most recently because {reason}"
             self._warn_once("compiles", f"{message}; explain() gives each reason", stacklevel=4)
 
     @property
@@ -269,16 +276,44 @@ def partial_trace(func: Callable[..., Any] | None = None, *, backend: str = "def
     return trace(func, **{"without_host": True, **options})
 
 
+def _add_advice(error: BaseException) -> None:
+    """For C code that has refused one of our objects. It knows a type by more than `__class__`."""
+    if type(error) is not TypeError:
+        return
+    if "StandIn" in str(error):
+        error.add_note("This code needs a real ndarray. Run it in `with exclude_from_trace():`, on np.asarray(x).")
+    elif re.search(r"Sym(Int|Float)|type (int|float) is not JSON", str(error)):
+        error.add_note("This code needs a real number, and got a symbolic size. Pass it int(n) or float(n).")
+
+
 def _argument_names(arrays: Sequence[Any], kwargs: dict[str, Any]) -> list[str]:
     keywords = {id(value): key for key, value in kwargs.items()}
     return [getattr(array, "name", None) or keywords.get(id(array), f"arg_{i}") for i, array in enumerate(arrays)]
 
 
-@contextlib.contextmanager
-def exclude_from_trace() -> Iterator[None]:
-    """Splits the graph, and runs the block as eager code on every call. Outside a trace it does nothing."""
-    pause = _core.Pause()
-    try:
-        yield
-    finally:
-        pause.resume()
+class _Pauses(threading.local):
+    def __init__(self) -> None:
+        self.stack: list[_core.Pause] = []
+
+
+_pauses = _Pauses()
+
+
+class exclude_from_trace:
+    """Splits the graph, and runs the block as eager code on every call. Outside a trace it does nothing.
+
+    `@exclude_from_trace()` does so for each call of a function."""
+
+    def __enter__(self) -> None:
+        _pauses.stack.append(_core.Pause())
+
+    def __exit__(self, *exception: object) -> None:
+        _pauses.stack.pop().resume()
+
+    def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(function)
+        def excluded(*args: Any, **kwargs: Any) -> Any:
+            with exclude_from_trace():
+                return function(*args, **kwargs)
+
+        return excluded
