@@ -38,6 +38,7 @@ std::vector<std::uint8_t> compileToFile(ModuleOp module, const Target &target, c
       code[name] = std::move(*cached);
     } else {
       batch.add(kernel);
+      kernel.getBody()->clear(); // The next kernels can then take its memory.
       missing.push_back(name);
     }
   }
