@@ -3,6 +3,7 @@
 
 #include "compiler/ForkSafeMutex.h"
 
+#include "llvm/BinaryFormat/ELF.h"
 #include "llvm/Support/FileSystem.h"
 #include "llvm/Support/MemoryBuffer.h"
 #include "llvm/Support/Path.h"
@@ -10,9 +11,11 @@
 #include <algorithm>
 #include <cstring>
 #include <fcntl.h>
-#include <link.h>
 #include <sys/uio.h>
 #include <unistd.h>
+
+/// The linker's name for the start of the binary that holds this code.
+extern "C" [[gnu::visibility("hidden")]] const llvm::ELF::Elf64_Ehdr __ehdr_start;
 
 namespace tj::compiler {
 namespace {
@@ -23,26 +26,14 @@ namespace fs = std::filesystem;
 constexpr std::string_view kExtension = ".tjcache";
 constexpr std::size_t kDiskBlockBytes = 4096;
 
-/// The notes of the binary that holds this code. They include the linker's hash of that binary.
-std::string_view buildId() {
-  static const std::string notes = [] {
-    std::string found;
-    dl_iterate_phdr(
-        [](dl_phdr_info *binary, std::size_t, void *result) {
-          std::span segments(binary->dlpi_phdr, binary->dlpi_phnum);
-          auto self = reinterpret_cast<std::uintptr_t>(&buildId) - binary->dlpi_addr;
-          if (std::ranges::none_of(segments,
-                                   [&](auto &s) { return s.p_type == PT_LOAD && self - s.p_vaddr < s.p_memsz; }))
-            return 0;
-          for (const auto &segment : segments)
-            if (segment.p_type == PT_NOTE) // NOLINTNEXTLINE(performance-no-int-to-ptr)
-              static_cast<std::string *>(result)->append(
-                  reinterpret_cast<const char *>(binary->dlpi_addr + segment.p_vaddr), segment.p_memsz);
-          return 1;
-        },
-        &found);
-    return found;
-  }();
+/// The notes of this binary, which is position-independent. They include the linker's hash of it.
+std::string buildId() {
+  const auto *start = reinterpret_cast<const char *>(&__ehdr_start);
+  const auto *segments = reinterpret_cast<const llvm::ELF::Elf64_Phdr *>(start + __ehdr_start.e_phoff);
+  std::string notes;
+  for (const auto &segment : std::span(segments, __ehdr_start.e_phnum))
+    if (segment.p_type == llvm::ELF::PT_NOTE)
+      notes.append(start + segment.p_vaddr, segment.p_memsz);
   return notes;
 }
 

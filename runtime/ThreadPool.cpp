@@ -212,9 +212,9 @@ private:
 };
 
 /// It has no destructor, and workers are never joined: they end with the process.
-constinit ThreadPool pool;
+constinit ThreadPool sharedThreads;
 
-[[maybe_unused]] const int forkHandler = pthread_atfork(nullptr, nullptr, [] { pool.forgetWorkers(); });
+[[maybe_unused]] const int forkHandler = pthread_atfork(nullptr, nullptr, [] { sharedThreads.forgetWorkers(); });
 
 bool ThreadPool::startWorker(Mailbox &mailbox) {
   // The host's signal handlers expect to run on its own threads.
@@ -222,7 +222,7 @@ bool ThreadPool::startWorker(Mailbox &mailbox) {
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &before);
   pthread_t thread;
-  auto main = [](void *argument) -> void * { pool.serve(*static_cast<Mailbox *>(argument)); };
+  auto main = [](void *argument) -> void * { sharedThreads.serve(*static_cast<Mailbox *>(argument)); };
   bool isStarted = pthread_create(&thread, nullptr, main, &mailbox) == 0;
   pthread_sigmask(SIG_SETMASK, &before, nullptr);
   if (isStarted) {
@@ -255,10 +255,10 @@ void setThreadCount(int count) { chosenThreadCount = count; }
 
 std::int32_t runOnThreads(const Job &job, void *callerScratch) {
   auto threads = static_cast<int>(std::min({std::int64_t{threadCount()}, job.tasks, job.work / kMinWorkPerThread}));
-  if (threads < 2 || !pool.tryToAcquire())
+  if (threads < 2 || !sharedThreads.tryToAcquire())
     return job.kernel(job.buffers, job.sizes, 0, job.tasks, callerScratch);
-  std::int32_t status = pool.run(job, threads, callerScratch);
-  pool.release();
+  std::int32_t status = sharedThreads.run(job, threads, callerScratch);
+  sharedThreads.release();
   return status;
 }
 

@@ -202,6 +202,7 @@ std::vector<Buffer> Check::preserve(std::span<const Buffer *const> inputs) const
 void Check::verify(std::span<const Buffer> before, std::span<const Buffer *const> after,
                    std::span<const Buffer> results) {
   std::vector<Buffer> actual;
+  actual.reserve(outputs.size());
   for (auto result = results.begin(); const Output &output : outputs)
     actual.push_back(output.writesInput ? *after[*output.writesInput] : *result++);
   std::optional<std::string> fault = reference.findFault(before, actual);

@@ -1,7 +1,10 @@
 // The groups of functions in the extension module.
 #pragma once
 
+#include "frontend/core/Ref.h"
 #include "frontend/python/Interop.h"
+
+PYBIND11_DECLARE_HOLDER_TYPE(T, tj::frontend::Ref<T>, true)
 
 namespace tj::frontend {
 

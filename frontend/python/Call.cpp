@@ -299,7 +299,7 @@ py::object Call::conclude(py::handle result) {
   return delivered;
 }
 
-py::object Call::finish(py::object result) {
+py::object Call::finish(const py::object &result) {
   if (Recorder::current() == recorder.get()) {
     auto stop = [](Call *call) { call->stopRecording(); };
     const std::unique_ptr<Call, decltype(stop)> scope(this);

@@ -21,7 +21,7 @@ public:
                                        bool isTrusted);
   /// Computes what is pending, and gives the result for the caller. Any other reference to a container in `result` is
   /// taken for one that the body has kept.
-  py::object finish(py::object result);
+  py::object finish(const py::object &result);
   /// Makes the writes so far reach the caller.
   void fail();
   /// Lets later calls repeat this one, while the guards hold if there are any.

@@ -3,8 +3,6 @@
 #include "frontend/python/Builtins.h"
 #include "frontend/python/Function.h"
 
-PYBIND11_DECLARE_HOLDER_TYPE(T, tj::frontend::Ref<T>, true)
-
 namespace tj::frontend {
 
 static void checkFitsAFile(const CallRecord &record) {

@@ -3,8 +3,6 @@
 #include "frontend/python/Function.h"
 #include "ops/Error.h"
 
-PYBIND11_DECLARE_HOLDER_TYPE(T, tj::frontend::Ref<T>, true)
-
 namespace tj::frontend {
 
 Ref<CallRecord> latestCall(py::handle function) {

@@ -88,7 +88,7 @@ py::object recordEagerly(FunctionState &state, const py::tuple &arguments, const
     call.fail();
     throw;
   }
-  result = call.finish(std::move(result));
+  result = call.finish(result);
   auto isImmutable = [](PyObject *object) {
     return PyType_Check(object) || PyArray_DescrCheck(object) || py::hasattr(object, "_is_opaque");
   };

@@ -2,8 +2,6 @@
 #include "frontend/python/Builtins.h"
 #include "frontend/python/Objects.h"
 
-PYBIND11_DECLARE_HOLDER_TYPE(T, tj::frontend::Ref<T>, true)
-
 namespace tj::frontend {
 
 static void seed(Generator &generator, std::uint64_t value) {

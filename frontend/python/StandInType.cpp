@@ -138,7 +138,7 @@ static int getBuffer(PyObject *self, Py_buffer *view, int flags) {
   });
 }
 
-static PyGetSetDef properties[] = {
+static PyGetSetDef standInProperties[] = {
     {"shape", getShape, setShape, nullptr, nullptr},
     {"T", getTransposed, nullptr, nullptr, nullptr},
     {"ndim", [](PyObject *self, void *) { return PyLong_FromLong(asStandIn(self).rank()); }, nullptr, nullptr, nullptr},
@@ -153,7 +153,7 @@ template <int Index> static PyMethodDef reductionMethod() noexcept {
   return method(kReductions[Index], reduction<Index>, METH_VARARGS | METH_KEYWORDS);
 }
 
-static PyMethodDef methods[] = {
+static PyMethodDef standInMethods[] = {
     method("__array_ufunc__", arrayUfunc, METH_FASTCALL | METH_KEYWORDS),
     method("__array_function__", arrayFunction, METH_FASTCALL),
     method("reshape", reshapeMethod, METH_VARARGS | METH_KEYWORDS),
@@ -169,8 +169,8 @@ static PyMethodDef methods[] = {
 
 void addStandInType(py::module_ &module) {
   std::vector<PyType_Slot> slots = operatorSlots();
-  slots.insert(slots.end(), {slot(Py_tp_dealloc, deallocate<StandInObject>), slot(Py_tp_getset, properties),
-                             slot(Py_tp_methods, methods), slot(Py_bf_getbuffer, getBuffer)});
+  slots.insert(slots.end(), {slot(Py_tp_dealloc, deallocate<StandInObject>), slot(Py_tp_getset, standInProperties),
+                             slot(Py_tp_methods, standInMethods), slot(Py_bf_getbuffer, getBuffer)});
   standInBase = addType(module, "tracejit._core.StandInBase", sizeof(StandInObject), std::move(slots),
                         Py_TPFLAGS_DISALLOW_INSTANTIATION);
 }

@@ -4,7 +4,7 @@
 
 namespace tj::frontend {
 
-static PyObject *create(PyTypeObject *type, PyObject * /*arguments*/, PyObject * /*keywords*/) {
+static PyObject *createTensor(PyTypeObject *type, PyObject * /*arguments*/, PyObject * /*keywords*/) {
   return guarded([&] {
     Recorder *recorder = Recorder::current();
     Ref<Cell> cell = new Cell;
@@ -14,7 +14,7 @@ static PyObject *create(PyTypeObject *type, PyObject * /*arguments*/, PyObject *
   });
 }
 
-static PyObject *getShape(PyObject *self, void * /*closure*/) {
+static PyObject *getTensorShape(PyObject *self, void * /*closure*/) {
   return guarded([&] {
     Cell &cell = cellOf(self);
     if (Recorder *recorder = Recorder::current())
@@ -24,8 +24,8 @@ static PyObject *getShape(PyObject *self, void * /*closure*/) {
   });
 }
 
-static PyGetSetDef properties[] = {
-    {"shape", getShape, nullptr, "The sizes: ints, or symbolic ints inside a trace.", nullptr},
+static PyGetSetDef tensorProperties[] = {
+    {"shape", getTensorShape, nullptr, "The sizes: ints, or symbolic ints inside a trace.", nullptr},
     {"ndim", [](PyObject *self, void *) { return PyLong_FromLong(cellOf(self).rank()); }, nullptr, nullptr, nullptr},
     {"dtype", [](PyObject *self, void *) { return dtypeObject(cellOf(self).dtype()).release().ptr(); }, nullptr,
      nullptr, nullptr},
@@ -42,13 +42,13 @@ static PyObject *reshapeMethod(PyObject *self, PyObject *sizes) {
   });
 }
 
-static PyMethodDef methods[] = {{"reshape", reshapeMethod, METH_VARARGS, nullptr}, {}};
+static PyMethodDef tensorMethods[] = {{"reshape", reshapeMethod, METH_VARARGS, nullptr}, {}};
 
 void addTensorType(py::module_ &module) {
   std::vector<PyType_Slot> slots = operatorSlots();
-  slots.insert(slots.end(), {slot(Py_tp_new, create), slot(Py_tp_dealloc, deallocate<TensorObject>),
-                             slot(Py_tp_hash, PyBaseObject_Type.tp_hash), slot(Py_tp_getset, properties),
-                             slot(Py_tp_methods, methods)});
+  slots.insert(slots.end(), {slot(Py_tp_new, createTensor), slot(Py_tp_dealloc, deallocate<TensorObject>),
+                             slot(Py_tp_hash, PyBaseObject_Type.tp_hash), slot(Py_tp_getset, tensorProperties),
+                             slot(Py_tp_methods, tensorMethods)});
   tensorBase = addType(module, "tracejit._core.TensorBase", sizeof(TensorObject), std::move(slots));
 }
 

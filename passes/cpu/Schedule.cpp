@@ -13,7 +13,7 @@ namespace {
 constexpr double kWorthStaging = 3;
 
 /// The rows of a transposed block: a cache line of floats.
-constexpr std::int64_t kTileRows = 16;
+constexpr std::int64_t kTransposedRows = 16;
 
 /// A stage holds only real values.
 bool handlesComplex(Operation *op) {
@@ -74,7 +74,7 @@ void Scheduler::joinNarrowRows() {
 
 bool Scheduler::needsTiles(int index) const {
   Size longest = upperBoundOf(body().extents()[index]);
-  return body().grid().contains(index) && (!longest.isConstant() || longest.constant() > 2 * kTileRows);
+  return body().grid().contains(index) && (!longest.isConstant() || longest.constant() > 2 * kTransposedRows);
 }
 
 /// For a load or a store that is strided across the lanes: the index along which it is dense, if a block of that index
@@ -207,10 +207,10 @@ void Scheduler::tileForTransposing(const IndexSet &vectors) {
     if (!index || !needsTiles(*index))
       continue;
     std::vector<Size> extents = body().extents(), replacements = identityMap(extents.size());
-    Size whole = extents[*index], first = replacements[*index] * kTileRows;
+    Size whole = extents[*index], first = replacements[*index] * kTransposedRows;
     replacements[*index] = first + plan::loopIndex(static_cast<int>(extents.size()));
-    extents[*index] = ceilDiv(whole, kTileRows);
-    extents.push_back(exactDiv(whole, kTileRows) ? Size(kTileRows) : min(whole - first, kTileRows));
+    extents[*index] = ceilDiv(whole, kTransposedRows);
+    extents.push_back(exactDiv(whole, kTransposedRows) ? Size(kTransposedRows) : min(whole - first, kTransposedRows));
     return reindex(body().block(), extents, replacements);
   }
 }

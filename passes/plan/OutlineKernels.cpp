@@ -223,6 +223,7 @@ std::int64_t Outliner::typicalOf(std::size_t slot) const {
 
 void Outliner::run(StringRef name) {
   std::vector<Size> replacements;
+  replacements.reserve(model.size());
   for (std::size_t slot = 0; slot < model.size(); ++slot)
     replacements.push_back(replacementFor(slot));
 

@@ -201,9 +201,9 @@ void searchSorted(const T *table, const T *values, Index *result, Index length, 
     // NaN comes after infinity.
     const T infinity = std::numeric_limits<T>::infinity();
     for (Index i = 0; i < count; ++i) {
-      if (values[i] != values[i] && IsRight)
+      if (__builtin_isnan(values[i]) && IsRight)
         result[i] = length;
-      else if (values[i] != values[i])
+      else if (__builtin_isnan(values[i]))
         searchSorted<true>(table, &infinity, result + i, length, 1);
     }
   }
