@@ -91,6 +91,7 @@ def test_load_state_dict_checks_everything_before_it_changes_anything():
 @pytest.mark.parametrize("options", [{}, {"capture_as_const": True}])
 def test_a_traced_module_skips_its_body_and_sees_each_change(options):
     net = Net()
+    net.log = tj.get_logger()  # Guards could not cover it, and need not.
     traced, handles = tj.trace(net, **options), []
     changes = [
         (lambda: None, 1),
@@ -245,6 +246,7 @@ def test_devices_are_all_the_cpu():
 @pytest.mark.parametrize(
     "path",
     """tensor:Tensor logger:get_logger module.module:Module module.normalization:LayerNorm module.batchnorm:_BatchNorm
+    jit.graph_opt_config:GraphOptimizationConfig functional.math:topk functional.tensor:cumsum functional.nn:pad
     module.identity:Identity jit.tracing:TraceError core.tensor.dtype:is_quantize core._trace_option:use_symbolic_shape
     core._imperative_rt.core2:apply functional.nn:conv2d utils.naming:AutoNaming""".split(),
 )

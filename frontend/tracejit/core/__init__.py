@@ -1,1 +1,5 @@
 """The inner paths of MegEngine that ported programs import."""
+
+from tracejit._lazy import submodule_getter
+
+__getattr__ = submodule_getter(__name__)

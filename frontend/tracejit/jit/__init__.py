@@ -1,9 +1,11 @@
 """Tracing, and graph files."""
 
 from tracejit._core import TraceError
+from tracejit.jit.dtr_config import DTRConfig
 from tracejit.jit.files import Graph, load
-from tracejit.jit.hints import DTRConfig, GraphOptimizationConfig, SublinearMemoryConfig
+from tracejit.jit.graph_opt_config import GraphOptimizationConfig
 from tracejit.jit.options import Dim
+from tracejit.jit.sublinear_memory_config import SublinearMemoryConfig
 from tracejit.jit.tracing import Stats, exclude_from_trace, partial_trace, trace
 
 __all__ = [

@@ -22,8 +22,11 @@ from tracejit._guards import Judge, describe_change
 from tracejit._numpy import capture
 from tracejit._ops import check_option
 from tracejit.core._trace_option import use_symbolic_shape
-from tracejit.jit import files, hints
+from tracejit.jit import files
+from tracejit.jit.dtr_config import DTRConfig
+from tracejit.jit.graph_opt_config import GraphOptimizationConfig
 from tracejit.jit.options import Dim, DynamicAxes
+from tracejit.jit.sublinear_memory_config import SublinearMemoryConfig
 
 if TYPE_CHECKING:
     from tracejit.jit.dumping import DumpResult
@@ -80,9 +83,9 @@ class trace(_core.Function):
         profiling: bool = False,
         record_only: bool = False,
         imperative: bool = False,
-        graph_opt_config: hints.GraphOptimizationConfig | None = None,
-        sublinear_memory_config: hints.SublinearMemoryConfig | None = None,
-        dtr_config: hints.DTRConfig | None = None,
+        graph_opt_config: GraphOptimizationConfig | None = None,
+        sublinear_memory_config: SublinearMemoryConfig | None = None,
+        dtr_config: DTRConfig | None = None,
     ) -> None:
         symbolic, capture_as_const = symbolic or record_only, capture_as_const or record_only
         if symbolic_shape is None and use_symbolic_shape():

@@ -1,7 +1,6 @@
 """Activations."""
 
 from tracejit import functional as F
-from tracejit._ops import along
 from tracejit._tensor import Tensor
 from tracejit.module.module import Module, new_parameter
 
@@ -48,9 +47,8 @@ class PReLU(Module):
         self.weight = new_parameter(*((1, num_parameters, 1, 1) if num_parameters > 1 else (1,)), fill=init)
 
     def forward(self, inputs: Tensor) -> Tensor:
-        return F.prelu(
-            inputs, self.weight if self.num_parameters == 1 else along(self.weight.reshape(-1), 1, inputs.ndim)
-        )
+        slopes = self.weight if self.num_parameters == 1 else self.weight.reshape(-1, *[1] * (inputs.ndim - 2))
+        return F.prelu(inputs, slopes)
 
 
 class Softmax(Module):

@@ -1,6 +1,7 @@
 """Elementwise ops as layers."""
 
 from tracejit._tensor import Tensor
+from tracejit.core._imperative_rt.core2 import apply
 from tracejit.core.ops import builtin
 from tracejit.module.module import Module
 
@@ -15,4 +16,4 @@ class Elemwise(Module):
         self.method = builtin.Elemwise(method).mode.lower()
 
     def forward(self, *inps: Tensor) -> Tensor:
-        return builtin.Elemwise(self.method)(*inps)
+        return apply(builtin.Elemwise(self.method), *inps)[0]

@@ -14,22 +14,8 @@ import numpy as np
 from tracejit._core import is_naming
 from tracejit._tensor import Parameter, Tensor
 from tracejit.utils.hook import HookHandler
+from tracejit.utils.members import members_in
 from tracejit.utils.naming import call_in_scope
-
-
-def _leaves(key: str, value: Any, in_order: Callable[[Any], Any] = list) -> Iterator[tuple[str, Any]]:
-    """The Tensors and modules in an attribute, with their dotted paths."""
-    if isinstance(value, Tensor | Module):
-        yield key, value
-    elif isinstance(value, list | tuple):
-        for place, item in enumerate(value):
-            yield from _leaves(f"{key}.{place}", item, in_order)
-    elif isinstance(value, dict):
-        for name in in_order(value):
-            for leaf in _leaves(f"{key}.{name}", value[name], in_order):
-                if not isinstance(name, str):
-                    raise TypeError(f"the dict {key!r} holds a Tensor or a module, so it needs str keys, not {name!r}")
-                yield leaf
 
 
 def _sorted_keys(keys: Any) -> list[Any]:
@@ -93,9 +79,7 @@ class Module:
 
     def _members(self, in_order: Callable[[Any], Any] = list) -> Iterator[tuple[str, Any]]:
         """Its own Tensors and submodules, with repeats."""
-        attributes = self._attributes()
-        for key in in_order(attributes):
-            yield from _leaves(key, attributes[key], in_order)
+        return members_in(self._attributes(), in_order)
 
     def _flatten(
         self,

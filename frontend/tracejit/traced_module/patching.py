@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from tracejit import functional, random
 from tracejit._tensor import Tensor
 from tracejit.core._imperative_rt import core2
+from tracejit.functional import recurrent
 from tracejit.module.module import Module
 
 if TYPE_CHECKING:
@@ -58,9 +59,10 @@ def using(tracer: Tracer | None) -> Iterator[None]:
 
 @functools.cache
 def _ops() -> dict[int, Callable[..., Any]]:
-    """The public functions, by their ids."""
+    """The functions that are recorded as one call, by their ids."""
     packages = (functional, functional.nn, random)
-    values = [core2.apply, *(getattr(package, name) for package in packages for name in package.__all__)]
+    values = [getattr(package, name) for package in packages for name in package.__all__]
+    values += [core2.apply, recurrent.cell, recurrent.layers]
     return {id(value): value for value in values if callable(value) and not isinstance(value, type)}
 
 

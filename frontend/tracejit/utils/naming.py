@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from tracejit import _core
 from tracejit._tensor import Tensor
+from tracejit.utils.members import members_in
 
 if TYPE_CHECKING:
     from tracejit.module.module import Module
@@ -28,7 +29,8 @@ def _joined(*parts: str | None) -> str:
 
 
 def _name_members(module: Module, path: str) -> None:
-    for key, member in module._members():
+    # Not `module._members()`: guards would see that read every attribute, though only names depend on it.
+    for key, member in members_in(vars(module)):
         if id(member) in _naming.labels:
             continue
         if isinstance(member, Tensor):
