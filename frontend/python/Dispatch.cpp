@@ -170,6 +170,11 @@ void storeResult(py::handle target, py::handle result) {
   });
 }
 
+/// A NumPy scalar leaves its product with a list to the list.
+static bool repeatsSequence(PyObject *count, PyObject *sequence) {
+  return Py_TYPE(count) == package.scalarStandIn && PyType_GetSlot(Py_TYPE(sequence), Py_sq_repeat);
+}
+
 namespace {
 
 /// One of Python's operators.
@@ -189,6 +194,9 @@ struct Operator {
   }
 
   py::object apply(Objects operands) const {
+    if (function && function->op == Op::Mul &&
+        (repeatsSequence(operands[0], operands[1]) || repeatsSequence(operands[1], operands[0])))
+      return borrow(Py_NotImplemented);
     Flavor flavor = flavorOf(operands);
     try {
       if (py::object result = compute(operands, flavor))
@@ -232,19 +240,24 @@ struct Operator {
         static const Operator op(name, function);                                                                      \
         return guarded([&] { return op.apply({&a, 1}); });                                                             \
       })
-#define TJ_BINARY(Slot, name, function, ...)                                                                           \
+#define TJ_BINARY(Slot, name, function)                                                                                \
   slot(                                                                                                                \
       Py_nb_##Slot,                                                                                                    \
-      +[](PyObject *a, PyObject *b __VA_OPT__(, ) __VA_ARGS__) {                                                       \
+      +[](PyObject *a, PyObject *b) {                                                                                  \
         static const Operator op(name, function);                                                                      \
         return guarded([&] { return op.apply(std::array{a, b}); });                                                    \
       }),                                                                                                              \
       slot(                                                                                                            \
-          Py_nb_inplace_##Slot, +[](PyObject *a, PyObject *b __VA_OPT__(, ) __VA_ARGS__) {                             \
+          Py_nb_inplace_##Slot, +[](PyObject *a, PyObject *b) {                                                        \
             static const Operator op(name, function);                                                                  \
             return guarded([&] { return op.applyInPlace(std::array{a, b}); });                                         \
           })
 // NOLINTEND(bugprone-macro-parentheses)
+
+template <auto Apply> static PyObject *power(PyObject *a, PyObject *b, PyObject *modulus) {
+  static const Operator op("pow", "pow");
+  return guarded([&] { return modulus == Py_None ? (op.*Apply)(std::array{a, b}) : borrow(Py_NotImplemented); });
+}
 
 static PyObject *compare(PyObject *a, PyObject *b, int relation) {
   static const Operator kByRelation[] = {{"lt", "less"},      {"le", "less_equal"}, {"eq", "equal"},
@@ -263,7 +276,8 @@ std::vector<PyType_Slot> operatorSlots() {
       TJ_BINARY(true_divide, "truediv", "div"),
       TJ_BINARY(floor_divide, "floordiv", "floor_div"),
       TJ_BINARY(remainder, "mod", "mod"),
-      TJ_BINARY(power, "pow", "pow", PyObject * /*modulus*/),
+      slot(Py_nb_power, power<&Operator::apply>),
+      slot(Py_nb_inplace_power, power<&Operator::applyInPlace>),
       TJ_BINARY(matrix_multiply, "matmul", nullptr),
       TJ_BINARY(lshift, "lshift", "left_shift"),
       TJ_BINARY(rshift, "rshift", "right_shift"),

@@ -12,11 +12,16 @@ static PyTypeObject *keepSubclass(const py::type &type, PyTypeObject *base) {
   return subclass;
 }
 
-static void registerPackage(const py::type &tensor, const py::type &standIn, const py::type &symInt,
-                            const py::type &symFloat, const py::type &shape, std::vector<std::string> libraryFolders) {
-  package = {keepSubclass(tensor, tensorBase),   keepSubclass(standIn, standInBase),
-             keepSubclass(symInt, symIntBase),   keepSubclass(symFloat, &PyBaseObject_Type),
-             keepSubclass(shape, &PyTuple_Type), std::move(libraryFolders)};
+static void registerPackage(const py::type &tensor, const py::type &standIn, const py::type &scalarStandIn,
+                            const py::type &symInt, const py::type &symFloat, const py::type &shape,
+                            std::vector<std::string> libraryFolders) {
+  package = {keepSubclass(tensor, tensorBase),
+             keepSubclass(standIn, standInBase),
+             keepSubclass(scalarStandIn, standInBase),
+             keepSubclass(symInt, symIntBase),
+             keepSubclass(symFloat, &PyBaseObject_Type),
+             keepSubclass(shape, &PyTuple_Type),
+             std::move(libraryFolders)};
 }
 
 static std::uint64_t hashTensorType(PyObject *tensor) {

@@ -14,7 +14,8 @@ py::object makeTensor(Ref<Cell> cell, PyTypeObject *type) {
 }
 
 py::object makeStandIn(StandIn state) {
-  py::object object = steal(package.standIn->tp_alloc(package.standIn, 0));
+  PyTypeObject *type = state.isScalar ? package.scalarStandIn : package.standIn;
+  py::object object = steal(type->tp_alloc(type, 0));
   new (&asStandIn(object)) StandIn(std::move(state));
   return object;
 }

@@ -9,7 +9,8 @@ namespace tj::frontend {
 
 /// What the Python package tells the extension, once, when it is imported.
 struct Package {
-  PyTypeObject *tensor = nullptr, *standIn = nullptr, *symInt = nullptr, *symFloat = nullptr, *shape = nullptr;
+  PyTypeObject *tensor = nullptr, *standIn = nullptr, *scalarStandIn = nullptr, *symInt = nullptr, *symFloat = nullptr,
+               *shape = nullptr;
   /// Frames in these folders are not the user's.
   std::vector<std::string> libraryFolders;
 };
@@ -58,6 +59,8 @@ struct StandIn {
 
 struct StandInObject {
   PyObject base;
+  /// Some compiled code casts whatever it is given to an ndarray. These zeros make it see one that it cannot use.
+  std::byte arrayFields[offsetof(PyArrayObject_fields, weakreflist) - sizeof(PyObject)];
   StandIn state;
 };
 
@@ -72,7 +75,9 @@ extern PyTypeObject *tensorBase, *standInBase, *symIntBase;
 inline bool isTensor(py::handle object) {
   return Py_TYPE(object.ptr()) == package.tensor || PyType_IsSubtype(Py_TYPE(object.ptr()), tensorBase);
 }
-inline bool isStandIn(py::handle object) { return Py_TYPE(object.ptr()) == package.standIn; }
+inline bool isStandIn(py::handle object) {
+  return Py_TYPE(object.ptr()) == package.standIn || Py_TYPE(object.ptr()) == package.scalarStandIn;
+}
 inline bool isSymInt(py::handle object) { return Py_TYPE(object.ptr()) == package.symInt; }
 inline bool isSymFloat(py::handle object) { return Py_TYPE(object.ptr()) == package.symFloat; }
 

@@ -86,9 +86,11 @@ template <int Index> static PyObject *reduction(PyObject *self, PyObject *argume
 
 static PyObject *reshapeMethod(PyObject *self, PyObject *sizes, PyObject *keywords) {
   return guarded([&] {
-    if (keywords || itemsOf(sizes).empty() || !asStandIn(self).recorder())
+    PyObject *shape = itemsOf(sizes).size() == 1 ? itemsOf(sizes)[0] : sizes;
+    bool hasTooManyAxes = (PyTuple_Check(shape) || PyList_Check(shape)) && itemsOf(shape).size() > kMaxRank;
+    if (keywords || itemsOf(sizes).empty() || hasTooManyAxes || !asStandIn(self).recorder())
       return callInPackage(self, "reshape", sizes, keywords);
-    return reshape(self, itemsOf(sizes).size() == 1 ? itemsOf(sizes)[0] : sizes);
+    return reshape(self, shape);
   });
 }
 
@@ -144,8 +146,6 @@ static PyGetSetDef standInProperties[] = {
     {"ndim", [](PyObject *self, void *) { return PyLong_FromLong(asStandIn(self).rank()); }, nullptr, nullptr, nullptr},
     {"dtype", [](PyObject *self, void *) { return dtypeObject(asStandIn(self).dtype()).release().ptr(); }, nullptr,
      nullptr, nullptr},
-    {"_is_scalar", [](PyObject *self, void *) { return PyBool_FromLong(asStandIn(self).isScalar); }, nullptr, nullptr,
-     nullptr},
     {},
 };
 
@@ -173,6 +173,7 @@ void addStandInType(py::module_ &module) {
                              slot(Py_tp_methods, standInMethods), slot(Py_bf_getbuffer, getBuffer)});
   standInBase = addType(module, "tracejit._core.StandInBase", sizeof(StandInObject), std::move(slots),
                         Py_TPFLAGS_DISALLOW_INSTANTIATION);
+  module.attr("max_rank") = kMaxRank;
 }
 
 } // namespace tj::frontend

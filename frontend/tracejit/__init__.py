@@ -9,7 +9,7 @@ import numpy as np
 from tracejit import _core, device, functional, jit, random
 from tracejit._core import CheckError, ShapeError, TraceError, get_num_threads, set_num_threads
 from tracejit._core import kernels_compiled as compiled_kernel_count
-from tracejit._numpy.standin import StandIn
+from tracejit._numpy.standin import ScalarStandIn, StandIn
 from tracejit._sizes import Shape, SymFloat, SymInt
 from tracejit._tensor import Parameter, Tensor, from_dlpack
 from tracejit.device import get_default_device, get_device_count, is_cuda_available, set_default_device
@@ -70,5 +70,11 @@ def __getattr__(name: str) -> Any:
 
 
 _core.register_package(
-    Tensor, StandIn, SymInt, SymFloat, Shape, [os.path.dirname(file) + os.sep for file in (__file__, np.__file__)]
+    Tensor,
+    StandIn,
+    ScalarStandIn,
+    SymInt,
+    SymFloat,
+    Shape,
+    [os.path.dirname(file) + os.sep for file in (__file__, np.__file__)],
 )

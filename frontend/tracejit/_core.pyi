@@ -47,16 +47,23 @@ class TensorBase(_Operators):
 class StandInBase(_Operators):
     @property
     def shape(self) -> tuple[int, ...]: ...
-    @property
-    def _is_scalar(self) -> bool: ...
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any: ...
 
 class SymIntBase:
     def __int__(self) -> int: ...
 
 def register_package(
-    tensor: type, stand_in: type, sym_int: type, sym_float: type, shape: type, library_folders: list[str]
+    tensor: type,
+    stand_in: type,
+    scalar_stand_in: type,
+    sym_int: type,
+    sym_float: type,
+    shape: type,
+    library_folders: list[str],
 ) -> None: ...
+
+max_rank: int
+
 def current_line() -> str: ...
 def get_num_threads() -> int: ...
 def set_num_threads(count: int) -> None: ...

@@ -161,8 +161,9 @@ def _fill(array: Any, mask: Tensor, value: Tensor) -> None:
     array[...] = select(mask, _core.broadcast_to(value, array.shape), _core.cast(array, None))
 
 
-def _as_basic_key(array: Any, key: Any, parts: list[Any], spare: int) -> tuple[Any, ...]:
+def as_basic_key(array: Any, key: Any) -> tuple[Any, ...]:
     """For a key whose arrays are single integers."""
+    parts, spare = _parse_key(key, array.ndim)
     basic, axis = [], 0
     for given, part in zip(key if isinstance(key, tuple) else (key,), parts, strict=True):
         if not _is_array(part) or (isinstance(given, int | np.integer) and not isinstance(given, _core.StandInBase)):
@@ -177,7 +178,7 @@ def assign(array: Any, key: Any, value: Operand) -> None:
     """`array[key] = value`, for a Tensor or a stand-in, and a key that holds an array."""
     parts, spare = _parse_key(key, array.ndim)
     if not any(_is_array(part) and (part.ndim > 0 or _is_mask(part)) for part in parts):
-        array[_as_basic_key(array, key, parts, spare)] = value
+        array[as_basic_key(array, key)] = value
         return
     values = _core.cast(value, array.dtype)
     if len(parts) == 1 and _is_mask(parts[0]):

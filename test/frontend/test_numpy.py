@@ -72,7 +72,7 @@ PURE = {
     ),
     "copies": (lambda a: (a.repeat(2, 0), np.tile(a, (2, 1, 2)), np.roll(a, -2, 1), np.pad(a, 1), np.diff(a)), A),
     "gathers": (
-        lambda a, p: (a[p], a[:, p], a[p, p], a[[0, -1], 1:], a[p[0, 0]], np.take(a, p), a.take(p, 1)),
+        lambda a, p: (a[p], a[:, p], a[p, p], a[[0, -1], 1:], a[p[0, 0]] + 1, np.take(a, p), a.take(p, 1)),
         A,
         PLACES,
     ),

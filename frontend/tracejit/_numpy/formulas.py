@@ -29,7 +29,7 @@ def _is_finite_and_not_zero(x: Tensor) -> Tensor:
 
 def _cbrt(x: Tensor) -> Tensor:
     size = abs(widened(x))
-    root = size ** (1 / 3)
+    root: Tensor = size ** (1 / 3)
     root = root - (root - size / (root * root)) / 3  # The exponent was rounded, which a step of Newton's makes up for.
     return F.where(_is_finite_and_not_zero(x), _core.cast(F.copysign(root, x), x.dtype), x)
 

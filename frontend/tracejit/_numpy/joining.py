@@ -27,7 +27,7 @@ from tracejit._numpy.lowering import (
     lowers,
 )
 from tracejit._numpy.views import at_least, at_least_3d
-from tracejit._ops import Axes, DTypeLike, at
+from tracejit._ops import DTypeLike, at
 from tracejit.functional import padding
 
 if TYPE_CHECKING:
@@ -192,7 +192,7 @@ def _resize(a: Any, new_shape: Any) -> Any:
 
 
 @lowers(np.roll)
-def _roll(a: Any, shift: Any, axis: Axes = None) -> Any:
+def _roll(a: Any, shift: Any, axis: Any = None) -> Any:
     shifts, axes = (list(given) if isinstance(given, list | tuple) else [given] for given in (shift, axis))
     expect(shifts and axes and (1 in (len(shifts), len(axes)) or len(shifts) == len(axes)))
     if all(map(is_integer, shifts)):

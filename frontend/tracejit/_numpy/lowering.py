@@ -140,8 +140,13 @@ def counting(length: Any, dtype: DTypeLike = np.int64) -> Any:
     return as_array(_core.iota(length, dtype))
 
 
+def expect_shape(shape: Any) -> None:
+    """NumPy allows more axes than a graph does."""
+    expect(len(shape) <= _core.max_rank if isinstance(shape, list | tuple) else not isinstance(shape, bool))
+
+
 def filled(shape: Any, value: Any, dtype: DTypeLike, order: str = "C", like: Any = None) -> Any:
-    expect(not isinstance(shape, bool))
+    expect_shape(shape)
     return laid_out(_core.broadcast_to(exact(value, dtype), shape), order, like)
 
 

@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 import functools
-import operator
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from tracejit import _core
-from tracejit._numpy import elementwise, host, ordering, views
+from tracejit._numpy import elementwise, ordering, views
 from tracejit._numpy.lowering import (
-    LEFT_TO_NUMPY,
-    array,
     as_scalar_if_0d,
     exact,
     expect,
@@ -54,8 +51,8 @@ def _fill(a: Any, value: Any) -> None:
 
 
 def _transpose(a: Any, *axes: Any) -> Any:
-    given = _one_or_all(axes) if axes else None
-    return views.transpose(a, [given] if isinstance(given, int | np.integer) else given)
+    given: Any = _one_or_all(axes) if axes else None
+    return views.transpose(a, [int(given)] if isinstance(given, int | np.integer) else given)
 
 
 def _reshape(a: Any, *shape: Any, **options: Any) -> Any:
@@ -96,34 +93,3 @@ METHODS: dict[str, Callable[..., Any]] = {
 _AS_FUNCTIONS = """all any argmax argmin argsort choose cumprod cumsum diagonal dot max mean min nonzero prod ravel
     repeat round searchsorted squeeze std sum swapaxes take trace var"""
 METHODS.update({name: functools.partial(lower, getattr(np, name)) for name in _AS_FUNCTIONS.split()})
-
-
-class FlatElements:
-    """`a.flat`, where it is subscripted at once."""
-
-    def __init__(self, a: Any) -> None:
-        self._array = a
-
-    def __getitem__(self, key: Any) -> Any:
-        try:
-            self._check(key)
-            picked = self._array.ravel()[key]
-            return picked.copy() if isinstance(key, slice) else picked
-        except LEFT_TO_NUMPY:
-            return host.run(lambda real, key: real.flat[key], (self._array, key), {}, "flat")
-
-    def __setitem__(self, key: Any, value: Any) -> None:
-        a = self._array
-        try:
-            self._check(key)
-            flat, values = a.ravel(), value if np.isscalar(value) else array(value, a.dtype)
-            expect(_core.is_writable(a) and np.shape(values) in ((), flat[key].shape))  # Fewer values would repeat.
-            flat[key] = values
-            if not _core.is_contiguous(a):
-                _core.store(a, flat.reshape(a.shape))
-        except LEFT_TO_NUMPY:
-            host.run(lambda real, *rest: operator.setitem(real.flat, *rest), (a, key, value), {}, "flat")
-
-    def _check(self, key: Any) -> None:
-        expect(isinstance(key, int | np.integer | slice | list | np.ndarray) and not isinstance(key, bool))
-        expect(_core.is_traced(self._array) and (getattr(key, "dtype", None) != np.bool_ or key.ndim == 1))

@@ -1,4 +1,7 @@
-"""The object that a traced body gets for an ndarray. Its operators and basic indexing are in the extension module."""
+"""The objects that a traced body gets for ndarrays and NumPy scalars. Outside its call, each acts as its real value.
+
+Their operators and basic indexing are in the extension module, which calls the private methods here for the rest.
+"""
 
 from __future__ import annotations
 
@@ -6,16 +9,16 @@ import math
 import operator
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tracejit import _core, _indexing
-from tracejit._numpy import host, ufuncs
-from tracejit._numpy.lowering import LEFT_TO_NUMPY, as_array, as_result, as_scalar_if_0d, exact, filled, lower
-from tracejit._numpy.methods import METHODS, FlatElements
-from tracejit._numpy.usage import is_loading, use_of_attribute
+from tracejit import _core
+from tracejit._numpy import host, subscripts, ufuncs
+from tracejit._numpy.lowering import LEFT_TO_NUMPY, as_array, as_scalar_if_0d, exact, filled, lower
+from tracejit._numpy.methods import METHODS
+from tracejit._numpy.usage import is_calling, is_loading, use_of_attribute
 from tracejit._ops import DTypeLike
 
 # The extension module leaves these to the package for some integers.
@@ -39,37 +42,14 @@ def _reading(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda self, *args: function(_core.peek(self, "an array's value is read"), *args)
 
 
-def _is_traced_integer(part: Any) -> bool:
-    return type(part) is StandIn and part._is_scalar and part.dtype.kind in "iu"
-
-
-def _gives_view(key: Any, rank: int) -> bool:
-    """Whether the key would be a basic one if its traced integers were ints, and leaves an axis."""
-    parts = key if isinstance(key, tuple) else (key,)
-    if not _core.is_basic_index(tuple(0 if _is_traced_integer(part) else part for part in parts)):
-        return False
-    return len(parts) != rank or not all(isinstance(part, int | np.integer) for part in parts)
-
-
-def _gather(array: Any, key: Any) -> Any:
-    result = _indexing.index(exact(array), key)
-    has_ellipsis = isinstance(key, tuple) and any(part is Ellipsis for part in key)
-    return as_array(result) if has_ellipsis else as_result(result)
-
-
-class StandIn(_core.StandInBase):
-    """An ndarray or a NumPy scalar whose ops are recorded. Outside its call it acts as its real array."""
-
+class _Traced(_core.StandInBase):
     __slots__ = ()
-
-    @property  # type: ignore[misc]
-    def __class__(self) -> type:
-        return self.dtype.type if self._is_scalar else np.ndarray
+    _is_scalar: ClassVar[bool]
 
     def _function(
         self, function: Callable[..., Any], types: Iterable[type], args: Sequence[Any], kwargs: Mapping[str, Any]
     ) -> Any:
-        is_plain = all(kind is StandIn or kind is np.ndarray for kind in types)
+        is_plain = all(kind is np.ndarray or issubclass(kind, _Traced) for kind in types)
         if is_plain and _core.is_traced(self):
             try:
                 return lower(function, *args, **kwargs)
@@ -85,7 +65,8 @@ class StandIn(_core.StandInBase):
                 return ufuncs.lower(ufunc, method, inputs, options)
             except LEFT_TO_NUMPY:
                 pass
-        return host.run(getattr(ufunc, method), inputs, options, ufunc.__name__)
+        name = ufunc.__name__ if method == "__call__" else f"{ufunc.__name__}.{method}"
+        return host.run(getattr(ufunc, method), inputs, options, name)
 
     def _method(self, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         if name in METHODS and _core.is_traced(self):
@@ -108,10 +89,19 @@ class StandIn(_core.StandInBase):
     def _index(self, key: Any) -> Any:
         if _core.is_traced(self) and not self._is_scalar and not _core.is_basic_index(key):
             try:
-                return _gather(self, key)
+                return subscripts.read(self, key)
             except LEFT_TO_NUMPY:
                 pass
         return host.run(operator.getitem, (self, key), {}, "a subscript")
+
+    def _assign(self, key: Any, value: Any) -> None:
+        if _core.is_traced(self):
+            try:
+                subscripts.write(self, key, value)
+                return
+            except LEFT_TO_NUMPY:
+                pass
+        host.run(operator.setitem, (self, key, value), {}, "an assignment to elements")
 
     @staticmethod
     def _from_list(items: Sequence[Any]) -> Any:
@@ -122,35 +112,18 @@ class StandIn(_core.StandInBase):
 
     @staticmethod
     def _look_up(table: NDArray[Any], key: Any) -> Any:
-        """`table[key]` for an array that is not traced. None if NumPy must do it, as a view must share its writes."""
+        """`table[key]` for an array that is not traced. None if NumPy must do it."""
         try:
-            if not _gives_view(key, table.ndim):
-                return _gather(table, key)
+            return subscripts.read(table, key)
         except LEFT_TO_NUMPY:
-            pass
-        return None
-
-    def _assign(self, key: Any, value: Any) -> None:
-        if _core.is_traced(self) and not self._is_scalar and not _core.is_basic_index(key):
-            try:
-                _indexing.assign(self, key, value)
-                return
-            except LEFT_TO_NUMPY:
-                pass
-        host.run(operator.setitem, (self, key, value), {}, "an assignment to elements")
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        if name == "flat":
-            FlatElements(self)[:] = value
-        else:
-            super().__setattr__(name, value)
+            return None
 
     def __getattr__(self, name: str) -> Any:
         kind = self.__class__
         if name.startswith("__") or not hasattr(kind, name):
             raise AttributeError(f"'numpy.{kind.__name__}' object has no attribute {name!r}")
         if name == "flat" and is_loading(frame := sys._getframe(1), name) and use_of_attribute(frame) == "subscript":
-            return FlatElements(self)
+            return subscripts.FlatElements(self)
         if callable(getattr(kind, name)):
             return lambda *args, **kwargs: self._method(name, args, kwargs)
         return host.run(getattr, (self, name), {}, name)
@@ -158,33 +131,6 @@ class StandIn(_core.StandInBase):
     def __array__(self, dtype: DTypeLike = None, copy: bool | None = None) -> NDArray[Any]:
         real = _core.lend(self, "code outside tracejit takes an array")
         return np.array(real, dtype, copy=copy or (None if self._is_scalar else copy))
-
-    def __dlpack__(self, **options: Any) -> Any:
-        return self.__array__().__dlpack__(**options)
-
-    def __dlpack_device__(self) -> tuple[int, int]:
-        return np.empty(0).__dlpack_device__()
-
-    def __len__(self) -> int:
-        if self.ndim == 0:
-            raise TypeError("len() of unsized object")
-        return int(self.shape[0])
-
-    def __iter__(self) -> Iterator[Any]:
-        if self.ndim == 0:
-            raise TypeError("iteration over a 0-d array")
-        return (self[i] for i in range(len(self)))
-
-    def __reversed__(self) -> Iterator[Any]:
-        return iter(self[::-1])
-
-    def __contains__(self, value: object) -> bool:
-        return bool(np.any(self == value))
-
-    def __hash__(self) -> int:
-        if not self._is_scalar:
-            raise TypeError("unhashable type: 'numpy.ndarray'")
-        return hash(_core.peek(self, "a scalar is hashed"))
 
     def __pos__(self) -> Any:
         return np.positive(self)
@@ -196,15 +142,10 @@ class StandIn(_core.StandInBase):
         return np.divmod(other, self)
 
     def __copy__(self) -> Any:
-        return self.copy() if self._is_scalar else self.copy("K")
+        return self.copy("K")
 
     def __deepcopy__(self, memo: object) -> Any:
         return self.__copy__()
-
-    def __round__(self, ndigits: int | None = None) -> Any:
-        if self._is_scalar and ndigits is not None and self.dtype.kind in "iuf":
-            return self.round(ndigits)
-        return round(_core.peek(self, "an array's value is read"), ndigits)
 
     @property
     def size(self) -> int:
@@ -237,10 +178,6 @@ class StandIn(_core.StandInBase):
     real = property(lambda self: self._part("real"), lambda self, value: self._set_part("real", value))
     imag = property(lambda self: self._part("imag"), lambda self, value: self._set_part("imag", value))
 
-    @property
-    def mT(self) -> Any:
-        return self.swapaxes(-1, -2)
-
     __bool__ = _reading(bool)
     __int__ = _reading(int)
     __float__ = _reading(float)
@@ -254,5 +191,78 @@ class StandIn(_core.StandInBase):
     tolist = _reading(lambda real: real.tolist())
 
 
+class StandIn(_Traced):
+    """An ndarray whose ops are recorded."""
+
+    __slots__ = ()
+    _is_scalar = False
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return np.ndarray
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "flat":
+            subscripts.FlatElements(self)[:] = value
+        elif name in ("dtype", "strides"):
+            raise _core.TraceError(f"{_core.current_line()}: a traced array's {name} cannot be set: take a view")
+        else:
+            super().__setattr__(name, value)
+
+    def resize(self, *new_shape: Any, refcheck: bool = True) -> None:
+        raise _core.TraceError(
+            f"{_core.current_line()}: a traced array cannot be resized in place: use `np.resize` or `reshape`"
+        )
+
+    def __len__(self) -> int:
+        shape = self.shape
+        if not shape:
+            raise TypeError("len() of unsized object")
+        # It takes anything but a real ndarray for a list, and would swap rows through views, which loses one.
+        if len(shape) > 1 and is_calling(sys._getframe(1), "shuffle"):
+            raise TypeError(f"{_core.current_line()}: for `shuffle`, write `x[...] = permutation(x)`. {host.ADVICE}")
+        return int(shape[0])
+
+    def __iter__(self) -> Iterator[Any]:
+        if self.ndim == 0:
+            raise TypeError("iteration over a 0-d array")
+        return (self[i] for i in range(len(self)))
+
+    def __reversed__(self) -> Iterator[Any]:
+        return iter(self[::-1])
+
+    def __contains__(self, value: object) -> bool:
+        return bool(np.any(self == value))
+
+    def __dlpack__(self, **options: Any) -> Any:
+        return self.__array__().__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return np.empty(0).__dlpack_device__()
+
+    @property
+    def mT(self) -> Any:
+        return self.swapaxes(-1, -2)
+
+
+class ScalarStandIn(_Traced):
+    """A NumPy scalar whose ops are recorded. It has a class of its own, as code asks for `__len__` to tell the two."""
+
+    __slots__ = ()
+    _is_scalar = True
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return self.dtype.type
+
+    def __round__(self, ndigits: int | None = None) -> Any:
+        if ndigits is not None and self.dtype.kind in "iuf":
+            return self.round(ndigits)
+        return round(_core.peek(self, "an array's value is read"), ndigits)
+
+    __hash__ = _reading(hash)
+    __trunc__ = _reading(math.trunc)
+
+
 for _name in METHODS.keys() - vars(_core.StandInBase).keys():
-    setattr(StandIn, _name, _forwarding(_name))
+    setattr(_Traced if hasattr(np.float64, _name) else StandIn, _name, _forwarding(_name))

@@ -91,7 +91,7 @@ def _nanmean(a: Any, axis: Axes = None, dtype: DTypeLike = None, *, keepdims: bo
 def _weighted_mean(a: Any, axis: Axes, weights: Any, keepdims: bool) -> tuple[Any, Any]:
     if weights.shape != a.shape:
         expect(axis is not None)
-        given = [_core.normalize_axis(one, a.ndim) for one in (axis if isinstance(axis, tuple) else (axis,))]  # type: ignore[arg-type]
+        given = [_core.normalize_axis(one, a.ndim) for one in (axis if isinstance(axis, tuple) else (axis,))]
         expect(weights.shape == tuple(a.shape[one] for one in given))
         weights = weights.transpose(sorted(range(len(given)), key=given.__getitem__))
         weights = weights[tuple(slice(None) if one in given else None for one in range(a.ndim))]
@@ -106,7 +106,7 @@ def _average(a: Any, axis: Axes = None, weights: Any = None, returned: bool = Fa
     a = array(a)
     if weights is None:
         mean = _mean(a, axis, keepdims=keepdims)
-        total = array(count_along(a, axis), mean.dtype)[()] if returned else None
+        total = array(count_along(a, axis), mean.dtype)[()]
     else:
         mean, total = _weighted_mean(a, axis, array(weights), keepdims)
     return (mean, np.broadcast_to(total, mean.shape).copy()[()]) if returned else mean

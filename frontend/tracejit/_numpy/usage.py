@@ -9,6 +9,7 @@ from __future__ import annotations
 import dis
 import functools
 import sys
+from collections.abc import Iterator
 from types import CodeType, FrameType
 from typing import Literal
 
@@ -31,10 +32,8 @@ def is_loading(frame: FrameType, name: str) -> bool:
     return code.co_names.index(name) % (256 >> _NAME_SHIFT) == argument >> _NAME_SHIFT
 
 
-@functools.lru_cache(maxsize=1024)
-def _uses_in(code: CodeType) -> dict[int, Use | None]:
-    """By the offset of each load. The expression around it is the next one that starts where it does."""
-    uses: dict[int, Use | None] = {}
+def _loads_and_uses(code: CodeType) -> Iterator[tuple[dis.Instruction, dis.Instruction]]:
+    """The expression around a load is the next one that starts where it does."""
     waiting: dict[tuple[object, object], dis.Instruction] = {}
     for instruction in dis.get_instructions(code):
         place = instruction.positions
@@ -42,12 +41,28 @@ def _uses_in(code: CodeType) -> dict[int, Use | None]:
             continue
         start = place.lineno, place.col_offset
         if start in waiting and waiting[start].positions != place:
-            name = instruction.argrepr if instruction.opname == "BINARY_OP" else instruction.opname
-            uses[waiting.pop(start).offset] = _USES.get(name)
-        if instruction.opcode in _ATTRIBUTE_LOADS:
+            yield waiting.pop(start), instruction
+        if instruction.opcode in _ATTRIBUTE_LOADS or instruction.opname == "LOAD_GLOBAL":
             waiting[start] = instruction
-    return uses
+
+
+@functools.lru_cache(maxsize=1024)
+def _uses_in(code: CodeType) -> dict[int, Use | None]:
+    """By the offset of each load."""
+    return {
+        load.offset: _USES.get(use.argrepr if use.opname == "BINARY_OP" else use.opname)
+        for load, use in _loads_and_uses(code)
+    }
 
 
 def use_of_attribute(frame: FrameType) -> Use | None:
     return _uses_in(frame.f_code).get(frame.f_lasti)
+
+
+def is_calling(frame: FrameType, name: str) -> bool:
+    """Whether the frame is in the midst of a call of a global or an attribute with this name."""
+    code = frame.f_code
+    if name not in code.co_names:
+        return False
+    place = list(code.co_positions())[frame.f_lasti // 2]
+    return any(load.argval == name and use.positions == place for load, use in _loads_and_uses(code))

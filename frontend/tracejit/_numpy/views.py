@@ -14,6 +14,7 @@ from tracejit._numpy.lowering import (
     common_dtype,
     exact,
     expect,
+    expect_shape,
     is_fortran,
     is_integer,
     keep_as_written,
@@ -44,6 +45,7 @@ def _is_by_columns(a: Any, order: str | None) -> bool:
 @lowers(np.reshape)
 def reshape(a: Any, shape: Any, order: str = "C", *, copy: bool | None = None) -> Any:
     expect(copy is None or copy)
+    expect_shape(shape)
     if _is_by_columns(a, order):
         return reshape(a.T, shape[::-1] if isinstance(shape, tuple | list | np.ndarray) else shape, copy=copy).T
     return _core.reshape(a.copy() if copy else a, shape)
@@ -162,5 +164,6 @@ def _sliding_window_view(x: Any, window_shape: Any, axis: Axes = None, *, subok:
     expect(len(lengths) == len(axes) > 0 and all(map(is_integer, lengths)))
     for length, one in zip(lengths, axes, strict=True):
         expect(1 <= length <= x.shape[one])
-        x = np.moveaxis(_core.sliding_windows(np.moveaxis(x, one, -1), length), -2, one)
+        windows: Any = _core.sliding_windows(np.moveaxis(x, one, -1), length)
+        x = np.moveaxis(windows, -2, one)
     return x

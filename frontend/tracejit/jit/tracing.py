@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING, Any
 from tracejit import _core
 from tracejit._core import TraceError as TraceError
 from tracejit._guards import Judge, describe_change
-from tracejit._numpy import capture
+from tracejit._numpy import capture, host
 from tracejit._ops import check_option
 from tracejit.core._trace_option import use_symbolic_shape
 from tracejit.jit import files
