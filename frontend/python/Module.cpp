@@ -22,6 +22,11 @@ static void registerPackage(const py::type &tensor, const py::type &standIn, con
              keepSubclass(symFloat, &PyBaseObject_Type),
              keepSubclass(shape, &PyTuple_Type),
              std::move(libraryFolders)};
+  // NumPy takes only a sequence for a shape or a list of axes. A Python class cannot fill this slot but by a method
+  // that would slow every subscript.
+  package.standIn->tp_as_sequence->sq_item = [](PyObject *array, Py_ssize_t index) {
+    return guarded([&] { return steal(PyObject_GetItem(array, py::int_(index).ptr())); });
+  };
 }
 
 static std::uint64_t hashTensorType(PyObject *tensor) {

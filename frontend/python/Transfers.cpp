@@ -141,6 +141,10 @@ void addTransfers(py::module_ &module) {
     });
   });
   module.def("is_recording", [] { return Recorder::current() != nullptr; });
+  module.def("must_stay_whole", [] {
+    const Trace &trace = requireRecorder().trace();
+    return trace.mustStayWhole || !trace.openRegions.empty();
+  });
   module.def("is_traced", isTraced);
   py::class_<Pause>(module, "Pause").def(py::init<>()).def("resume", &Pause::resume);
 }

@@ -160,6 +160,9 @@ def is_recording() -> bool: ...
 def is_recording_numpy() -> bool:
     """False also under a `numpy.errstate` that traps errors."""
 
+def must_stay_whole() -> bool:
+    """Whether a split would raise, or keep the graph from a file."""
+
 def is_traced(value: object) -> bool:
     """Whether it is a stand-in whose ops are being recorded."""
 

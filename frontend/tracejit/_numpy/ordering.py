@@ -15,7 +15,6 @@ from tracejit._numpy.lowering import (
     as_array,
     as_result,
     as_scalar_if_0d,
-    axes_of,
     common_dtype,
     count_along,
     counting,
@@ -31,14 +30,12 @@ from tracejit._numpy.lowering import (
 from tracejit._ops import Axes
 from tracejit.functional.ordering import order_along, search_sorted, sorted_along
 
+_KINDS = ("quicksort", "mergesort", "heapsort", "stable")
+
 
 def _to_sort(a: Any, axis: int | None, kind: str | None, order: None, stable: bool | None) -> tuple[Any, int]:
-    """A stable sort serves every kind."""
     expect(order is None and (kind is None or (stable is None and kind in _KINDS)))
     return along_or_flat(real_array(a), axis)
-
-
-_KINDS = ("quicksort", "mergesort", "heapsort", "stable")
 
 
 @lowers(np.sort)
@@ -49,21 +46,27 @@ def sort(
     return as_array(sorted_along(exact(a), axis), like=a)
 
 
+def _stable_order(a: Any, axis: int = -1) -> Any:
+    return as_array(order_along(exact(real_array(a)), axis))
+
+
 @lowers(np.argsort)
 def _argsort(
     a: Any, axis: int | None = -1, kind: str | None = None, order: None = None, *, stable: bool | None = None
 ) -> Any:
     a, axis = _to_sort(a, axis, kind, order, stable)
-    return as_array(order_along(exact(a), axis))
+    # The other kinds order ties as the processor has it, which only NumPy can repeat. Among integers, ties are the rule.
+    expect(stable or kind in ("stable", "mergesort") or a.dtype.kind == "f" or _core.must_stay_whole())
+    return _stable_order(a, axis)
 
 
 @lowers(np.lexsort)
 def _lexsort(keys: Sequence[Any], axis: int = -1) -> Any:
     arrays = [array(key) for key in keys]
-    expect(arrays and all(key.shape == arrays[0].shape for key in arrays))
-    order = _argsort(arrays[0], axis)
+    expect(axis is not None and arrays and all(key.shape == arrays[0].shape for key in arrays))
+    order = _stable_order(arrays[0], axis)
     for key in arrays[1:]:
-        order = np.take_along_axis(order, _argsort(np.take_along_axis(key, order, axis), axis), axis)
+        order = np.take_along_axis(order, _stable_order(np.take_along_axis(key, order, axis), axis), axis)
     return order
 
 
@@ -84,7 +87,7 @@ def _searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Any
 
 @lowers(np.digitize)
 def _digitize(x: Any, bins: Any, right: bool = False) -> Any:
-    bins = real_array(bins)
+    x, bins = real_array(x), real_array(bins)
     expect(bins.ndim == 1)
     falls, rises = (bins[1:] < bins[:-1]).any(), (bins[1:] > bins[:-1]).any()
     _core.require_none(falls & rises, "the bins neither rise nor fall throughout")
@@ -114,7 +117,7 @@ def _unique(
     a = real_array(ar)
     expect(axis is None and a.ndim > 0)
     flat = a.reshape(a.size)
-    order = _argsort(flat) if return_index or return_inverse else None
+    order = _stable_order(flat) if return_index or return_inverse else None
     values = sort(flat) if order is None else flat[order]
     previous, is_first = values[:-1], filled(a.size, True, bool)
     is_first[1:] = (values[1:] != previous) & (previous == previous) if equal_nan else values[1:] != previous
@@ -135,7 +138,7 @@ class _SortedRows:
     """The elements along some axes of an array, in order along a last axis."""
 
     def __init__(self, a: Any, axis: Axes, skips_nan: bool) -> None:
-        axes = _core.normalize_axes(axis, a.ndim) if isinstance(axis, list) else axes_of(a, axis)
+        axes = _core.normalize_axes(axis, a.ndim)
         kept = [one for one in range(a.ndim) if one not in axes]
         length = count_along(a, tuple(axes))
         expect(axes and length > 0)
@@ -193,7 +196,7 @@ def _quantile(
     keepdims: bool = False,
 ) -> Any:
     a, whole = real_array(a), 100 if "percentile" in function.__name__ else 1
-    expect(not overwrite_input and a.dtype.kind != "b" and np.ndim(real_array(q)) <= 2)
+    expect(not overwrite_input and a.dtype.kind != "b" and real_array(q).ndim <= 2)
     # The dtype follows rules that differ between versions of NumPy, so it is asked.
     example = np.zeros(array(q).ndim * (1,), array(q).dtype) if holds_traced(q) else q
     dtype = function(np.zeros(1, a.dtype), example, method=method).dtype

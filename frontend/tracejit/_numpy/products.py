@@ -36,7 +36,8 @@ def _summed_product(a: Any, b: Any, axis_of_b: int) -> Any:
     a, b = array(a), array(b)
     if a.ndim == 0 or b.ndim == 0:
         return a * b
-    return as_result(contraction.contract_axes(*_promoted((a, b)), (-1, max(axis_of_b, -b.ndim))))  # type: ignore[call-arg]
+    left, right = _promoted((a, b))
+    return as_result(contraction.contract_axes(left, right, (-1, max(axis_of_b, -b.ndim))))
 
 
 @lowers(np.dot)
@@ -62,6 +63,16 @@ def vecdot(x1: Any, x2: Any, *, axis: int = -1) -> Any:
     expect(a.shape[-1] == b.shape[-1])
     products = a.conj() * b
     return products.sum(-1, dtype=products.dtype)
+
+
+def matvec(x1: Any, x2: Any) -> Any:
+    expect(np.ndim(x1) >= 2 and np.ndim(x2) >= 1)
+    return (array(x1) @ array(x2)[..., None])[..., 0]
+
+
+def vecmat(x1: Any, x2: Any) -> Any:
+    expect(np.ndim(x1) >= 1 and np.ndim(x2) >= 2)
+    return (array(x1).conj()[..., None, :] @ array(x2))[..., 0, :]
 
 
 @lowers(np.outer)

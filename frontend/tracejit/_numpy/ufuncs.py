@@ -25,8 +25,8 @@ _SCATTERS: dict[np.ufunc, str] = {
 _COMPARISONS = (np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal)
 _PRODUCTS: dict[str, Callable[..., Any]] = {
     "vecdot": products.vecdot,
-    "matvec": lambda a, v: (array(a) @ array(v)[..., None])[..., 0],
-    "vecmat": lambda v, a: (array(v).conj()[..., None, :] @ array(a))[..., 0, :],
+    "matvec": products.matvec,
+    "vecmat": products.vecmat,
 }
 
 

@@ -92,7 +92,8 @@ def _expand_dims(a: Any, axis: int | Sequence[int]) -> Any:
 @lowers(np.squeeze)
 def _squeeze(a: Any, axis: Axes = None) -> Any:
     expect(not isinstance(axis, list))
-    return _core.reshape(a, squeezed_shape(a.shape, axis))
+    shape = squeezed_shape(a.shape, axis)
+    return a if len(shape) == a.ndim else _core.reshape(a, shape)
 
 
 @lowers(np.broadcast_to)
