@@ -153,7 +153,7 @@ def test_tensors():
     assert_same(
         made, [x + 2j, x * np.exp(1j * x), np.angle(z), np.exp(z), 0 * x, np.complex64(1j), np.zeros(2, complex)]
     )
-    for refused in (lambda t: t.astype("float32"), F.max, F.floor, F.tan, F.var):
+    for refused in (lambda t: t.astype("float32"), F.max, F.floor, F.tan, F.var, F.sort, F.argmax):
         with pytest.raises(TypeError, match=r"test_complex\.py:\d+: .*(imaginary|complex)"):
             refused(tj.Tensor(z))
 
@@ -166,14 +166,99 @@ def test_dlpack_shares_memory():
     assert np.shares_memory(np.from_dlpack(tensor), z)
 
 
-def test_a_loop_carries_them():
-    def orbit(c):
-        return F.while_loop(lambda z, n: n < 5, lambda z, n: (z * z + c, n + 1), (c, 0))[0]
+class PlainControl:
+    """What `F`'s control flow means, for ndarrays."""
 
-    c = z = complexes(9, dtype=np.complex64) / 4
-    for _ in range(5):
-        z = z * z + c
-    assert_same(tj.trace(orbit)(tj.Tensor(c)), z)
+    @staticmethod
+    def cond(pred, true_fn, false_fn, *operands):
+        return (true_fn if pred else false_fn)(*operands)
+
+    @staticmethod
+    def while_loop(cond, body, values):
+        while cond(*values):
+            values = body(*values)
+        return values
+
+    @staticmethod
+    def scan(fn, carry, xs, reverse=False):
+        ys = []
+        for x in xs[::-1] if reverse else xs:
+            carry, y = fn(carry, x)
+            ys.append(y)
+        return carry, np.stack(ys[::-1] if reverse else ys)
+
+
+def orbit(control, z, w):
+    """Only the first carried value is used, and `w * w` is the same in each round."""
+
+    def step(a, unused, n):
+        return a * a + z * (w * w)[0], unused * a, n + 1
+
+    return control.while_loop(lambda a, unused, n: n < 3, step, (z, w, 0))[0]
+
+
+def swap_and_shrink(control, z, w):
+    return control.while_loop(lambda a, b: abs(a).sum() > 0.5, lambda a, b: (b[::-1], a * 0.5j), (z, w))
+
+
+def write_rows(control, z, w):
+    def step(a, n):
+        a[n] = a[n - 1] * w[n, 0]
+        a[[0, 2], n] += 1j
+        return a, n + 1
+
+    return control.while_loop(lambda a, n: n < 4, step, (z * 1, 1))[0]
+
+
+def recurrence(control, z, w):
+    return [
+        control.scan(lambda h, x: (h * 0.5j + x @ w, h.conj()), z[0], z, reverse=reverse) for reverse in (False, True)
+    ]
+
+
+def branches(control, z, w):
+    return [
+        control.cond(
+            sign * z.real.sum() > 0, lambda a: (a, a[1:].T, a.sum()), lambda a: (w / a, a[:2] * w[0], a[0, 0]), z
+        )
+        for sign in (1, -1)
+    ]
+
+
+@pytest.mark.parametrize("options", [{"opt_level": 0}, {"symbolic_shape": True}, {}], ids=["O0", "symbols", "O2"])
+@pytest.mark.parametrize("program", [orbit, swap_and_shrink, write_rows, recurrence, branches])
+def test_control_flow_carries_them(program, options):
+    z, w = (complexes(5, 5, dtype=np.complex64, seed=seed) / 3 for seed in (0, 2))
+    traced = tj.trace(lambda z, w: program(F, z, w), symbolic=True, **options)
+    assert_same(traced(tj.Tensor(z), tj.Tensor(w)), program(PlainControl, z, w))
+
+
+@pytest.mark.parametrize("options", [{"opt_level": 0}, {"symbolic_shape": True}, {}], ids=["O0", "symbols", "O2"])
+def test_scans_and_scatters(options):
+    def update(z, w, k):
+        totals = z.cumsum(0), np.cumsum(z * w, 1), z.T[::-1].cumsum()
+        z[k, 1:] = w[: len(k), 1:] * 2
+        np.add.at(w, (k, k), z[0, : len(k)])
+        z[abs(z) > 2] = 1j
+        return totals, w[k].imag
+
+    check(update, complexes(5, 19), complexes(5, 19, seed=2), np.array([3, 0, 3, -1]), symbolic=True, **options)
+
+
+def test_an_index_out_of_range_leaves_the_array_as_it_was():
+    z = complexes(5)
+    for function in (lambda z, k: np.add.at(z, k, 1j), lambda z, k: z[k].real[:1]):
+        with pytest.raises(IndexError):
+            tj.trace(function)(z, np.array([1, 5]))
+    assert_same(z, complexes(5))
+
+
+def test_what_orders_them_runs_in_numpy():
+    def ordered(z):
+        np.multiply.at(z, [0, 0], 2j)
+        return np.sort(z), z.argsort(), z.argmax(), z.max(), np.median(z), np.unique(z), z.cumprod(), np.clip(z, 0, 1)
+
+    assert "multiply.at runs in NumPy" in check(ordered, complexes(7)).explain()
 
 
 def test_a_file_with_complex_weights():

@@ -16,7 +16,7 @@ _REFUSALS = re.compile(r"StandIn|^can't unbox array|^Supplied output array must 
 
 
 def refuses_stand_in(error: BaseException) -> bool:
-    return isinstance(error, TypeError | ValueError) and bool(_REFUSALS.search(str(error)))
+    return type(error) in (TypeError, ValueError) and bool(_REFUSALS.search(str(error)))
 
 
 def run(function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any], name: str) -> Any:

@@ -281,11 +281,9 @@ def partial_trace(func: Callable[..., Any] | None = None, *, backend: str = "def
 
 def _add_advice(error: BaseException) -> None:
     """For C code that has refused one of our objects. It knows a type by more than `__class__`."""
-    if type(error) is not TypeError:
-        return
-    if "StandIn" in str(error):
-        error.add_note("This code needs a real ndarray. Run it in `with exclude_from_trace():`, on np.asarray(x).")
-    elif re.search(r"Sym(Int|Float)|type (int|float) is not JSON", str(error)):
+    if host.refuses_stand_in(error):
+        error.add_note(host.ADVICE)
+    elif type(error) is TypeError and re.search(r"Sym(Int|Float)|type (int|float) is not JSON", str(error)):
         error.add_note("This code needs a real number, and got a symbolic size. Pass it int(n) or float(n).")
 
 
