@@ -83,6 +83,16 @@ void Recorder::giveUpIfWasteful() {
   makeCurrent(nullptr);
 }
 
+/// Only a write in place outlasts a later failure, so a graph that may fail is made for sizes that happen to be equal.
+static bool canKeepShape(Trace &trace, const Shape &old, const Shape &wanted) {
+  auto areSame = [&](auto view) { return std::ranges::equal(old, wanted, {}, view, view); };
+  auto resolve = [&](const Size &size) { return trace.resolve(size); };
+  if (!areSame(resolve) && areSame([&](const Size &size) { return trace.valueOf(size); }) && trace.mayFail())
+    for (std::size_t axis = 0; axis < old.size(); ++axis)
+      trace.decide(Relation::Equal, old[axis], wanted[axis]);
+  return areSame(resolve);
+}
+
 std::vector<Output> Recorder::collectEffects(Segment &segment) {
   std::vector<Output> outputs;
   int numResults = 0;
@@ -97,8 +107,7 @@ std::vector<Output> Recorder::collectEffects(Segment &segment) {
       effect.site = writtenAt[cell];
       inputs[effect.input].isWeight = false;
       const TensorType &old = open->typeOf(open->graph.inputs()[effect.input].value);
-      auto resolve = [&](const Size &size) { return open->resolve(size); };
-      isInPlace = old.dtype == type.dtype && std::ranges::equal(old.shape, type.shape, {}, resolve, resolve) &&
+      isInPlace = old.dtype == type.dtype && canKeepShape(*open, old.shape, type.shape) &&
                   (cell->isPinned ? !cell->isReadOnly && !cell->buffer.repeatsElements() && !overlapsAnotherInput(*cell)
                                   : cell->buffer.isDense());
     }

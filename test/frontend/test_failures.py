@@ -137,6 +137,16 @@ def test_an_index_out_of_range_for_a_ufunc(opt_level):
         assert_same(outcome(traced, indices), outcome(combined_in_place, indices))
 
 
+def test_a_tensor_that_takes_the_sizes_of_another_keeps_that_write():
+    def replace(x, y, i):
+        x[...] = y + 1
+        return x[i]
+
+    traced = tj.trace(replace, symbolic_shape=True)
+    for indices in ([1], [2], [3], [40]):
+        assert_same(outcome(traced, indices, tj.Tensor), outcome(replace, indices))
+
+
 def test_a_loop_that_fails_leaves_the_writes_before_it():
     @tj.trace
     def run(x, limit):
