@@ -120,3 +120,17 @@ def test_bad_files_say_what_they_are(tmp_path):
             tj.load(path)
     with pytest.raises(FileNotFoundError):
         tj.load(tmp_path / "missing.tj")
+
+
+def test_a_file_keeps_test_cases(tmp_path, capsys, monkeypatch):
+    np.save(tmp_path / "x.npy", A)
+    specs = [f"x:{tmp_path / 'x.npy'}; k:#rand(2, 2, 1)", "k:#rand(0, 0); x:#rand(1, 1, 3, ...)"]
+    options = {"arg_names": ["x", "k"], "input_data": specs, "repeat": 2, "input_transform": "data + 1", "maxerr": 0.01}
+    graph = dumped(lambda x, k: x * k, tmp_path, A, tj.Tensor(1.0), dump_options=options, dynamic_axes={"x": {0: "n"}})
+    assert graph.run_test_cases() == capsys.readouterr().out.count("MUL differs by 0,") == 4
+
+    seen = []
+    monkeypatch.setattr(type(graph), "__call__", lambda _, x, k: seen.append((x, k)) or x * k * (1 + len(seen) * 0.003))
+    with pytest.raises(AssertionError, match=r"test case 3: MUL differs by 0\.012"):
+        graph.run_test_cases()
+    assert_same(seen[1:3], [(A + 1, np.array(3, "f")), (np.full((3, 6), 2, "f"), np.array(1, "f"))])

@@ -164,7 +164,9 @@ def test_user_info_is_unpickled_only_when_it_is_read(capsys):
     [
         (M.BatchNorm1d(3), {}, RuntimeError, "training mode"),
         (F.exp, {"enable_magic": True}, ValueError, "an inference option must be one of"),
-        (F.exp, {"input_data": ["#rand(0,1)"]}, ValueError, "holds no test cases"),
+        (F.exp, {"input_data": ["cat.jpg"]}, ValueError, r"takes \.npy files"),
+        (F.exp, {"input_data": ["y:#rand(0,1)"]}, ValueError, "one source for each of"),
+        (lambda x: F.dropout(x, 0.5), {"input_data": ["#rand(0,1)"]}, ValueError, "need no_assert"),
         (lambda x: {"y": x}, {"output_names": "z"}, TypeError, "returns a dict"),
     ],
 )

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 
 from tracejit import _core
 from tracejit._ops import check_option
-from tracejit.jit.files import File
+from tracejit.jit.cases import make_cases
+from tracejit.jit.files import File, Graph
 from tracejit.jit.listing import Listing, Mark
 
 _HALF_PRECISION = ("enable_io16xc32", "enable_ioc16")
@@ -80,7 +81,7 @@ def dump(
     optimize_for_inference: bool = True,
     user_info: Any = None,
     enable_metadata: bool = True,
-    input_data: Any = None,
+    input_data: str | Sequence[str] | None = None,
     repeat: int = 1,
     silent: bool = False,
     no_assert: bool = False,
@@ -98,8 +99,8 @@ def dump(
     check_option("keep_var_name", keep_var_name, (0, 1, 2))
     check_option("dump_format", dump_format, (None, "FBS", "FBS_V2"))
     check_option("model_version", model_version, (1, 2))
-    if input_data is not None:
-        raise ValueError("a graph file holds no test cases: leave out input_data, and give tj-run .npy inputs")
+    if input_data and resize_input:
+        raise ValueError("input_data takes no images, so there is nothing for resize_input to resize")
     if compat_older_version is not None:
         raise ValueError("a graph file is tracejit's own, and no MegEngine can read it: leave out compat_older_version")
 
@@ -127,6 +128,10 @@ def dump(
             **{option: True for option, is_on in inference_options.items() if is_on and optimize_for_inference},
         }
     executable = call.compile(inputs, order, outputs, json.dumps(document))
+    if input_data:
+        cases = make_cases(Graph(executable), input_data, repeat, input_transform, not no_assert)
+        document["tests"] = {"maxerr": maxerr, "silent": bool(silent), "cases": cases}
+        executable = call.compile(inputs, order, outputs, json.dumps(document))
 
     contents = executable.serialize()
     if not isinstance(file, str | os.PathLike):

@@ -76,6 +76,17 @@ class Graph:
         results = self._executable.run(args, self._to_ndarray)
         return results[0] if len(results) == 1 else self._results(results)
 
+    def run_test_cases(self) -> int:
+        """Runs those that `dump(input_data=...)` kept, and gives their number. A wrong result is an AssertionError."""
+        import json
+
+        from tracejit.jit.cases import check_cases
+
+        tests = json.loads(self._executable.listing or "{}").get("tests")
+        if tests is None:
+            raise ValueError("the graph file holds no test cases: dump it with input_data")
+        return check_cases(self, tests)
+
     def _to_ndarray(self, place: int, value: Any) -> Any:
         if not isinstance(value, np.ndarray | np.generic) and hasattr(value, "__dlpack__"):
             return np.from_dlpack(value)
