@@ -31,7 +31,25 @@ void Recorder::noteDependence(std::string what) {
   dependence = {currentSite(), std::move(what)};
 }
 
+/// The value of a node that is just one of the body's numbers or arrays.
+static std::optional<Buffer> literalOf(const Graph &graph, std::span<const TraceInput> inputs, ValueId value) {
+  const Node &node = graph.nodes()[value];
+  if (node.op == Op::Constant && node.type.rank() == 0)
+    return Buffer::holding({node.type.dtype, node.attrs.bits});
+  for (std::size_t i = 0; node.op == Op::Input && i < inputs.size(); ++i)
+    if (graph.inputs()[i].value == value &&
+        (inputs[i].role == InputRole::Snapshot || inputs[i].role == InputRole::Number))
+      return inputs[i].cell->buffer.denseCopy();
+  return std::nullopt;
+}
+
 void Recorder::hostRead(Cell &cell, const char *reason) {
+  if (cell.writer == this && !cell.hasMemory() && settings().forbidsReads && open->openRegions.empty()) {
+    if (std::optional<Buffer> literal = literalOf(open->graph, inputs, cell.pendingValue)) {
+      dropPending(cell);
+      cell.buffer = std::move(*literal);
+    }
+  }
   if (cell.writer == this)
     splitToRead(reason);
   compute(cell, reason);

@@ -197,3 +197,14 @@ def test_indices_numbers_and_sizes_share_kernels():
     sums = [x[:n, 0] + 1 for n in range(2, 300)]
     assert tj.compiled_kernel_count() - before <= 3
     assert_same([rows[123], sums[200]], [x.numpy()[123] * (123 / 7), x.numpy()[:202, 0] + 1])
+
+
+def test_symbolic_allows_reading_what_the_body_wrote_down():
+    @tj.trace(symbolic=True)
+    def scaled(x, k):
+        y, sizes = F.topk(x, 3)[0] * k, np.array([3])
+        np.testing.assert_equal(y.shape.numpy(), sizes)
+        return y * tj.Tensor(k).item() + sizes
+
+    for k in range(4):
+        assert scaled(tj.Tensor([5, 2, 7, 1]), k).tolist() == [value * k * k + 3 for value in (7, 5, 2)]

@@ -149,6 +149,7 @@ def test_a_value_that_was_looked_at_is_checked(function):
 def test_arguments_that_are_not_tensors_are_fixed():
     traced = trace_module(Calls(lambda pair, *, k: pair[0] * k - pair[1]), [tj.Tensor(X), tj.Tensor(X)], k=2)
     assert_same(traced([tj.Tensor(OTHER), OUTSIDE], k=2), OTHER * 2 - X[0])
+    assert_same(trace_module(M.ReLU(), OUTSIDE)(inputs=tj.Tensor(X)), np.maximum(X, 0))
     with pytest.raises(TypeError, match="traced only for"):
         traced([OUTSIDE, OUTSIDE], k=3)
 
@@ -174,9 +175,9 @@ def test_inserting_and_replacing():
     for _ in range(3):
         run(compiled, X)
     (relu,) = graph.get_function_by_type(F.relu).as_unique().outputs
-    traced.extra = M.Sigmoid()
+    traced.extra = [M.Sigmoid()]
     with graph.insert_exprs():
-        fresh = graph.inputs[0].extra(F.neg(graph.get_node_by_name("fc_out").as_unique()))[:, :2] + 1
+        fresh = graph.inputs[0].extra[0](F.neg(graph.get_node_by_name("fc_out").as_unique()))[:, :2] + 1
     graph.replace_node({relu: fresh})
     graph.compile()
     assert is_skipped(compiled)

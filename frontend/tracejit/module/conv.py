@@ -37,6 +37,7 @@ class _Convolution(Module):
             raise ValueError(
                 f"{in_channels} input and {out_channels} output channels do not make {groups} equal groups"
             )
+        check_option("compute_mode", compute_mode.lower(), ("default", "float32"))
         check_option("padding_mode", padding_mode, ("zeros", "reflect", "replicate"))
         self.in_channels = in_channels
         self.out_channels = out_channels

@@ -56,6 +56,8 @@ class InternalGraph:
         """The graph that calls it."""
         self._names: set[str] = set()
         self.inputs: list[Node] = []
+        self.parameters: list[str] = []
+        """Those of `forward` that may be given by position or by name."""
         self.arguments: tuple[tuple[Any, ...], dict[str, Any]] = ((), {})
         """What a call must look like, with nodes for the inputs."""
         self.result: Any = None
@@ -78,9 +80,13 @@ class InternalGraph:
         self.inputs.append(self.new_node(Input(), name, example))
         return self.inputs[-1]
 
+    def _by_name(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
+        named = dict(**dict(zip(self.parameters, args, strict=False)), **kwargs)
+        return tuple(args[len(self.parameters) :]), dict(sorted(named.items()))
+
     def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[Node, Any] | None:
         """The inputs' values, or None if a call with these arguments was not traced."""
-        given, wanted = ((tuple(own), dict(sorted(named.items()))) for own, named in ((args, kwargs), self.arguments))
+        given, wanted = self._by_name(args, kwargs), self._by_name(*self.arguments)
         if mapped(lambda _: 0, given) != mapped(lambda _: 0, wanted):
             return None
         values: dict[Node, Any] = {}
@@ -179,10 +185,13 @@ class InternalGraph:
                 expr.replace_inputs({old: new})
         self.result = substituted(self.result, repl_dict)
 
-    def reset_outputs(self, outputs: Any) -> None:
-        """Of the outermost graph."""
+    def _check_outermost(self) -> None:
         if self.top_graph:
             raise ValueError(f"the graph {self.name} is called by another, which relies on its inputs and outputs")
+
+    def reset_outputs(self, outputs: Any) -> None:
+        """Of the outermost graph."""
+        self._check_outermost()
         self._check_own(leaves(outputs, Node))
         self.result = outputs
 
@@ -192,8 +201,9 @@ class InternalGraph:
 
     def add_input_node(self, shape: Sequence[int], dtype: Any = "float32", name: str = "args") -> Node:
         """A further positional argument, of the outermost graph."""
-        self.reset_outputs(self.result)
+        self._check_outermost()
         node = self.new_input(name, Tensor(np.zeros(shape, dtype), dtype))
+        self.parameters = self.parameters[: len(self.arguments[0])]
         self.arguments = (*self.arguments[0], node), self.arguments[1]
         self.number()
         return node

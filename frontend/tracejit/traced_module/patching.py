@@ -25,7 +25,7 @@ TENSOR_METHODS = (
     *IN_PLACE_METHODS,
     *(f"__{side}{name}__" for name in _ARITHMETIC for side in ("", "r")),
     *(f"__{name}__" for name in "neg pos abs invert eq ne lt le gt ge getitem".split()),
-    *"astype reshape transpose flatten detach to sum prod min max mean _broadcast".split(),
+    *"astype reshape transpose flatten detach to conj sum prod min max mean _broadcast".split(),
 )
 
 
@@ -103,7 +103,7 @@ def _class_hooks() -> Iterator[tuple[type, str, Any]]:
             return repr(args[0])
 
     yield from ((Tensor, name, method(name)) for name in TENSOR_METHODS)
-    yield from ((Tensor, name, attribute(name)) for name in ("shape", "T"))
+    yield from ((Tensor, name, attribute(name)) for name in ("shape", "T", "real", "imag"))
     yield Tensor, "numpy", hook(Tensor.numpy, lambda tracer, args, _: tracer.fix(args[0]))
     yield Tensor, "__repr__", hook(Tensor.__repr__, unseen)
     yield Tensor, "__init__", hook(Tensor.__init__, lambda tracer, args, kwargs: tracer.construct(args, kwargs))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import inspect
+import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -20,6 +21,7 @@ from tracejit.traced_module.graph import InternalGraph
 from tracejit.traced_module.node import ModuleNode, Node
 from tracejit.traced_module.pytree import leaves, mapped
 from tracejit.traced_module.sizes import TracedNumber, expect
+from tracejit.utils.members import members_in
 
 
 @contextlib.contextmanager
@@ -60,7 +62,9 @@ class Tracer:
         return value
 
     def take_arguments(self, forward: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        parameters = [name for name, p in inspect.signature(forward).parameters.items() if p.kind < p.KEYWORD_ONLY]
+        declared = inspect.signature(forward).parameters.values()
+        self.graph.parameters = [each.name for each in declared if each.kind < each.VAR_POSITIONAL]
+        names = itertools.chain(self.graph.parameters, itertools.repeat("args"))
 
         def as_inputs(name: str, tree: Any) -> Any:
             def as_input(leaf: Any) -> Any:
@@ -74,7 +78,7 @@ class Tracer:
 
             return mapped(as_input, tree)
 
-        positional = tuple(as_inputs(parameters[min(i, len(parameters) - 1)], arg) for i, arg in enumerate(args))
+        positional = tuple(map(as_inputs, names, args))
         self.graph.arguments = positional, {key: as_inputs(key, value) for key, value in kwargs.items()}
 
     def node_of(self, leaf: Any) -> Any:
@@ -151,7 +155,12 @@ class Tracer:
 
     def get_attribute(self, owner: ModuleNode, name: str) -> Any:
         value = getattr(owner.owner, name)
-        return self._add(GetAttr(owner, name), name, value) if any(map(_is_traced, leaves(value))) else value
+        paths = {id(member): path for path, member in members_in({name: value})}
+
+        def as_node(leaf: Any) -> Any:
+            return self._add(GetAttr(owner, paths[id(leaf)]), name, leaf) if id(leaf) in paths else leaf
+
+        return mapped(as_node, value)
 
     def fix(self, value: Tensor | TracedNumber) -> Any:
         """Gives the plain value, and makes the graph check it."""
