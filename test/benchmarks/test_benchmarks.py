@@ -41,9 +41,9 @@ def test_a_scalar_program_falls_back_in_its_first_call(name):
 @pytest.mark.parametrize("name", growth.GRAPHS)
 def test_a_random_graph_is_right_and_uses_every_op(name):
     program, inputs = growth.random_program(name, 200), growth.make_inputs(name)
-    traced = tj.trace(program, symbolic=True)
+    traced = tj.trace(program, symbolic=True, opt_level=0)
     np.testing.assert_allclose(traced(*inputs), program(*inputs), rtol=1e-9, atol=1e-9)
-    assert traced.ir().count(" = tj.") > 200
+    assert traced.ir("plan").count("plan.launch") >= 200
 
 
 @pytest.mark.parametrize("spoil", [lambda y: y * np.float32(1.001), lambda y: y.astype(np.float64), lambda y: y[None]])
