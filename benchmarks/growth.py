@@ -22,7 +22,7 @@ _STEPS: list[tuple[int, Callable[[Array, Array], Array]]] = [
 _STEPS_ACROSS_ELEMENTS: list[tuple[int, Callable[[Array, Array], Array]]] = [
     (2, lambda a, b: np.minimum(a, b.max(axis=1, keepdims=True))),
     (3, lambda a, b: (a - b.mean(axis=0)) * 0.5),
-    (2, lambda a, b: np.maximum(a, b[::-1])),
+    (1, lambda a, b: np.maximum(a, b[::-1])),
 ]
 
 

@@ -13,7 +13,7 @@ static void seed(Generator &generator, std::uint64_t value) {
     tj_set_seed(value);
 }
 
-static Ref<Generator> create(std::optional<std::uint64_t> value) {
+static Ref<Generator> createGenerator(std::optional<std::uint64_t> value) {
   Ref<Generator> generator = new Generator;
   if (value) {
     generator->state.emplace();
@@ -31,13 +31,13 @@ static py::object drawKey(Generator &generator) {
 
 void addRandom(py::module_ &module) {
   py::class_<Generator, Ref<Generator>>(module, "Generator")
-      .def(py::init(&create))
+      .def(py::init(&createGenerator))
       .def("seed", seed)
       .def("draw_key", drawKey)
       .def(
           py::pickle([](const Generator &self) { return std::pair(self.state.value().seed, self.state.value().draws); },
                      [](std::pair<std::uint64_t, std::uint64_t> state) {
-                       Ref<Generator> generator = create(state.first);
+                       Ref<Generator> generator = createGenerator(state.first);
                        generator->state = {state.first, state.second};
                        return generator;
                      }));
