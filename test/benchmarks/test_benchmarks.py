@@ -18,7 +18,9 @@ def test_tracejit_is_right_cold_and_warm(suite, name):
     assert probes.prepare("tracejit.eager" if suite == "eager" else "tracejit", suite, name)
 
 
-@pytest.mark.parametrize("suite, name", [(suite, name) for suite in ("science", "irregular") for name in PROGRAMS[suite]])
+@pytest.mark.parametrize(
+    "suite, name", [(suite, name) for suite in ("science", "irregular") for name in PROGRAMS[suite]]
+)
 def test_a_scientific_program_is_one_graph_of_few_kernels(suite, name):
     program = PROGRAMS[suite][name].resized(24)
     traced = tj.trace(program.function, symbolic=True)

@@ -6,6 +6,7 @@ Their operators and basic indexing are in the extension module, which calls the 
 from __future__ import annotations
 
 import math
+import contextlib
 import operator
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -87,7 +88,10 @@ class _Traced(_core.StandInBase):
         return host.run(getattr(operator, name), operands, {}, name)
 
     def _index(self, key: Any) -> Any:
-        if _core.is_traced(self) and not self._is_scalar and not _core.is_basic_index(key):
+        if _core.is_traced(self) and self._is_scalar and _core.is_basic_index(key):
+            with contextlib.suppress(IndexError):  # NumPy has its own message for a scalar.
+                return as_array(exact(self))[key]
+        elif _core.is_traced(self) and not self._is_scalar and not _core.is_basic_index(key):
             try:
                 return subscripts.read(self, key)
             except LEFT_TO_NUMPY:
