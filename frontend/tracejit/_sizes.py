@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -30,13 +30,13 @@ def _is_size(value: object) -> bool:
 
 def plain(value: Any) -> Any:
     """The number that a symbolic one stands for, which fixes the sizes in it. Anything else stays as it is."""
-    return value._value() if isinstance(value, _Symbolic) else value
+    return value._value() if isinstance(value, Symbolic) else value
 
 
 def _on_value(function: Callable[..., Any], reflected: bool = False) -> Callable[..., Any]:
     """A method that works on the plain number. Arrays are left to take the symbolic one as an operand."""
 
-    def method(self: _Symbolic, *others: Any) -> Any:
+    def method(self: Symbolic, *others: Any) -> Any:
         if others and isinstance(others[0], _core.TensorBase | _core.StandInBase):
             return NotImplemented
         operands = [self._value(), *map(plain, others)]
@@ -73,7 +73,7 @@ def _combine(name: str, a: Any, b: Any) -> Any:
 def _arithmetic(name: str, reflected: bool = False) -> Callable[..., Any]:
     on_value = _on_value(getattr(operator, name), reflected)
 
-    def method(self: _Symbolic, other: Any) -> Any:
+    def method(self: Symbolic, other: Any) -> Any:
         result = _combine(name, other, self) if reflected else _combine(name, self, other)
         return on_value(self, other) if result is None else result
 
@@ -85,7 +85,7 @@ def _comparison(name: str, decide: Callable[[Any, Any], bool]) -> Callable[..., 
     return lambda self, other: decide(self, other) if _is_size(self) and _is_size(other) else on_value(self, other)
 
 
-class _Symbolic:
+class Symbolic:
     """A number that depends on symbols of the graph. Anything that needs its value records a condition, and the call
     is then repeated without its body only for sizes that meet it."""
 
@@ -108,6 +108,12 @@ class _Symbolic:
         if ufunc is np.sqrt and method == "__call__" and not options and _core.is_recording() and _is_positive(self):
             return SymFloat(np.sqrt, self)
         return getattr(ufunc, method)(*map(plain, inputs), **options)
+
+    def __array_function__(self, function: Any, types: Iterable[type], args: Any, kwargs: dict[str, Any]) -> Any:
+        """`__array__` would make it 64 bits wide, where a Python number promotes weakly."""
+        if not all(issubclass(kind, np.ndarray | Symbolic) for kind in types):
+            return NotImplemented
+        return function.__wrapped__(*map(plain, args), **{key: plain(value) for key, value in kwargs.items()})
 
     def __reduce_ex__(self, protocol: object) -> tuple[type, tuple[Any]]:
         return self.__class__, (self._value(),)
@@ -139,11 +145,11 @@ class _Symbolic:
 
 
 for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow"):
-    setattr(_Symbolic, f"__{_name}__", _arithmetic(_name))
-    setattr(_Symbolic, f"__r{_name}__", _arithmetic(_name, reflected=True))
+    setattr(Symbolic, f"__{_name}__", _arithmetic(_name))
+    setattr(Symbolic, f"__r{_name}__", _arithmetic(_name, reflected=True))
 
 
-class SymInt(_Symbolic, _core.SymIntBase):
+class SymInt(Symbolic, _core.SymIntBase):
     """An int that is a symbol in the graph, or a sum, product or quotient of such."""
 
     __slots__ = ()
@@ -164,7 +170,7 @@ class SymInt(_Symbolic, _core.SymIntBase):
 
     _value = __index__
     __invert__ = _on_value(operator.invert)
-    __trunc__ = __floor__ = __ceil__ = _Symbolic.__pos__
+    __trunc__ = __floor__ = __ceil__ = Symbolic.__pos__
 
 
 for _name in ("lshift", "rshift", "and", "or", "xor"):
@@ -172,7 +178,7 @@ for _name in ("lshift", "rshift", "and", "or", "xor"):
     setattr(SymInt, f"__r{_name}__", _on_value(getattr(operator, f"__{_name}__"), reflected=True))
 
 
-class SymFloat(_Symbolic):
+class SymFloat(Symbolic):
     """A float, or a `numpy.float64`, such as `1 / n`. Where it meets an array, the graph computes it."""
 
     __slots__ = ("_function", "_kind", "_operands", "_signed", "_steps")

@@ -50,7 +50,8 @@ def test_check_names_the_first_op_that_differs(function, earlier_calls):
         traced(SUBNORMAL.copy())
     assert is_skipped(traced) == bool(earlier_calls)
     line = magnify.__code__.co_firstlineno + 2
-    message = rf"^[^:]*test_instruments.py:{line}: cast: 2 of 3 elements are off, by up to 3e-39 at \[2\]: compiled [\d.]+e-39, op by op 0$"
+    error = r"2 of 3 elements are off, by up to 3e-39 at \[2\]: compiled [\d.]+e-39, op by op 0"
+    message = rf"^[^:]*test_instruments.py:{line}: cast: {error}$"
     with pytest.raises(tj.CheckError, match=message), flushing_to_zero():
         traced(SUBNORMAL.copy())
     traced(SUBNORMAL.copy())

@@ -229,6 +229,18 @@ def sizes_serve_as_python_ints(trace):
 
 
 @story
+def sizes_promote_weakly_in_numpy(trace):
+    @trace
+    def f(x):
+        n = x.shape[0]
+        untraced = np.where(V > 0, V, n), np.clip(V, 0, 1 / n), np.result_type(V, n, 1 / n), np.append(V, [n])
+        return untraced, np.where(x > 0, n, x), np.clip(x, 1 / n, n), np.hstack([V, n]), np.sum(n)
+
+    for n in (3, 4, 5, 5, 5, 6):
+        yield f(normal(n))
+
+
+@story
 def a_size_is_kept_for_the_next_call(trace):
     state = types.SimpleNamespace(rows=0)
 

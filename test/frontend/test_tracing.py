@@ -163,6 +163,31 @@ def test_changing_indices_do_not_compile_again():
     assert traced.stats.compiles == 2
 
 
+def test_a_tensor_serves_as_a_size_a_bound_and_a_count():
+    def run(x, n):
+        return x[:n], F.ones((n, 2)), F.topk(x, n)[0], x[: 2 * n].reshape(n, 2), F.arange(n)
+
+    traced = tj.trace(run, symbolic=True)
+    for n in (2, 3, 1, 0):
+        expected = (
+            V[:n],
+            np.ones((n, 2), np.float32),
+            -np.sort(-V)[:n],
+            V[: 2 * n].reshape(n, 2),
+            np.arange(n, dtype="f"),
+        )
+        assert_same(traced(tj.Tensor(V), tj.Tensor([n])), expected)
+    assert (traced.stats.compiles, is_skipped(traced)) == (1, True)
+
+
+def test_the_graphs_of_one_function_are_bounded():
+    traced = tj.trace(lambda x: x.sum(), symbolic_shape=False, without_host=False)
+    with pytest.warns(UserWarning, match="has been compiled"):
+        for n in [*range(1, 131), 130, 1]:
+            traced(np.ones((n, 0)))
+    assert traced.stats.compiles == 131
+
+
 def test_a_split_graph_keeps_its_symbols():
     def normalize(x):
         tail, n = (x * 2)[1:], x.shape[0]
@@ -550,6 +575,13 @@ def test_another_thread_may_use_a_pending_value():
         return results[0] + doubled
 
     check(parallel, V)
+
+
+def test_every_stage_is_written_to_the_dump_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("TRACEJIT_DUMP_DIR", str(tmp_path))
+    tj.trace(lambda x: x * 1.25)(V)
+    (folder,) = tmp_path.iterdir()
+    assert {"0-traced", "2-optimized", "3-plan"} <= {file.stem for file in folder.iterdir()}
 
 
 def test_import_compiles_nothing_and_tracing_can_be_disabled():

@@ -21,6 +21,7 @@ from tracejit._numpy.lowering import LEFT_TO_NUMPY, as_array, as_scalar_if_0d, e
 from tracejit._numpy.methods import METHODS
 from tracejit._numpy.usage import is_calling, is_loading, use_of_attribute
 from tracejit._ops import DTypeLike
+from tracejit._sizes import Symbolic
 
 # The extension module leaves these to the package for some integers.
 _OPERATORS: dict[str, np.ufunc] = {
@@ -50,7 +51,7 @@ class _Traced(_core.StandInBase):
     def _function(
         self, function: Callable[..., Any], types: Iterable[type], args: Sequence[Any], kwargs: Mapping[str, Any]
     ) -> Any:
-        is_plain = all(kind is np.ndarray or issubclass(kind, _Traced) for kind in types)
+        is_plain = all(kind is np.ndarray or issubclass(kind, _Traced | Symbolic) for kind in types)
         if is_plain and _core.is_traced(self):
             try:
                 return lower(function, *args, **kwargs)

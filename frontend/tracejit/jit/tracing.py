@@ -261,6 +261,9 @@ class trace(_core.Function):
             raise ValueError("dump needs trace(capture_as_const=True), as a file holds what the function captures")
         return dumping.dump(self, file, **options)
 
+    def __repr__(self) -> str:
+        return f"<traced {self._name}>"
+
     def __reduce__(self) -> Any:
         """By name, as a function is, if that leads back to it."""
         with contextlib.suppress(AttributeError, KeyError):
