@@ -31,11 +31,15 @@ void Recorder::noteDependence(std::string what) {
   dependence = {currentSite(), std::move(what)};
 }
 
-/// The value of a node that is just one of the body's numbers or arrays.
-static std::optional<Buffer> literalOf(const Graph &graph, std::span<const TraceInput> inputs, ValueId value) {
+/// The value of a node that is just one of the body's numbers, sizes or arrays.
+static std::optional<Buffer> literalOf(const Trace &trace, std::span<const TraceInput> inputs, ValueId value) {
+  const Graph &graph = trace.graph;
   const Node &node = graph.nodes()[value];
   if (node.op == Op::Constant && node.type.rank() == 0)
     return Buffer::holding({node.type.dtype, node.attrs.bits});
+  if (node.op == Op::SizeValue && node.type.rank() == 0)
+    if (std::optional<std::int64_t> size = trace.valueOf(node.attrs.sizes.front()))
+      return Buffer::holding(Scalar::fromInt(DType::I64, *size).castTo(node.type.dtype));
   for (std::size_t i = 0; node.op == Op::Input && i < inputs.size(); ++i)
     if (graph.inputs()[i].value == value &&
         (inputs[i].role == InputRole::Snapshot || inputs[i].role == InputRole::Number))
@@ -45,7 +49,7 @@ static std::optional<Buffer> literalOf(const Graph &graph, std::span<const Trace
 
 void Recorder::hostRead(Cell &cell, const char *reason) {
   if (cell.writer == this && !cell.hasMemory() && settings().forbidsReads && open->openRegions.empty()) {
-    if (std::optional<Buffer> literal = literalOf(open->graph, inputs, cell.pendingValue)) {
+    if (std::optional<Buffer> literal = literalOf(*open, inputs, cell.pendingValue)) {
       dropPending(cell);
       cell.buffer = std::move(*literal);
     }

@@ -56,7 +56,7 @@ def widened(tensor: Tensor) -> Tensor:
 
 def as_sizes(sizes: Any) -> list[int]:
     """Of a size, or of a sequence or an integer vector of them."""
-    is_vector = isinstance(sizes, Sequence) or getattr(sizes, "ndim", 0)
+    is_vector = isinstance(sizes, Sequence) or getattr(sizes, "ndim", 0) > 0
     return [_core.as_size(size) for size in (sizes if is_vector else [sizes])]
 
 

@@ -15,6 +15,7 @@ from tracejit import functional as F
 from tracejit._ops import DTypeLike, Operand, composite
 from tracejit._sizes import SymInt
 from tracejit.device import CompNode, Device, check_device
+from tracejit.functional.elemwise import select
 
 _DEFAULT_DTYPES: dict[Any, np.dtype[Any]] = {
     np.dtype(np.float64): np.dtype(np.float32),
@@ -139,12 +140,12 @@ class Tensor(_core.TensorBase):
 
     def _complete_shape(self, shape: Tensor) -> Tensor:
         """Makes the graph work out a size that is given as -1."""
-        return F.where(shape == -1, self.size // F.maximum(-shape.prod(), 1), shape)
+        return select(shape == -1, self.size // F.maximum(-shape.prod(), 1), shape)
 
     def transpose(self, *axes: Any) -> Tensor:
         """Reverses the axes if none are given."""
         if len(axes) == 1 and isinstance(axes[0], list | tuple | np.ndarray):
-            return F.transpose(self, axes[0])
+            return F.transpose(self, list(axes[0]))
         return F.transpose(self, axes) if axes else self.T
 
     def detach(self) -> Tensor:

@@ -208,3 +208,9 @@ def test_symbolic_allows_reading_what_the_body_wrote_down():
 
     for k in range(4):
         assert scaled(tj.Tensor([5, 2, 7, 1]), k).tolist() == [value * k * k + 3 for value in (7, 5, 2)]
+
+
+def test_symbolic_allows_reading_a_product_of_sizes():
+    traced = tj.trace(lambda x: x.reshape(int(np.prod(x.shape))) + np.prod(x.shape[:1]), symbolic=True)
+    for rows in (2, 3, 4, 4, 4, 1):
+        assert_same(traced(tj.Tensor(A[:rows])), A[:rows].ravel() + rows)

@@ -119,7 +119,7 @@ def in_numpy(x):
     "function",
     [
         lambda x: {"a": (tanh(x), None, 3), "b": [1 - x.T, x > 0, -x @ OUTSIDE]},
-        lambda x: x.reshape(x.shape[0] * 2, -1)[: x.shape[0] - 1] / x.size + F.ones(x.shape[:1] + (1, 1)),
+        lambda x: x.reshape(x.shape[0] * 2, -1)[: x.shape[0] - 1] / x.size + F.ones((*x.shape[:1], 1, 1)),
         lambda x: F.concat(F.split(x, 2, 1)[::-1], 1).astype("int32").sum(0) + tj.Tensor(x.shape[0]),
         lambda x: F.vision.interpolate(x[None, None], scale_factor=2) + F.nn.square_loss(x, OUTSIDE),
         lambda x: apply(builtin.Elemwise("add"), x, X[0])[0] + in_numpy(x),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -186,6 +187,14 @@ def _of_list(name: str, a: Any, *args: Any, **kwargs: Any) -> Any:
     return lower(REAL[name], array(a), *args, **kwargs)
 
 
+def _prod(a: Any, *args: Any, **kwargs: Any) -> Any:
+    """A product of sizes stays one, so that `int(np.prod(x.shape))` computes nothing."""
+    is_shape = isinstance(a, list | tuple) and all(size.__class__ is int for size in a)
+    if is_shape and holds_traced(a) and not args and not kwargs:
+        return as_scalar_if_0d(array(math.prod(a), np.int64))
+    return _of_list("prod", a, *args, **kwargs)
+
+
 def _each(lowering: Callable[..., Any], names: str) -> dict[str, Callable[..., Any]]:
     return {name: functools.partial(lowering, name) for name in names.split()}
 
@@ -209,7 +218,8 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "asfortranarray": lambda a, dtype=None: at_least(1, _asanyarray(a, dtype, "F")),
     **_each(_computed_by, "logspace geomspace"),
     **_each(_like, "zeros_like ones_like empty_like full_like copy"),
-    **_each(_of_list, "sum prod max min amax amin any all argmax argmin mean median std var average cumsum sort"),
+    "prod": _prod,
+    **_each(_of_list, "sum max min amax amin any all argmax argmin mean median std var average cumsum sort"),
 }
 
 CLASSES: dict[str, Callable[..., Any]] = {

@@ -68,7 +68,7 @@ def avg_pool2d(
 
 def _adaptive(x: Tensor, oshp: Any, reduction: str) -> Tensor:
     """As in MegEngine, windows have one size: the stride is `in // out`, and the last window ends at the edge."""
-    wanted = list(oshp) if isinstance(oshp, Sequence) or getattr(oshp, "ndim", 0) else [oshp, oshp]
+    wanted = list(oshp) if isinstance(oshp, Sequence) or getattr(oshp, "ndim", 0) > 0 else [oshp, oshp]
     if len(wanted) != 2:
         raise shape_error("adaptive pooling", f"oshp must be one or two sizes, not {len(wanted)}")
     if all(type(count) is int and count == 1 for count in wanted):

@@ -42,8 +42,8 @@ def _array_for(port: Port, source: str, transform: str | None, generator: np.ran
 
 def _sources(spec: str, names: list[str]) -> list[str]:
     """One for each input, from "name:source;name:source". The name of an only input may be left out."""
-    parts = [part.strip() for part in spec.split(";")]
-    sources = dict(part.split(":", 1) if ":" in part else (names[0], part) for part in parts)
+    parts = [(part.strip() if ":" in part else f"{names[0]}:{part}").partition(":") for part in spec.split(";")]
+    sources = {name: source for name, _, source in parts}
     if sorted(sources) != sorted(names) or len(parts) != len(names):
         raise ValueError(f"input_data: {spec!r} must give one source for each of {names}")
     return [sources[name].strip() for name in names]
