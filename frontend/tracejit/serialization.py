@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import io
 import os
 import pickle
-from pathlib import Path
 from typing import Any, BinaryIO
 
 from tracejit.device import check_device
@@ -44,14 +44,19 @@ def save(obj: Any, f: files.File, pickle_module: Any = pickle, pickle_protocol: 
     if not isinstance(f, str | os.PathLike):
         pickle_module.dump(checkpoint, f, pickle_protocol)
         return
-    path = Path(f).resolve()
-    partial = path.with_name(f"{path.name}.{os.urandom(4).hex()}.partial")
-    try:
-        with partial.open("xb") as file:
+    if os.path.exists(f) and not os.path.isfile(f):  # A pipe or a device must not be replaced.
+        with open(f, "wb") as file:
             pickle_module.dump(checkpoint, file, pickle_protocol)
-        partial.replace(path)
+        return
+    path = os.path.realpath(f)
+    partial = f"{path}.{os.urandom(4).hex()}.partial"
+    try:
+        with open(partial, "xb") as file:
+            pickle_module.dump(checkpoint, file, pickle_protocol)
+        os.replace(partial, path)
     finally:
-        partial.unlink(missing_ok=True)
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(partial)
 
 
 def _is_checkpoint(file: BinaryIO) -> bool:

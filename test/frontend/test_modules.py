@@ -5,6 +5,7 @@ import collections
 import copy
 import importlib
 import io
+import os
 import pickle
 
 import numpy as np
@@ -233,6 +234,14 @@ def test_bad_checkpoints(tmp_path, monkeypatch):
     monkeypatch.setattr(tj.serialization, "_VERSION", 0)
     with pytest.raises(ValueError, match="newer than this release"):
         tj.load(tmp_path / "old")
+
+
+def test_a_checkpoint_goes_through_a_pipe(tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    with open(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
+        tj.save(X, pipe)
+        assert_same(tj.load(reader), X)
+    assert pipe.is_fifo()
 
 
 def test_devices_are_all_the_cpu():
