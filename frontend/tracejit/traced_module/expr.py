@@ -97,8 +97,8 @@ class Constant(Expr):
 
 
 class _Attribute:
-    """Reads one attribute as `owner.name` does. With `getattr`, guards could not tell which attributes a graph uses, and
-    `jit.trace` would have to interpret it on each call."""
+    """Reads one attribute as `owner.name` does. With `getattr`, guards could not tell which attributes a graph uses,
+    and `jit.trace` would have to interpret it on each call."""
 
     def __init__(self, name: str) -> None:
         self.name = name
