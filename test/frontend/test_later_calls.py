@@ -634,6 +634,105 @@ def arguments_that_are_not_traced(trace):
 
 
 @story
+def a_large_captured_array_is_written(trace):
+    buf = np.zeros(20000)
+
+    @trace
+    def f(x):
+        buf[0] += 1
+        return x + 1
+
+    for _ in range(6):
+        yield f(V), buf[:2]
+
+
+@story
+def a_captured_tensor_changes_its_dtype(trace):
+    w = tj.Tensor(V)
+
+    @trace
+    def f(x):
+        w[...] = w.astype("int32") if w.dtype.kind == "f" else w * 1.5
+        return x + w
+
+    for _ in range(9):
+        yield f(tj.Tensor(V)), w
+
+
+@story
+def a_hook_comes_and_goes(trace):
+    net = tj.module.ReLU()
+    f = trace(net)
+    for i in range(10):
+        if i == 4:
+            h = net.register_forward_hook(lambda m, i, o: o * 2)
+        if i == 8:
+            h.remove()
+        yield f(tj.Tensor(V))
+
+
+@story
+def a_tensor_shares_memory_with_an_ndarray(trace):
+    a = V.copy()
+    t = tj.from_dlpack(a)
+
+    @trace
+    def f(x, b):
+        y = x * 2
+        b[0] += 1
+        return y + x
+
+    @trace
+    def g(x):
+        y = x * 2
+        a[0] += 1
+        return y + x
+
+    for i in range(7):
+        yield f(t, a if i > 3 else V.copy()), a
+    for i in range(7):
+        yield g(t if i > 3 else tj.from_dlpack(V.copy())), a
+
+
+@story
+def two_views_come_to_overlap(trace):
+    @trace
+    def f(a, b):
+        a[0] = b[-1] + 1
+        return a.sum() + b.sum()
+
+    base = np.arange(12.0)
+    for i in range(10):
+        yield f(base[:4], base[max(0, 8 - i) : 12 - min(i, 8)]), base
+
+
+@story
+def the_body_stores_what_was_already_there(trace):
+    s = types.SimpleNamespace(k=1, flag=False)
+
+    @trace
+    def f(x):
+        s.flag = True
+        s.k = 2
+        return x * s.k
+
+    for i in range(8):
+        if i > 4:
+            s.flag = False
+            s.k = 7
+        yield f(V), s
+
+
+@story
+def the_body_uses_global_settings(trace):
+    read, write = trace(lambda x: x * tj.get_num_threads()), trace(lambda: tj.set_num_threads(0))
+    draw = trace(lambda x: tj.random.seed(1) or x + tj.random.uniform(size=6))
+    for count in (3, 3, 3, 3, 5):
+        tj.set_num_threads(count)
+        yield read(V), write(), tj.get_num_threads(), draw(V), tj.random.uniform(size=2)
+
+
+@story
 def copies_follow_their_objects(trace):
     class Model:
         def __init__(self):

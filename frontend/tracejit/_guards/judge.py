@@ -1,11 +1,16 @@
 """Proposes guards after one run of the body, and confirms them on a later one."""
 
 import contextlib
+import weakref
+import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
 
 from tracejit import _core
-from tracejit._guards.rows import UnguardableError
+from tracejit._guards.rows import Kind, UnguardableError
 from tracejit._guards.walk import make_rows
 from tracejit._guards.watch import Watch
 
@@ -20,11 +25,28 @@ _LONGEST_PAUSE = 4096
 _UNCONFIRMED = "a second run must confirm its guards"
 
 
+class _Constant:
+    """An array that is too large for guards to compare. It is compared once, to see that the body does not write it."""
+
+    def __init__(self, path: str, array: Any) -> None:
+        self.path = path
+        self._array = weakref.ref(array)
+        self._checksum = self._sum()
+
+    def _sum(self) -> int:
+        array = self._array()
+        return 0 if array is None else zlib.crc32(np.ascontiguousarray(array.ravel("K")).view(np.uint8).data)
+
+    def has_changed(self) -> bool:
+        return self._sum() != self._checksum
+
+
 @dataclass(eq=False)
 class _Proposal:
     guards: _core.Guards
     lines: dict[int, set[int] | None]
     outcome: object
+    constants: list[_Constant]
 
 
 class Judge:
@@ -76,6 +98,8 @@ class Judge:
             self._proposals = [other for other in self._proposals if other is not proposal]
             if change := describe_change(proposal.guards, trial.objects, trial.arrays):
                 self.reason = f"{change} while it ran"
+            elif written := next(filter(_Constant.has_changed, proposal.constants), None):
+                self.reason = f"{written.path} changed"
             elif not _covers(proposal.lines, lines) or proposal.outcome != outcome:
                 self.reason = "two runs from the same state differed"
             else:
@@ -88,7 +112,8 @@ class Judge:
         guards = _core.Guards(tuple(rows), trial.objects)
         if trusted:
             return self._accept(guards)
-        self._proposals = [_Proposal(guards, lines, outcome), *self._proposals][:_MAX_PROPOSALS]
+        constants = [_Constant(path, owner) for kind, path, owner, _ in rows if kind == Kind.LAYOUT]
+        self._proposals = [_Proposal(guards, lines, outcome, constants), *self._proposals][:_MAX_PROPOSALS]
         return None
 
     def _accept(self, guards: _core.Guards) -> _core.Guards:
