@@ -64,6 +64,8 @@ void Recorder::hostRead(Cell &cell, const char *reason) {
 }
 
 void Recorder::beforeLending(Cell &cell, const char *reason) {
+  if (cell.writer != this) // Otherwise the split is noted.
+    history->note(currentSite()->str() + ": " + reason);
   hostRead(cell, reason);
   if (inputOf.contains(&cell) || (cell.isPinned && overlapsAnotherInput(cell)))
     split(reason);

@@ -121,6 +121,8 @@ LOWERED = rows("""
     np.isclose(a, a + 1e-7 * i), np.isclose(x, x), np.isclose(x, x, equal_nan=True), np.isclose(i, 2, atol=1)
     np.isposinf(x), np.isneginf(x), np.isreal(z), np.iscomplex(a)
     np.sinc(a), np.sinc(i), np.angle(a), np.angle(z, True)
+    p = a[:, 0].argmax(); r = a[p]; r += 1; b[:, k[0]][1:] = 0; a[0], a[p] = a[p], a[0]; r * 2, f[k[2]], c[..., p]
+    p = k[0]; a[[0, p]] = a[[p, 0]]; v[k[:2]] = (0.1, 0.2); t[[p, 1]] = [0.1, v[0]]; f[p, k[2]] += 1; o[o > 0] = 1
     a.take([7, -9], 1, mode="wrap"), np.take(v, i, mode="clip"), np.take_along_axis(a, k, None), np.take(TABLE, k, 0)
     TABLE[k], TABLE[k, k % 3], TABLE[k[0], 1], TABLE[:, k % 2].copy(), TABLE[np.append(m[0], True)]
     np.choose(k, [v, 1, t, -v]), k.choose([a, b], mode="wrap"), np.compress(m[0], a, 1), np.extract(m, a)
@@ -180,6 +182,9 @@ LOWERED = rows("""
 
     np.cumsum(a), i.cumsum(0), np.cumsum(m, 1), f.cumprod(1), np.cumprod(u, 1, np.uint8), z.cumsum(1), np.cumsum(o)
     np.add.accumulate(c, 1), np.maximum.accumulate(n, 1), np.logical_or.accumulate(m), np.nancumsum(n), e.cumsum(0)
+    np.subtract.reduce(a, 1), np.bitwise_xor.reduce(u, keepdims=True), np.gcd.reduce(k), np.hypot.reduce(b[:1])
+    np.divide.accumulate(k + 1), np.fmax.accumulate(n, 1).copy(), np.logical_xor.accumulate(m)
+    np.multiply.accumulate(y), np.bitwise_and.reduce(e.astype(int)), np.astype(a, np.float32)
     np.add.at(a, (k, k), v), np.subtract.at(u, k, 7), np.maximum.at(f, (slice(2), k), t), np.multiply.at(w, k, 2)
     a[k] = v; b[m] = a[m]; i[[0, 0], [1, 2]] += 5; c[:, k[:2], 1:] = 0; f[:, m[0]] *= 2; z[k[:3], 1] = y[:3]
     np.put(a, k * 3, [1, 2]), b.put([-1, 99], v[:2], "clip"), np.place(f, m, v), np.put_along_axis(n, k[None], 5, 0)

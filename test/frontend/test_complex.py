@@ -258,7 +258,7 @@ def test_what_orders_them_runs_in_numpy():
         np.multiply.at(z, [0, 0], 2j)
         return np.sort(z), z.argsort(), z.argmax(), z.max(), np.median(z), np.unique(z), z.cumprod(), np.clip(z, 0, 1)
 
-    assert "multiply.at runs in NumPy" in check(ordered, complexes(7)).explain()
+    assert "sort runs in NumPy" in check(ordered, complexes(7)).explain()
 
 
 def test_a_file_with_complex_weights():

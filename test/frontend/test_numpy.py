@@ -1,10 +1,14 @@
 """Plain NumPy code gives the same under `trace`."""
 
+import collections.abc
 import copy
 import io
 import itertools
+import json
+import math
 import operator
 import pickle
+import re
 import warnings
 
 import numpy as np
@@ -221,6 +225,12 @@ def largest_or_none(a):
         return None
 
 
+def with_other_dtypes(v, p):
+    records = np.zeros(7, [("x", "f8"), ("n", "i4")])
+    records["x"] = v
+    return records["x"] * v, np.datetime64("2020-01-01") + p, p.astype(str), np.array(list("abcde"))[p]
+
+
 HOST = {
     "function": (lambda a: np.unwrap(a * 9) + np.linalg.pinv(a).T, A),
     "several results": (lambda i: (np.intersect1d(i + 1, i, return_indices=True), np.linalg.qr(i / 2)[1]), INTS),
@@ -230,6 +240,11 @@ HOST = {
     "real target": (add_to_real, A),
     "ufunc methods": (lambda a: (np.add.reduceat(a, [0, 2]), np.negative.at(a, [0, 1]), a * 2), A),
     "scipy": (lambda a: scipy.special.gammaln(a * a) + scipy.special.softmax(a, axis=1), A),
+    "scalars as counts": (lambda i: ([1] * i[0].size, abs(i[0, 0]) * (1,), math.trunc(i.mean()), "ab" * i.max()), INTS),
+    "array as a shape": (lambda p: np.random.default_rng(0).random(abs(p[0]) + 1), PLACES),
+    "many axes": (lambda a: (a.reshape((1,) * 20 + a.shape).sum(), np.zeros((1,) * 20)), A),
+    "other dtypes": (with_other_dtypes, V, PLACES),
+    "ties": (lambda i: np.argsort(i.ravel() % 3), INTS),
     "power of bools": (lambda a: (a > 0) ** 2, A),
     "error from a size": (largest_or_none, A),
     "values": (lambda v: (float(v.sum() * 0), (v > 0).tolist(), f"{v[0]:.2f}", str(v > 0), 9 in v, bytes(v)), V),
@@ -291,6 +306,16 @@ ERRORS = {
     "truth": (lambda a: bool(a), ValueError),
     "attribute": (lambda a: a.numpy(), AttributeError),
     "hash": (hash, TypeError),
+    "modulus": (lambda a: pow(a, 2, 5), TypeError),
+    "length of a scalar": (lambda a: len(a.sum()), TypeError),
+    "iterating over a scalar": (lambda a: list(a.sum()), TypeError),
+    "computed index": (lambda a: a[a.argmax() + 5], IndexError),
+    "nothing to take": (lambda a: a[:0].take(0), IndexError),
+    "large integer by index": (lambda a: operator.setitem(a.astype(np.uint8), ([0, 1], 0), [1, 256]), OverflowError),
+    "too few values for a mask": (lambda a: operator.setitem(a, a > -9, a[0]), ValueError),
+    "negative bin": (lambda a: np.bincount(a[0].astype(int) - 9), ValueError),
+    "infinite range": (lambda a: np.histogram(a + np.inf), ValueError),
+    "percentile": (lambda a: np.percentile(a, abs(a[0]) + 101), ValueError),
 }
 
 
@@ -309,6 +334,63 @@ def test_a_stand_in_passes_for_its_value():
                 isinstance(a.shape[0], int), np.asarray(a) is a, np.ndim(a), np.result_type(a, 1.0)]  # fmt: skip
 
     check(kinds, A, symbolic=True, symbolic_shape=True)
+
+
+def test_scalars_and_arrays_have_their_own_protocols():
+    def protocols(a):
+        kinds = collections.abc.Sized, collections.abc.Iterable, collections.abc.Hashable
+        names = "__len__", "__iter__", "__round__", "dot", "mT", "is_integer", "sum"
+        return [[isinstance(x, kind) for kind in kinds] + [hasattr(x, name) for name in names] for x in (a, a[0, 0])]
+
+    check(protocols, A, symbolic=True)
+
+
+def test_explain_names_all_that_runs_in_numpy():
+    text = check(lambda a: (np.fft.fft(a), np.linalg.pinv(a), np.add.reduceat(a * 2, [0]), a.tobytes()), A).explain()
+    for name in ("fft", "pinv", "add.reduceat", "tobytes"):
+        assert re.search(rf"test_numpy\.py:\d+: {name} runs in NumPy", text)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda a, rng: rng.shuffle(a),
+        lambda a, rng: np.random.shuffle(a * 2),
+        lambda a, rng: rng.random(out=np.empty(3)),
+        lambda a, rng: json.dumps(a.sum(dtype=float)),
+    ],
+)
+def test_code_that_needs_a_real_array_is_told_how_to_get_one(function):
+    with pytest.raises((TypeError, ValueError), match="exclude_from_trace"):
+        tj.trace(function)(A.copy(), np.random.default_rng(0))
+
+
+def test_that_advice_works():
+    def shuffled(a):
+        doubled = a * 2
+        with tj.exclude_from_trace():
+            np.random.default_rng(0).shuffle(np.asarray(doubled))
+        return doubled + a
+
+    check(shuffled, A, symbolic=True)
+
+
+@pytest.mark.parametrize(
+    "function", [lambda a: a.resize(35), lambda a: setattr(a, "shape", 35), lambda a: setattr(a, "dtype", np.int32)]
+)
+def test_an_argument_keeps_its_shape_and_dtype(function):
+    with pytest.raises(tj.TraceError, match=r"test_numpy\.py:\d+: .*(reshape|view)"):
+        tj.trace(function)(A.copy())
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_an_element_on_an_edge_falls_in_numpys_bin(dtype):
+    def counts(x):
+        return np.histogram(x, 30)[0]
+
+    traced = tj.trace(counts, symbolic=True)
+    for low, high in np.sort(normal(50, 2, dtype=dtype)):
+        check_call(traced, counts, np.linspace(low, high, 31))
 
 
 def test_a_stand_in_acts_as_its_array_after_the_call():

@@ -2,7 +2,6 @@
 
 import ast
 import copy
-import functools
 import warnings
 
 import numpy as np
@@ -22,7 +21,6 @@ GLOBALS = {
 }
 
 
-@functools.cache
 def function_of(source):
     """A function of the arrays that the statements name, which returns the value of the last. And their names."""
     tree = ast.parse(source)
@@ -48,9 +46,10 @@ def memory_of(results, arguments):
     ]
 
 
-def check_source(source, **options):
+@pytest.mark.parametrize("source", LOWERED, ids=lambda source: source[:40])
+def test_is_one_graph(source):
     function, names = function_of(source)
-    traced = tj.trace(function, **options)
+    traced = tj.trace(function, symbolic=True)
     for _ in range(3):
         ours, theirs = ([copy.copy(ARRAYS[name]) for name in names] for _ in range(2))
         with warnings.catch_warnings(action="ignore"):
@@ -59,9 +58,3 @@ def check_source(source, **options):
         assert_same(actual, expected)
         assert_same(ours, theirs)
         assert memory_of(actual, ours) == memory_of(expected, theirs)
-    return traced
-
-
-@pytest.mark.parametrize("source", LOWERED, ids=lambda source: source[:40])
-def test_is_one_graph(source):
-    check_source(source, symbolic=True)

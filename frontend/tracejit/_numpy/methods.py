@@ -42,7 +42,10 @@ def _astype(
     return a if fits else _copy(a, order, dtype)
 
 
-lowers(np.astype)(lambda x, dtype, *, copy=True: _astype(array(x), dtype, copy=copy))
+@lowers(np.astype)
+def _astype_function(x: Any, dtype: DTypeLike, *, copy: bool = True) -> Any:
+    expect(_core.is_traced(x))
+    return _astype(x, dtype, copy=copy)
 
 
 def _fill(a: Any, value: Any) -> None:

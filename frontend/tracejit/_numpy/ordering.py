@@ -55,7 +55,7 @@ def _argsort(
     a: Any, axis: int | None = -1, kind: str | None = None, order: None = None, *, stable: bool | None = None
 ) -> Any:
     a, axis = _to_sort(a, axis, kind, order, stable)
-    # The other kinds order ties as the processor has it, which only NumPy can repeat. Among integers, ties are the rule.
+    # How the other kinds order ties depends on the processor, so only NumPy can repeat it. Integers mostly have ties.
     expect(stable or kind in ("stable", "mergesort") or a.dtype.kind == "f" or _core.must_stay_whole())
     return _stable_order(a, axis)
 

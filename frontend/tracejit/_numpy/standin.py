@@ -5,8 +5,8 @@ Their operators and basic indexing are in the extension module, which calls the 
 
 from __future__ import annotations
 
-import math
 import contextlib
+import math
 import operator
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence

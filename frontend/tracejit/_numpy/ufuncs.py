@@ -10,7 +10,18 @@ import numpy as np
 
 from tracejit import _core, _indexing
 from tracejit._numpy import formulas, products, reductions
-from tracejit._numpy.lowering import array, as_scalar_if_0d, exact, expect, in_order, is_weak, laid_out, store_result
+from tracejit._numpy.lowering import (
+    array,
+    as_array,
+    as_scalar_if_0d,
+    exact,
+    expect,
+    in_order,
+    is_integer,
+    is_weak,
+    laid_out,
+    store_result,
+)
 from tracejit._numpy.selection import store_where
 from tracejit._ops import Axes, DTypeLike
 
@@ -113,9 +124,31 @@ def _outer(ufunc: np.ufunc, a: Any, b: Any, **options: Any) -> Any:
     return call(ufunc, a.reshape(*a.shape, *[1] * b.ndim) if b.ndim else a, b, **options)
 
 
-def _reduce(ufunc: np.ufunc, a: Any, axis: Axes = 0, dtype: DTypeLike = None, **options: Any) -> Any:
+def _running(ufunc: np.ufunc, a: Any, axis: int, dtype: DTypeLike) -> Any:
+    """`accumulate` for any ufunc, as a loop in the graph. NumPy's own loop is faster, so this only avoids an error."""
+    expect(_core.must_stay_whole() and is_integer(axis) and ufunc.nin == 2 and ufunc.nout == 1 and not ufunc.signature)
+    dtype = ufunc.accumulate(np.ones(1, a.dtype), dtype=dtype).dtype
+    rows = np.moveaxis(array(a, dtype), axis, 0)
+    expect(rows.shape[0] > 0)
+
+    def step(values: Sequence[Any]) -> list[Any]:
+        return [exact(call(ufunc, *map(as_array, values)), dtype)] * 2
+
+    _, rest = _core.record_scan([exact(rows[0, ...])], [exact(rows[1:])], None, False, step)
+    return np.moveaxis(np.concatenate([rows[:1], as_array(rest)]), 0, axis)
+
+
+def _sum_of_exponentials(a: Any, axis: Axes, keepdims: bool = False) -> Any:
+    peak = reductions.reduce("max", a, axis, keepdims=True, initial=-np.inf)
+    shift = np.where(np.isfinite(peak), peak, 0)
+    total = np.log(reductions.reduce("sum", np.exp(a - shift), axis, keepdims=True)) + shift
+    return total if keepdims else as_scalar_if_0d(np.squeeze(total, axis))
+
+
+def _reduce(ufunc: np.ufunc, a: Any, axis: Any = 0, dtype: DTypeLike = None, **options: Any) -> Any:
     if ufunc in _REDUCTIONS:
         return reductions.reduce(_REDUCTIONS[ufunc], a, axis, dtype, **options)
+    a = array(a)
     expect(dtype is None and options.keys() <= {"keepdims"})
     if ufunc in (np.fmax, np.fmin):
         return reductions.extreme_of_numbers(ufunc.__name__[1:], a, axis, **options)
@@ -123,16 +156,21 @@ def _reduce(ufunc: np.ufunc, a: Any, axis: Axes = 0, dtype: DTypeLike = None, **
         return reductions.reduce("sum", array(a, bool), axis, **options) % 2 != 0
     if ufunc in (np.bitwise_or, np.bitwise_and) and a.dtype.kind == "b":
         return reductions.reduce("any" if ufunc is np.bitwise_or else "all", a, axis, **options)
-    expect(ufunc is np.logaddexp and a.dtype.kind == "f")
-    peak = reductions.reduce("max", a, axis, keepdims=True, initial=-np.inf)
-    shift = np.where(np.isfinite(peak), peak, 0)
-    total = np.log(reductions.reduce("sum", np.exp(a - shift), axis, keepdims=True)) + shift
-    return total if options.get("keepdims") else as_scalar_if_0d(np.squeeze(total, axis))
+    if ufunc is np.logaddexp and a.dtype.kind == "f":
+        return _sum_of_exponentials(a, axis, **options)
+    expect(is_integer(axis) and a.ndim > 0)
+    if ufunc.identity is not None:  # It comes first, and may not be neutral: hypot(0, -1) is 1.
+        a = np.insert(a, 0, ufunc.reduce(np.ones(0, a.dtype)), axis)
+    last = np.take(_running(ufunc, a, axis, None), [-1], axis)
+    return last if options.get("keepdims") else as_scalar_if_0d(last.squeeze(axis))
 
 
 def _accumulate(ufunc: np.ufunc, a: Any, axis: int = 0, dtype: DTypeLike = None) -> Any:
-    expect(ufunc in _REDUCTIONS and axis is not None)
-    return reductions.accumulate(_REDUCTIONS[ufunc], a, axis, dtype)
+    a = array(a)
+    expect(axis is not None and a.ndim > 0)
+    if ufunc in _REDUCTIONS and (a.dtype.kind != "c" or ufunc is np.add):
+        return reductions.accumulate(_REDUCTIONS[ufunc], a, axis, dtype)
+    return _running(ufunc, a, axis, dtype)
 
 
 def _at(ufunc: np.ufunc, a: Any, key: Any, b: Any) -> None:
