@@ -1,7 +1,8 @@
 // Drops the ops, carried values and results of branches that nothing needs.
 //
-// A kernel checks indices as it uses them. That misses some, if not all of the result is used, and is too late, if an
-// argument is written afterwards: the kernel may be the one that writes it. In those cases a `tj.assert` checks first.
+// A kernel checks indices as it uses them. That misses some, if the array is empty or not all of the result is used,
+// and is too late, if an argument is written afterwards: the kernel may be the one that writes it. In those cases a
+// `tj.assert` checks first.
 #include "passes/Passes.h"
 #include "passes/graph/Rewrite.h"
 
@@ -134,7 +135,8 @@ void prune(ir::GraphOp graph) {
     writeFollows |= isa<ir::WriteBackOp>(op);
     if (!checks(op))
       continue;
-    bool checksAll = (isa<ir::GatherOp>(op) ? fullyRead : liveness).isLive(op->getResult(0));
+    bool checksAll = (isa<ir::GatherOp>(op) ? fullyRead : liveness).isLive(op->getResult(0)) &&
+                     elementCount(ir::shapeOf(op->getOperand(0))) != 0;
     // No op leaves its loop or branch, and one that may fail never works in an argument's memory.
     if (!checksAll || (writeFollows && op->getParentOp() == graph))
       checkIndicesOf(op, liveness);

@@ -127,6 +127,7 @@ LOWERED = rows("""
     TABLE[k], TABLE[k, k % 3], TABLE[k[0], 1], TABLE[:, k % 2].copy(), TABLE[np.append(m[0], True)]
     np.choose(k, [v, 1, t, -v]), k.choose([a, b], mode="wrap"), np.compress(m[0], a, 1), np.extract(m, a)
     np.unravel_index(a.argmax(), a.shape), np.unravel_index(k, (2, 2), "F"), np.ravel_multi_index((k, k), (4, 5))
+    v[0][...], v[0][None], v.sum()[()], k[0][..., None]
     a.flat[3], f.flat[2:9:3], a.flat[k], a.imag, a.real, v.sum().imag
     s.flat[::6] += 1; f.flat[5] = 2; a.flat[1:7] = v; b.flat = 3
     np.fill_diagonal(s, 0), np.fill_diagonal(f, v[:3]), np.fill_diagonal(i, 2.5)
@@ -198,6 +199,8 @@ LOWERED = rows("""
     np.nanquantile(n, 0.3, 1, keepdims=True)
     np.percentile(b, 30), np.percentile(i, [0, 50, 100], 1), np.quantile(a, k / 3, 0), np.quantile(n, 0.5, 0)
     [np.quantile(j, [0.1, 0.5], 1, method=how) for how in ("lower", "higher", "nearest", "midpoint")]
+    np.nanquantile(x, [0, 1]), np.median(v[v > 0]), np.unique(k[v > 0]), np.histogram(u, 256, (0, 256))
+    np.median(v[v > 9]), np.median(k[v > 0]), np.percentile(a[m], 30), np.histogram(b[m]), np.histogram(v[v > 9])
     np.bincount(k), np.bincount(k, v), np.bincount(u[0], minlength=300), np.bincount(k[:0]), np.repeat(v, k)
     np.histogram(a), np.histogram(i, 9), np.histogram(b, 4, (-1, 1), weights=a), np.histogram(n, t, density=True)
     np.histogram(j, [-5, 0, 5]), np.histogram(v * 0), np.histogram(a, 3, (t[0], 2)), np.histogram_bin_edges(b, 5)

@@ -311,6 +311,7 @@ ERRORS = {
     "iterating over a scalar": (lambda a: list(a.sum()), TypeError),
     "computed index": (lambda a: a[a.argmax() + 5], IndexError),
     "nothing to take": (lambda a: a[:0].take(0), IndexError),
+    "index of an empty row": (lambda a: a[:, :0][a.argmax(0) + 5], IndexError),
     "large integer by index": (lambda a: operator.setitem(a.astype(np.uint8), ([0, 1], 0), [1, 256]), OverflowError),
     "too few values for a mask": (lambda a: operator.setitem(a, a > -9, a[0]), ValueError),
     "negative bin": (lambda a: np.bincount(a[0].astype(int) - 9), ValueError),

@@ -12,6 +12,7 @@ from tracejit import _core
 from tracejit import functional as F
 from tracejit._numpy.lowering import expect
 from tracejit._ops import widened
+from tracejit.functional.elemwise import select
 
 if TYPE_CHECKING:
     from tracejit._tensor import Tensor
@@ -31,7 +32,7 @@ def _cbrt(x: Tensor) -> Tensor:
     size = abs(widened(x))
     root: Tensor = size ** (1 / 3)
     root = root - (root - size / (root * root)) / 3  # The exponent was rounded, which a step of Newton's makes up for.
-    return F.where(_is_finite_and_not_zero(x), _core.cast(F.copysign(root, x), x.dtype), x)
+    return select(_is_finite_and_not_zero(x), _core.cast(F.copysign(root, x), x.dtype), x)
 
 
 def _ldexp(x: Tensor, exponent: Tensor) -> Tensor:
@@ -44,15 +45,15 @@ def _ldexp(x: Tensor, exponent: Tensor) -> Tensor:
 
 def _frexp(x: Tensor) -> tuple[Tensor, Tensor]:
     is_ordinary = _is_finite_and_not_zero(x)
-    guess = F.where(is_ordinary, F.floor(F.log(abs(_wide(x))) / _LN2) + 1, 0)
+    guess = select(is_ordinary, F.floor(F.log(abs(_wide(x))) / _LN2) + 1, 0)
     size = abs(_ldexp(x, -guess))
-    exponent = F.where(is_ordinary, F.where(size >= 1, guess + 1, F.where(size < 0.5, guess - 1, guess)), 0)
+    exponent = select(is_ordinary, select(size >= 1, guess + 1, select(size < 0.5, guess - 1, guess)), 0)
     return _ldexp(x, -exponent), exponent
 
 
 def _modf(x: Tensor) -> tuple[Tensor, Tensor]:
     whole = F.trunc(x)
-    return F.copysign(F.where(F.isinf(x), 0, x - whole), x), whole
+    return F.copysign(select(F.isinf(x), 0, x - whole), x), whole
 
 
 def _divmod(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
@@ -67,7 +68,7 @@ def _magnitude(x: Tensor) -> Tensor:
 
 def _gcd(x: Tensor, y: Tensor) -> Tensor:
     def step(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
-        return F.where(b != 0, b, a), a % b
+        return select(b != 0, b, a), a % b
 
     a, b = _magnitude(x), _magnitude(y)
     divisor: Tensor = F.while_loop(
@@ -97,7 +98,7 @@ def _power_of_integers(base: Tensor, exponent: Tensor) -> Tensor:
 
 def _logaddexp2(x: Tensor, y: Tensor) -> Tensor:
     x, y = widened(x), widened(y)
-    return F.where(x == y, x + 1, F.maximum(x, y) + F.log1p(F.exp(-_LN2 * abs(x - y))) / _LN2)
+    return select(x == y, x + 1, F.maximum(x, y) + F.log1p(F.exp(-_LN2 * abs(x - y))) / _LN2)
 
 
 def _reciprocal(x: Tensor) -> Tensor:
@@ -133,9 +134,9 @@ FORMULAS: dict[str, Callable[..., Any]] = {
     "cbrt": _cbrt,
     "reciprocal": _reciprocal,
     "signbit": lambda x: F.copysign(1, x) < 0,
-    "heaviside": lambda x, at_zero: F.where(x == 0, at_zero, F.where(x < 0, 0, F.where(x > 0, 1, x))),
-    "fmax": lambda x, y: F.where((x >= y) | (y != y), x, y),
-    "fmin": lambda x, y: F.where((x <= y) | (y != y), x, y),
+    "heaviside": lambda x, at_zero: select(x == 0, at_zero, select(x < 0, 0, select(x > 0, 1, x))),
+    "fmax": lambda x, y: select((x >= y) | (y != y), x, y),
+    "fmin": lambda x, y: select((x <= y) | (y != y), x, y),
     "deg2rad": lambda x: widened(x) * (math.pi / 180),
     "radians": lambda x: widened(x) * (math.pi / 180),
     "rad2deg": lambda x: widened(x) * (180 / math.pi),
@@ -168,10 +169,8 @@ def _direction(z: Tensor) -> Tensor:
     size = abs(z)
 
     def part(own: Tensor, other: Tensor) -> Tensor:
-        at_infinity = F.where(
-            F.isinf(other), F.where(F.isinf(own), math.nan, 0 * F.copysign(1, own)), F.copysign(1, own)
-        )
-        return F.where(size == 0, 0, F.where(F.isinf(own) | F.isinf(other), at_infinity, own / size))
+        at_infinity = select(F.isinf(other), select(F.isinf(own), math.nan, 0 * F.copysign(1, own)), F.copysign(1, own))
+        return select(size == 0, 0, select(F.isinf(own) | F.isinf(other), at_infinity, own / size))
 
     return F.complex(part(F.real(z), F.imag(z)), part(F.imag(z), F.real(z)))
 

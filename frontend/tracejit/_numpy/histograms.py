@@ -39,11 +39,17 @@ def _bincount(x: Any, weights: Any = None, minlength: int = 0) -> Any:
     return _totals(x, weights, _core.as_size(x.max(initial=minlength - 1) + 1))
 
 
+def _extremes(a: Any) -> list[Any]:
+    """0 and 1 if it is empty. "all" and "any" are the extremes that allow that."""
+    found = [_core.reduce(name, a, None, False, a.dtype) for name in ("all", "any")]
+    return [np.where(array(a.size) == 0, default, extreme) for default, extreme in enumerate(found)]
+
+
 def _even_edges(a: Any, bins: int, limits: Any) -> Any:
     if limits is not None and not holds_traced(limits):
         return array(np.histogram_bin_edges(np.empty(0, a.dtype), int(bins), limits))
-    expect(bins > 0 and (limits is not None or a.size > 0))
-    ends = (a.min(), a.max()) if limits is None else [end if is_weak(end) else real_array(end) for end in limits]
+    expect(bins > 0)
+    ends = _extremes(a) if limits is None else [end if is_weak(end) else real_array(end) for end in limits]
     expect(len(ends) == 2 and not any(map(np.ndim, ends)))
     first, last = (array(end, common_dtype((*ends, 1.0))) for end in ends)
     _core.require_none(~(np.isfinite(last - first) & (first <= last)), "histogram: the range is not finite or falls")

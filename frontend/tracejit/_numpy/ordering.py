@@ -23,7 +23,6 @@ from tracejit._numpy.lowering import (
     filled,
     holds_traced,
     inexact,
-    is_weak,
     lowers,
     real_array,
 )
@@ -135,13 +134,14 @@ def _unique(
 
 
 class _SortedRows:
-    """The elements along some axes of an array, in order along a last axis."""
+    """The elements along some axes of an array, in order along a last axis. An empty row gives NaN if `may_be_empty`,
+    and an IndexError otherwise."""
 
-    def __init__(self, a: Any, axis: Axes, skips_nan: bool) -> None:
+    def __init__(self, a: Any, axis: Axes, skips_nan: bool, may_be_empty: bool) -> None:
         axes = _core.normalize_axes(axis, a.ndim)
         kept = [one for one in range(a.ndim) if one not in axes]
         length = count_along(a, tuple(axes))
-        expect(axes and length > 0)
+        expect(axes and (type(length) is not int or length > 0))
         self.shape = tuple(a.shape[one] for one in kept)
         self.shape_with_ones = tuple(1 if one in axes else size for one, size in enumerate(a.shape))
         self._rows = sort(a.transpose(kept + axes).reshape(*self.shape, length))
@@ -149,20 +149,24 @@ class _SortedRows:
         count = (self._rows == self._rows).sum(-1, keepdims=True) if self._skips_nan else array(length)
         self.last = np.maximum(count - 1, 0)
         """The place of each row's largest element."""
+        if may_be_empty and type(length) is not int:
+            self._rows = np.concatenate([inexact(self._rows), filled((*self.shape, 1), np.nan, inexact(a).dtype)], -1)
 
     def at(self, places: Any) -> Any:
         """A row with a NaN has no order, unless those are skipped."""
-        places = np.broadcast_to(array(places, np.int64), (*self.shape, *places.shape[-1:]))
-        picked = np.take_along_axis(self._rows, places, -1)
-        largest = self._rows[..., -1:]
+        picked, largest = self._take(places), self._take(self.last)
         return picked if self._skips_nan or picked.dtype.kind != "f" else np.where(largest == largest, picked, largest)
+
+    def _take(self, places: Any) -> Any:
+        shape = (*self.shape, places.shape[-1] if places.ndim else 1)
+        return np.take_along_axis(self._rows, np.broadcast_to(array(places, np.int64), shape), -1)
 
 
 def _median(
     skips_nan: bool, a: Any, axis: Axes = None, *, overwrite_input: bool = False, keepdims: bool = False
 ) -> Any:
     expect(not overwrite_input)
-    rows = _SortedRows(real_array(a), axis, skips_nan)
+    rows = _SortedRows(real_array(a), axis, skips_nan, may_be_empty=True)
     middle = inexact(rows.at((rows.last + counting(2)) // 2))
     median = np.where(rows.last % 2 == 0, middle[..., :1], middle.mean(-1, keepdims=True))
     return as_scalar_if_0d(median.reshape(rows.shape_with_ones if keepdims else rows.shape))
@@ -203,8 +207,11 @@ def _quantile(
     expect(dtype.kind == "f" or method in _ROUNDINGS)
     if holds_traced(q):
         _core.require_none(~((array(q) >= 0) & (array(q) <= whole)), f"{function.__name__}: q is not in [0, {whole}]")
-    fractions = array(q) / whole if holds_traced(q) else array(q / whole if is_weak(q) else np.divide(q, whole))
-    rows = _SortedRows(a, axis, function.__name__.startswith("nan"))
+    fractions = array(q) / whole if holds_traced(q) else array(np.divide(q, whole))
+    if method == "linear" and whole == 1 and array(q).dtype.kind in "iu":
+        method = "lower"  # NumPy then picks the elements, which keeps an infinite one from becoming NaN.
+    skips_nan = function.__name__.startswith("nan")
+    rows = _SortedRows(a, axis, skips_nan, may_be_empty=skips_nan and a.dtype.kind == "f")
     values = _interpolated(rows, rows.last * fractions.reshape(fractions.size), method, dtype)
     shape = (*fractions.shape, *(rows.shape_with_ones if keepdims else rows.shape))
     return as_result(exact(np.moveaxis(values, -1, 0).reshape(shape), dtype))
