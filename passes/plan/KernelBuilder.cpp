@@ -186,9 +186,10 @@ Value KernelBuilder::findPlace(Operation *op, const Index &index) {
   for (std::int64_t axis : ir::attrsOf(op).axes)
     place = place * ir::shapeOf(source)[axis] + inner[axis];
   DType dtype = ir::dtypeOf(op->getResult(0));
+  // Even if there is one place only: the kernel may have to store or check something on the way.
+  Value value = cast(op->getLoc(), element(source, inner), accumulatorOf(ir::dtypeOf(source)));
   if (place == 0)
     return ir::createConstant(builder, op->getLoc(), {dtype, 0}, {});
-  Value value = cast(op->getLoc(), element(source, inner), accumulatorOf(ir::dtypeOf(source)));
   return plan::ReduceOp::create(builder, op->getLoc(), elementType(dtype), combinerNameOf(op), value,
                                 IndexSet::in(place).symbols(), /*fused=*/false,
                                 ir::SizeAttr::get(builder.getContext(), place));

@@ -96,6 +96,15 @@ def test_a_constant_can_be_both_updated_and_read():
     np.testing.assert_array_equal(tj.trace(program)(np.arange(8.0) - 5), [0, 0, 1, 2, 0, 0, 0, 0])
 
 
+def test_a_value_is_stored_on_the_way_to_an_argmax_of_one_element():
+    def program(x):
+        doubled = x * 2
+        return doubled, np.argmax(doubled > 3, axis=1)
+
+    x = np.arange(50.0).reshape(50, 1)
+    np.testing.assert_equal(tj.trace(program)(x), (x * 2, np.zeros(50)))
+
+
 def test_an_unrolled_loop_compiles_its_body_once():
     def program(x):
         for row in range(1, 50):
