@@ -276,6 +276,7 @@ class Program:
         *batch, depth = value.shape
         batch, columns = batch[:-1] if self.random.random() < 0.5 else [], self.random.choice([*self.sizes, 1, 48])
         require(math.prod([*batch, depth, columns]) <= MAX_ELEMENTS)
+        require(math.prod([*value.shape[:-1], columns]) <= MAX_ELEMENTS)
         x = self.whole(x, 3 * depth)
         contents = np.random.default_rng(depth).integers(-3, 4, [*batch, depth, columns]).astype(value.dtype)
         require(value.dtype.kind != "c" or np.all(np.isfinite(value)))
