@@ -186,6 +186,8 @@ LOWERED = rows("""
     np.subtract.reduce(a, 1), np.bitwise_xor.reduce(u, keepdims=True), np.gcd.reduce(k), np.hypot.reduce(b[:1])
     np.divide.accumulate(k + 1), np.fmax.accumulate(n, 1).copy(), np.logical_xor.accumulate(m)
     np.multiply.accumulate(y), np.bitwise_and.reduce(e.astype(int)), np.astype(a, np.float32)
+    np.cumulative_sum(a, axis=1, include_initial=True), np.cumulative_prod(k), np.nancumprod(n, 0), np.fix(a * 3)
+    np.matvec(a, v), np.vecmat(y, z.T), np.unstack(c, axis=1), np.logspace(0, 1, 6) * v, np.geomspace(1, 8, 6) * v
     np.add.at(a, (k, k), v), np.subtract.at(u, k, 7), np.maximum.at(f, (slice(2), k), t), np.multiply.at(w, k, 2)
     a[k] = v; b[m] = a[m]; i[[0, 0], [1, 2]] += 5; c[:, k[:2], 1:] = 0; f[:, m[0]] *= 2; z[k[:3], 1] = y[:3]
     np.put(a, k * 3, [1, 2]), b.put([-1, 99], v[:2], "clip"), np.place(f, m, v), np.put_along_axis(n, k[None], 5, 0)
