@@ -19,6 +19,7 @@ include_directories(${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR})
 include(cmake/Ccache.cmake)
 include(cmake/Mlir.cmake)
 include(cmake/Package.cmake)
+include(cmake/Cuda.cmake)
 
 add_subdirectory(ops)
 add_subdirectory(runtime)

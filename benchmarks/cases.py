@@ -1,7 +1,9 @@
 """Every case that engines are compared on, by suite and name, and the check of a result."""
 
+import functools
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -16,16 +18,24 @@ class Case:
     inputs: MakeArrays
     weights: MakeArrays = list
     """Arrays that an engine may treat as constants."""
+    reference: Formula | None = None
+    """Gives the same results, where NumPy could not hold the temporaries of `function`."""
+
+    @functools.lru_cache(maxsize=1)  # noqa: B019  # Cases live as long as the process.
+    def _expected(self) -> list[tuple[np.dtype[Any], Array]]:
+        arrays, function = self.inputs() + self.weights(), self.reference or self.function
+        # NumPy has no fast float16 product.
+        dtypes = None if arrays[0].dtype == np.float16 else [each.dtype for each in as_tuple(function(np, *arrays))]
+        exact = as_tuple(function(np, *doubles(*arrays)))
+        return list(zip(dtypes or [arrays[0].dtype] * len(exact), exact, strict=True))
 
     def check(self, results: Results) -> None:
         """Raises unless the results have NumPy's shapes and dtypes, and the values that it gives in float64."""
-        arrays = self.inputs() + self.weights()
-        plain, exact = as_tuple(self.function(np, *arrays)), as_tuple(self.function(np, *doubles(*arrays)))
-        for result, like, expected in zip(as_tuple(results), plain, exact, strict=True):
+        for result, (dtype, expected) in zip(as_tuple(results), self._expected(), strict=True):
             actual = np.asarray(result)
-            if (actual.shape, actual.dtype) != (like.shape, like.dtype):
-                raise AssertionError(f"got {actual.dtype}{actual.shape}, not {like.dtype}{like.shape}")
-            tolerance = 1e-4 if like.dtype == np.float32 else 1e-10
+            if (actual.shape, actual.dtype) != (expected.shape, dtype):
+                raise AssertionError(f"got {actual.dtype}{actual.shape}, not {dtype}{expected.shape}")
+            tolerance = {2: 2e-3, 4: 1e-4, 8: 1e-10}[dtype.itemsize]
             np.testing.assert_allclose(actual, expected, rtol=tolerance, atol=tolerance * np.abs(expected).mean())
 
 

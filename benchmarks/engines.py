@@ -25,7 +25,7 @@ def numpy(case: Case) -> Call:
 
 
 @functools.cache
-def _torch() -> tuple[types.ModuleType, Namespace]:
+def import_torch() -> tuple[types.ModuleType, Namespace]:
     """PyTorch, and a namespace that gives its functions NumPy's names."""
     import torch
 
@@ -39,7 +39,7 @@ def _torch() -> tuple[types.ModuleType, Namespace]:
 
 
 def _torch_module(case: Case) -> tuple[Callable[..., Results], tuple[Array, ...]]:
-    torch, xp = _torch()
+    torch, xp = import_torch()
 
     class Model(torch.nn.Module):  # type: ignore[misc, name-defined]
         def __init__(self) -> None:
@@ -53,12 +53,12 @@ def _torch_module(case: Case) -> tuple[Callable[..., Results], tuple[Array, ...]
 
 
 def torch_eager(case: Case) -> Call:
-    torch, xp = _torch()
+    torch, xp = import_torch()
     return functools.partial(case.function, xp, *map(torch.from_numpy, case.inputs() + case.weights()))
 
 
 def torch_compile(case: Case) -> Call:
-    torch, xp = _torch()
+    torch, xp = import_torch()
     from torch._inductor import cpu_vec_isa
 
     # When its probe fails, Inductor writes scalar code without a word.
@@ -101,7 +101,7 @@ def jax_jit(case: Case) -> Call:
 def onnx_runtime(case: Case) -> Call:
     import onnxruntime
 
-    torch, _ = _torch()
+    torch, _ = import_torch()
     with warnings.catch_warnings(action="ignore"):
         model = torch.onnx.export(*_torch_module(case), verbose=False).model_proto
     options = onnxruntime.SessionOptions()

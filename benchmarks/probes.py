@@ -12,6 +12,7 @@ import numpy as np
 
 from benchmarks.cases import CASES, as_tuple
 from benchmarks.engines import ENGINES, Call
+from benchmarks.gpu import GPU_CASES, on_gpu
 from benchmarks.programs import PROGRAM_ENGINES, PROGRAMS
 from benchmarks.workloads import Array, Results, normal
 
@@ -21,12 +22,18 @@ _SHORTEST_SAMPLE = 1e-3  # Seconds. Short calls are timed in batches, so that re
 _current: dict[str, Call] = {}
 
 
+def _set_up(engine: str, suite: str, name: str) -> tuple[Call, Callable[[Results], None]]:
+    """A call, and the check of its results."""
+    if suite in PROGRAMS:
+        return PROGRAM_ENGINES[engine](PROGRAMS[suite][name]), PROGRAMS[suite][name].check
+    if suite in GPU_CASES:
+        return on_gpu(engine, suite, name)
+    return ENGINES[engine](CASES[suite][name]), CASES[suite][name].check
+
+
 def prepare(engine: str, suite: str, name: str) -> bool:
     """Makes a case the one that `time_prepared` times, and checks its first and its warm result."""
-    if suite in PROGRAMS:
-        call, check = PROGRAM_ENGINES[engine](PROGRAMS[suite][name]), PROGRAMS[suite][name].check
-    else:
-        call, check = ENGINES[engine](CASES[suite][name]), CASES[suite][name].check
+    call, check = _set_up(engine, suite, name)
     _current["call"] = call
     check(call())
     check(_warm_up(call))
@@ -59,17 +66,16 @@ def _cached_files() -> set[Path]:
     return {path for path in Path(os.environ["TRACEJIT_CACHE_DIR"]).rglob("*") if path.is_file()}
 
 
-def time_first_two_calls(engine: str, name: str) -> float:
+def time_first_two_calls(engine: str, suite: str, name: str) -> float:
     """Needs a new process. It raises if tracejit compiles at import, or after those calls."""
-    case = CASES["kernels"][name]
-    call = ENGINES[engine](case)
+    call, check = _set_up(engine, suite, name)
     if _cached_files():
         raise AssertionError("something was compiled before the first call")
     start = time.perf_counter()
     call()
     results = call()
     seconds = time.perf_counter() - start
-    case.check(results)
+    check(results)
     compiled = _cached_files()
     _warm_up(call)
     if _cached_files() != compiled:

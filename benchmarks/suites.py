@@ -1,72 +1,14 @@
-"""The suites: what each measures, and the bar that it is held to."""
+"""The CPU's suites: what each measures, and the bar that it is held to."""
 
-import contextlib
-import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from fnmatch import fnmatch
-from typing import TypeVar, cast
+from typing import cast
 
 from benchmarks import growth, probes, report
 from benchmarks.cases import CASES
+from benchmarks.harness import Session
 from benchmarks.programs import PROGRAMS
 from benchmarks.worker import Worker
 
-T = TypeVar("T")
-
 PEERS = ["numpy", "torch", "torch.compile", "jax.jit", "onnxruntime"]
-
-
-@dataclass
-class Session:
-    """One run of the benchmarks."""
-
-    case_patterns: list[str]
-    engines: list[str]
-    rounds: int
-    seconds: float
-    failures: int = 0
-
-    def select(self, names: Iterable[str]) -> list[str]:
-        return [name for name in names if any(fnmatch(name, pattern) for pattern in self.case_patterns)]
-
-    def attempt(self, label: str, worker: Worker, function: Callable[..., T], *arguments: object) -> T | None:
-        """A failure, such as a wrong result, is reported and leaves a gap in the table."""
-        try:
-            return worker.run(function, *arguments)
-        except Exception as error:
-            self.failures += 1
-            print(f"FAILED: {label}: {type(error).__name__}: {error}", file=sys.stderr)
-            return None
-
-    def time_warm_calls(self, suite: str, engines: Sequence[str], names: Sequence[str] | None = None) -> report.Times:
-        """The time of a call, by case and engine: the least over alternating rounds of each round's median."""
-        names = self.select(names or CASES[suite])
-        engines = [engine for engine in engines if engine in self.engines and names]
-        with contextlib.ExitStack() as stack:
-            workers = {engine: stack.enter_context(Worker()) for engine in engines}
-            return {name: self._time_case(workers, suite, name) for name in names}
-
-    def _time_case(self, workers: Mapping[str, Worker], suite: str, name: str) -> dict[str, float | None]:
-        ready = {
-            engine: worker
-            for engine, worker in workers.items()
-            if self.attempt(f"{engine} on {name}", worker, probes.prepare, engine, suite, name)
-        }
-        return dict.fromkeys(workers) | self.alternate(ready)
-
-    def alternate(self, workers: Mapping[str, Worker]) -> dict[str, float]:
-        rounds = [
-            {engine: worker.run(probes.time_prepared, self.seconds) for engine, worker in workers.items()}
-            for _ in range(self.rounds)
-        ]
-        return {engine: min(times[engine] for times in rounds) for engine in workers}
-
-    def in_new_process(
-        self, label: str, function: Callable[..., T], *arguments: object, **environment: str
-    ) -> T | None:
-        with Worker(**environment) as worker:
-            return self.attempt(label, worker, function, *arguments)
 
 
 def kernels(session: Session) -> None:
@@ -132,17 +74,7 @@ def scaling(session: Session) -> None:
 
 
 def cold(session: Session) -> None:
-    engines = [engine for engine in ("jax.jit", "tracejit") if engine in session.engines]
-    times: report.Times = {}
-    for name in session.select(CASES["kernels"]):
-        samples: dict[str, list[float | None]] = {engine: [] for engine in engines}
-        for engine in engines * min(session.rounds, 3):
-            samples[engine].append(
-                session.in_new_process(f"{engine} on {name}", probes.time_first_two_calls, engine, name)
-            )
-        times[name] = {
-            engine: None if None in each else min(cast("list[float]", each)) for engine, each in samples.items()
-        }
+    times = session.time_cold_calls("kernels", ["jax.jit", "tracejit"], CASES["kernels"], min(session.rounds, 3))
     report.print_comparison("The first two calls, with an empty cache", times, "tracejit", ["jax.jit"], mean=2)
 
 

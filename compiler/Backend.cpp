@@ -6,8 +6,10 @@
 #include "passes/routines/Library.h"
 
 #include "llvm/Analysis/TargetLibraryInfo.h"
+#include "llvm/Bitcode/BitcodeReader.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/OptBisect.h"
+#include "llvm/Linker/Linker.h"
 #include "llvm/MC/TargetRegistry.h"
 #include "llvm/Passes/PassBuilder.h"
 #include "llvm/Support/TargetSelect.h"
@@ -21,25 +23,48 @@
 #include "llvm/Transforms/Utils/Mem2Reg.h"
 
 #include <map>
+#include <mutex>
 
 namespace tj::compiler {
 namespace {
 
 std::unique_ptr<llvm::TargetMachine> createMachine(const Target &target) {
-  static const llvm::Target *const x86 = [&] {
+  static std::once_flag initialized;
+  std::call_once(initialized, [] {
     LLVMInitializeX86TargetInfo();
     LLVMInitializeX86Target();
     LLVMInitializeX86TargetMC();
     LLVMInitializeX86AsmPrinter();
-    std::string error;
-    return llvm::TargetRegistry::lookupTarget(llvm::Triple(target.triple), error);
-  }();
+    LLVMInitializeNVPTXTargetInfo();
+    LLVMInitializeNVPTXTarget();
+    LLVMInitializeNVPTXTargetMC();
+    LLVMInitializeNVPTXAsmPrinter();
+  });
+  std::string error;
+  const llvm::Target *architecture = llvm::TargetRegistry::lookupTarget(llvm::Triple(target.triple), error);
   llvm::TargetOptions options;
   options.AllowFPOpFusion = llvm::FPOpFusion::Standard; // Only `fmuladd`: the graph passes decide what fuses.
-  options.FunctionSections = true;                      // So that the linker can put the entry first.
+  options.FunctionSections = !target.isGpu;             // So that the linker can put the entry first.
   return std::unique_ptr<llvm::TargetMachine>(
-      x86->createTargetMachine(llvm::Triple(target.triple), target.cpu, target.features, options, llvm::Reloc::PIC_,
-                               llvm::CodeModel::Small, llvm::CodeGenOptLevel::Default));
+      architecture->createTargetMachine(llvm::Triple(target.triple), target.cpu, target.features, options,
+                                        llvm::Reloc::PIC_, llvm::CodeModel::Small, llvm::CodeGenOptLevel::Default));
+}
+
+/// PTX has no linker, so a kernel takes the routines that it calls into its own module.
+void importRoutines(llvm::Module &module, const Target &target) {
+  auto isMissing = [](const llvm::Function &function) { return function.isDeclaration() && !function.isIntrinsic(); };
+  if (llvm::none_of(module, isMissing))
+    return;
+  auto library = llvm::getLazyBitcodeModule({routinesFor(target), "routines"}, module.getContext());
+  if (!library)
+    throw Error(ErrorKind::Internal, "cannot read the routines: " + llvm::toString(library.takeError()));
+  llvm::Linker::linkModules(module, std::move(*library), llvm::Linker::LinkOnlyNeeded,
+                            [](llvm::Module &linked, const llvm::StringSet<> &names) {
+                              for (llvm::StringRef name : names.keys())
+                                linked.getNamedValue(name)->setLinkage(llvm::GlobalValue::InternalLinkage);
+                            });
+  if (auto missing = llvm::find_if(module, isMissing); missing != module.end())
+    throw Error(ErrorKind::Value, "there is no routine " + missing->getName().str());
 }
 
 class SkipStrengthReduction : public llvm::OptPassGate {
@@ -79,6 +104,8 @@ public:
   void optimize(llvm::Module &module) {
     module.setTargetTriple(machine->getTargetTriple());
     module.setDataLayout(machine->createDataLayout());
+    if (target.isGpu)
+      importRoutines(module, target);
     // A preemptible symbol would be reached through a table that the loader fills.
     for (llvm::GlobalValue &global : module.global_values())
       global.setDSOLocal(!global.isDeclaration());
@@ -153,6 +180,10 @@ private:
 } // namespace
 
 Blob emitBlob(LlvmKernel &kernel, const Target &target) {
+  if (target.isGpu) {
+    std::string ptx = emitAssembly(kernel, target);
+    return {ptx.c_str(), ptx.c_str() + ptx.size() + 1};
+  }
   std::unique_ptr<Backend> backend = BackendShelf::get().take(target);
   Blob blob = link(backend->emit(*kernel.module), kernel.entry, routinesFor(target));
   BackendShelf::get().putBack(target, std::move(backend));

@@ -16,7 +16,7 @@ struct LlvmKernel {
   std::string entry;
 };
 
-/// These three are thread-safe, and change the module.
+/// These three are thread-safe, and change the module. A GPU's blob is its PTX and a final NUL.
 Blob emitBlob(LlvmKernel &kernel, const Target &target);
 std::string emitAssembly(LlvmKernel &kernel, const Target &target);
 std::string emitOptimizedIr(LlvmKernel &kernel, const Target &target);

@@ -1,6 +1,6 @@
 # libtracejit_compiler holds the only copy of LLVM and MLIR, static and hidden. Unit tests link tj_codegen instead.
 
-llvm_map_components_to_libnames(llvm_libraries X86CodeGen X86Desc X86Info Passes Object)
+llvm_map_components_to_libnames(llvm_libraries X86CodeGen X86Desc X86Info NVPTXCodeGen NVPTXDesc NVPTXInfo BitReader Linker Passes Object)
 
 tj_add_mlir_library(tj_codegen Backend.cpp Cache.cpp CodeGen.cpp FileWriter.cpp Linker.cpp SizeTable.cpp)
 add_dependencies(tj_codegen tj_dialect_headers)

@@ -284,7 +284,26 @@ private:
     launch.location = lineOf(op);
     launch.label = op.getLabel().str();
     launch.number = numLaunches++;
+    launch.canFail = op.getCanFail();
+    if (op.getProduct())
+      launch.product = productOf(op);
     add(launch);
+  }
+
+  std::unique_ptr<format::ProductT> productOf(plan::LaunchOp op) {
+    const std::vector<Slot> slots = sizes.slotsOf(op.getProduct().value_or(std::vector<Size>()));
+    const llvm::ArrayRef<std::int64_t> places = op.getProductBuffers().value_or(llvm::ArrayRef<std::int64_t>());
+    check((places.size() == 2 || places.size() == 3) && slots.size() == 10 + places.size(), op,
+          "expected a product of two operands, four sizes and at most one result");
+    auto product = std::make_unique<format::ProductT>();
+    product->bits = op.getProductBits().value_or(0);
+    product->lhs = format::Matrices(places[0], slots[0], slots[1], slots[2], slots[3]);
+    product->rhs = format::Matrices(places[1], slots[4], slots[5], slots[6], slots[7]);
+    std::tie(product->batch, product->m, product->n, product->k) = std::tie(slots[8], slots[9], slots[10], slots[11]);
+    product->isPlain = places.size() == 3;
+    if (product->isPlain)
+      std::tie(product->resultBuffer, product->resultOffset) = std::tie(places[2], slots[12]);
+    return product;
   }
 
   void write(plan::SwapOp op) {

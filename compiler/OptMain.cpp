@@ -36,7 +36,7 @@ struct Flags {
                                 clEnumValN(Emit::Loops, "loops", "Kernels in the scf, arith and vector dialects"),
                                 clEnumValN(Emit::Llvm, "llvm", "LLVM IR"), clEnumValN(Emit::Asm, "asm", "Assembly"),
                                 clEnumValN(Emit::File, "file", "A graph file for tj-run"))};
-  cl::opt<std::string> target{"target", cl::desc("x86-64, avx2 or avx512; by default this machine")};
+  cl::opt<std::string> target{"target", cl::desc("x86-64, avx2, avx512 or cuda; by default this machine")};
   cl::opt<bool> strictMath{"strict-math", cl::desc("No stability rewrites and no fused multiply-add")};
 };
 
@@ -72,13 +72,15 @@ constexpr llvm::StringLiteral kOverview = R"(tracejit's optimizer: runs passes o
 
 } // namespace
 
-int optMain(int argc, char **argv) {
+int optMain(int argc, char **argv) try {
   Flags flags;
   registerPasses();
   DialectRegistry registry;
   registry.insert<ir::TjDialect, plan::PlanDialect, arith::ArithDialect, LLVM::LLVMDialect, scf::SCFDialect,
                   vector::VectorDialect>();
   auto [inputPath, outputPath] = registerAndParseCLIOptions(argc, argv, kOverview, registry);
+
+  Target::lookUp(flags.target); // An unknown one is reported here, outside MLIR's frames.
 
   std::string problem;
   std::unique_ptr<llvm::MemoryBuffer> input = openInputFile(inputPath, &problem);
@@ -106,6 +108,9 @@ int optMain(int argc, char **argv) {
     return 1;
   output->keep();
   return 0;
+} catch (const Error &error) {
+  llvm::errs() << "tj-opt: error: " << error.what() << "\n";
+  return 1;
 }
 
 } // namespace tj::compiler

@@ -4,13 +4,21 @@ add_subdirectory(routines)
 tj_add_mlir_library(
   tj_passes
   Passes.cpp
-  cpu/Accumulator.cpp
   cpu/EmitKernels.cpp
-  cpu/KernelShape.cpp
   cpu/LoopEmitter.cpp
-  cpu/Scanner.cpp
   cpu/Schedule.cpp
-  cpu/ValueEmitter.cpp
+  cuda/Alignment.cpp
+  cuda/Contraction.cpp
+  cuda/EmitKernels.cpp
+  cuda/GridEmitter.cpp
+  cuda/LibraryProduct.cpp
+  cuda/Multipliers.cpp
+  cuda/RoutineScratch.cpp
+  cuda/Schedule.cpp
+  cuda/SharedTile.cpp
+  cuda/Teams.cpp
+  cuda/Threads.cpp
+  cuda/TurnRows.cpp
   fusion/Fuse.cpp
   fusion/FusionPlanner.cpp
   fusion/Indexing.cpp
@@ -26,6 +34,13 @@ tj_add_mlir_library(
   graph/SplitConcat.cpp
   graph/Stabilize.cpp
   graph/Unmask.cpp
+  loops/Accumulator.cpp
+  loops/KernelShape.cpp
+  loops/Kernels.cpp
+  loops/Scanner.cpp
+  loops/Scheduling.cpp
+  loops/SweepEmitter.cpp
+  loops/ValueEmitter.cpp
   plan/KernelBody.cpp
   plan/KernelBuilder.cpp
   plan/LowerToPlan.cpp

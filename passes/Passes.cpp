@@ -2,6 +2,7 @@
 
 #include "dialects/plan/Plan.h"
 #include "ops/Error.h"
+#include "passes/Target.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -41,6 +42,10 @@ constexpr PassEntry kPasses[] = {
     {planMemory, "plan-memory", "Place temporaries in one arena; from level 2, reuse its space"},
     {scheduleForCpu, "cpu-schedule", "Choose vector indices, and the values to keep in scratch memory"},
     {emitForCpu, "cpu-emit", "Emit each kernel's loops, and give its launches their geometry"},
+    {turnRows, "cuda-turn-rows", "Make a row by a matrix a matrix by a column, which is a reduction"},
+    {scheduleForCuda, "cuda-schedule",
+     "Choose the index that threads step along, and the rows to keep in shared memory"},
+    {emitForCuda, "cuda-emit", "Emit what each thread of a kernel does, and give its launches their blocks"},
 };
 
 /// Makes an MLIR pass of one entry of the table.
@@ -61,7 +66,7 @@ public:
 
   void getDependentDialects(DialectRegistry &registry) const override {
     registry.insert<plan::PlanDialect>();
-    if (entry.run == emitForCpu)
+    if (entry.run == emitForCpu || entry.run == emitForCuda)
       registry.insert<arith::ArithDialect, LLVM::LLVMDialect, scf::SCFDialect, vector::VectorDialect>();
   }
 
@@ -76,7 +81,7 @@ private:
   const PassEntry &entry;
   Option<int> level{*this, "level", llvm::cl::desc("0, 1 or 2")};
   Option<bool> strictMath{*this, "strict-math", llvm::cl::desc("Round as the plain code does")};
-  Option<std::string> target{*this, "target", llvm::cl::desc("x86-64, avx2 or avx512; by default this machine")};
+  Option<std::string> target{*this, "target", llvm::cl::desc("x86-64, avx2, avx512 or cuda; by default this machine")};
   Option<bool> remarks{*this, "remarks", llvm::cl::desc("Report rewrites that change values")};
 };
 
@@ -88,6 +93,7 @@ void addPhase(OpPassManager &passes, Phase phase, const PassOptions &options) {
       passes.addPass(std::make_unique<TablePass>(
           *llvm::find_if(kPasses, [&](const PassEntry &entry) { return entry.run == run; }), options));
   };
+  const bool isGpu = Target::lookUp(options.target).isGpu;
   switch (phase) {
   case Phase::Simplify:
     add(splitComplex);
@@ -98,6 +104,7 @@ void addPhase(OpPassManager &passes, Phase phase, const PassOptions &options) {
   case Phase::Fuse:
     add(unmask, options.level >= 2);
     add(hoist, options.level >= 1);
+    add(turnRows, isGpu);
     add(prepareWeights, options.level >= 1);
     add(formFma, options.level >= 2 && !options.strictMath);
     add(splitConcat);
@@ -112,10 +119,10 @@ void addPhase(OpPassManager &passes, Phase phase, const PassOptions &options) {
     add(planMemory);
     break;
   case Phase::Schedule:
-    add(scheduleForCpu);
+    add(isGpu ? scheduleForCuda : scheduleForCpu);
     break;
   case Phase::Emit:
-    add(emitForCpu);
+    add(isGpu ? emitForCuda : emitForCpu);
     break;
   }
 }

@@ -33,6 +33,9 @@ void outlineKernels(mlir::ModuleOp module, const PassOptions &options);
 void planMemory(mlir::ModuleOp module, const PassOptions &options);
 void scheduleForCpu(mlir::ModuleOp module, const PassOptions &options);
 void emitForCpu(mlir::ModuleOp module, const PassOptions &options);
+void turnRows(mlir::ModuleOp module, const PassOptions &options);
+void scheduleForCuda(mlir::ModuleOp module, const PassOptions &options);
+void emitForCuda(mlir::ModuleOp module, const PassOptions &options);
 
 /// The stretches of the pipeline, in order. Each leaves alone what is already past it.
 enum class Phase : std::uint8_t { Simplify, Fuse, Plan, Schedule, Emit };

@@ -42,7 +42,16 @@ std::vector<Target> makeTargets() {
   avx512.cpu = avx512.tune = "x86-64-v4";
   avx512.features = "-prefer-256-bit";
   avx512.hasAvx512 = true;
-  return {baseline, avx2, avx512, split};
+
+  // The oldest PTX that has what we emit, since a driver refuses any newer than itself.
+  Target cuda;
+  cuda.name = "cuda";
+  cuda.triple = "nvptx64-nvidia-cuda";
+  cuda.cpu = cuda.tune = "sm_80";
+  cuda.features = "+ptx70";
+  cuda.isGpu = cuda.hasFma = cuda.hasF16c = cuda.hasRound = true;
+  cuda.vectorBytes = 16;
+  return {baseline, avx2, avx512, split, cuda};
 }
 
 std::string_view hostName() {
@@ -64,6 +73,13 @@ const Target &Target::lookUp(std::string_view name) {
     known += (known.empty() ? "" : ", ") + target.name;
   }
   throw Error(ErrorKind::Value, "unknown target '" + std::string(name) + "': expected one of " + known);
+}
+
+const Target &Target::lookUp(std::string_view name, bool isGpu) {
+  const Target &target = lookUp(name.empty() && isGpu ? "cuda" : name);
+  if (target.isGpu != isGpu)
+    throw Error(ErrorKind::Value, "this pass does not serve the target '" + target.name + "'");
+  return target;
 }
 
 } // namespace tj

@@ -13,6 +13,8 @@ struct Target {
   /// For LLVM. `cpu` is also the feature level that a machine needs to run the code.
   std::string triple, cpu, tune, features;
 
+  /// Its threads are the lanes: registers hold scalars, and only loads and stores are `vectorBytes` wide.
+  bool isGpu = false;
   int vectorBytes = 0;
   int vectorRegisters = 0;
   bool hasFma = false;
@@ -32,9 +34,11 @@ struct Target {
   int lanes(DType dtype) const { return vectorBytes / byteWidth(dtype); }
   bool hasMasked(DType dtype) const { return narrowestMaskedBytes != 0 && byteWidth(dtype) >= narrowestMaskedBytes; }
 
-  /// "x86-64", "avx2", "avx512", or "avx512-split": the 512-bit emitters' code, split by LLVM to run on AVX2.
+  /// "x86-64", "avx2", "avx512", "cuda", or "avx512-split": the 512-bit emitters' code, split by LLVM to run on AVX2.
   /// An empty name gives the best that this machine runs. Throws `Error` for any other.
   static const Target &lookUp(std::string_view name);
+  /// The same for a pass that serves one kind of device.
+  static const Target &lookUp(std::string_view name, bool isGpu);
 };
 
 } // namespace tj

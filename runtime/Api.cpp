@@ -3,7 +3,12 @@
 #include "runtime/Executor.h"
 #include "runtime/Failure.h"
 #include "runtime/Graph.h"
+#include "runtime/cuda/Memory.h"
+#include "runtime/cuda/Tactics.h"
+#include "runtime/cuda/TimingCache.h"
+#include "runtime/cuda/Transfer.h"
 
+#include <algorithm>
 #include <cstdio>
 
 using namespace tj;
@@ -54,9 +59,69 @@ template <typename T> tj_status createInto(T **result, const auto &create) {
   });
 }
 
+Layout layoutOf(const tj_tensor *given, const char *name) {
+  const tj_tensor &tensor = *nonNull(given, name);
+  if (!isDType(tensor.dtype))
+    fail(TJ_ERROR_DTYPE, "'", name, "' has the unknown dtype ", tensor.dtype);
+  if (tensor.rank < 0 || tensor.rank > TJ_MAX_RANK ||
+      std::ranges::any_of(spanOf(tensor.shape, tensor.rank, "shape"), [](std::int64_t size) { return size < 0; }))
+    fail(TJ_ERROR_SHAPE, "'", name, "' has a negative size, or a rank outside 0 to ", TJ_MAX_RANK);
+  const Layout layout(tensor);
+  if (layout.bytes != 0)
+    nonNull(layout.data, "data");
+  return layout;
+}
+
+void copyBetweenDevices(const Layout &to, const Layout &from, tj_stream stream) {
+  if (to.device == TJ_HOST && from.device == TJ_HOST)
+    return copyOnHost(to, from);
+  if (to.device == TJ_HOST || from.device == TJ_HOST || to.device == from.device)
+    return cuda::transfer({to.device == TJ_HOST ? from.device : to.device, stream}, to, from);
+  if (stream)
+    fail(TJ_ERROR_USAGE, "a stream belongs to one GPU, so a copy between two takes none");
+  const Block block = allocateBlock(to.bytes);
+  const Layout between = to.denseAt(block.get(), TJ_HOST);
+  copyBetweenDevices(between, from, nullptr);
+  copyBetweenDevices(to, between, nullptr);
+}
+
 } // namespace
 
 const char *tj_last_error() { return lastError; }
+
+int32_t tj_get_gpu_count() {
+  int32_t count = 0;
+  guarded([&] { count = cuda::gpuCount(); });
+  return count;
+}
+
+tj_status tj_synchronize(tj_device device, tj_stream stream) {
+  return guarded([&] {
+    if (device != TJ_HOST)
+      cuda::Stream(device, stream).synchronize();
+  });
+}
+
+tj_status tj_stream_wait(tj_device device, tj_stream waiter, tj_stream stream) {
+  return guarded([&] {
+    if (device == TJ_HOST)
+      return;
+    const cuda::Stream first(device, stream), second(device, waiter);
+    if (first.id != second.id)
+      cuda::Event(first, CU_EVENT_DISABLE_TIMING).holdBack(second);
+  });
+}
+
+tj_status tj_copy(const tj_tensor *to, const tj_tensor *from, tj_stream stream) {
+  return guarded([&] {
+    const Layout target = layoutOf(to, "to"), source = layoutOf(from, "from");
+    if (to->dtype != from->dtype)
+      fail(TJ_ERROR_DTYPE, "cannot copy ", kDTypes[from->dtype].name, " to ", kDTypes[to->dtype].name);
+    if (target.rank != source.rank || target.shape != source.shape)
+      fail(TJ_ERROR_SHAPE, "cannot copy between tensors of different shapes");
+    copyBetweenDevices(target, source, stream);
+  });
+}
 
 const char *tj_dtype_name(int32_t dtype) { return isDType(dtype) ? kDTypes[dtype].name : nullptr; }
 size_t tj_dtype_size(int32_t dtype) { return isDType(dtype) ? kDTypes[dtype].bytes : 0; }
@@ -64,7 +129,30 @@ size_t tj_dtype_size(int32_t dtype) { return isDType(dtype) ? kDTypes[dtype].byt
 void *tj_alloc(size_t bytes) { return poolAllocate(bytes); }
 void tj_free(void *data) { poolRelease(data); }
 tj_pool_stats tj_pool_get_stats() { return poolStats(); }
-void tj_pool_trim() { poolTrim(); }
+
+void tj_pool_trim() {
+  poolTrim();
+  cuda::trimPools();
+}
+
+tj_status tj_device_alloc(tj_device device, size_t bytes, tj_stream stream, void **data) {
+  return createInto(data, [&] {
+    return device == TJ_HOST ? allocateBlock(bytes).release() : cuda::allocate({device, stream}, bytes).release();
+  });
+}
+
+void tj_device_free(tj_device device, void *data) { device == TJ_HOST ? poolRelease(data) : cuda::release(data); }
+tj_pool_stats tj_device_get_stats(tj_device device) { return device == TJ_HOST ? poolStats() : cuda::statsOf(device); }
+
+tj_status tj_set_gpu_allocator(const tj_allocator *allocator) {
+  return guarded([&] {
+    if (allocator) {
+      nonNull(allocator->allocate, "allocate");
+      nonNull(allocator->release, "release");
+    }
+    cuda::setAllocator(allocator);
+  });
+}
 
 tj_status tj_graph_load(const char *path, tj_graph **graph) {
   return createInto(graph, [&] {
@@ -131,6 +219,26 @@ tj_status tj_run(const tj_graph *graph, const tj_tensor *inputs, size_t num_inpu
               options ? *options : kDefaults);
   });
 }
+
+tj_status tj_set_tactic_sources(uint32_t sources) {
+  return guarded([&] {
+    if (sources == 0 || sources > (TJ_TACTIC_GENERATED | TJ_TACTIC_CUBLASLT))
+      fail(TJ_ERROR_USAGE, "the tactic sources must be known ones, and at least one");
+    cuda::setTacticSources(sources);
+  });
+}
+
+uint32_t tj_get_tactic_sources() { return cuda::tacticSources(); }
+
+tj_status tj_timing_cache_save(const char *path) {
+  return guarded([&] { cuda::saveTimings(nonNull(path, "path")); });
+}
+
+tj_status tj_timing_cache_load(const char *path) {
+  return guarded([&] { cuda::loadTimings(nonNull(path, "path")); });
+}
+
+void tj_timing_cache_clear() { cuda::clearTimings(); }
 
 int32_t tj_get_num_threads() {
   int32_t count = 1;

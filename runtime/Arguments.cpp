@@ -4,8 +4,6 @@
 #include "runtime/DTypes.h"
 #include "runtime/Sizes.h"
 
-#include <bit>
-
 namespace tj::runtime {
 namespace {
 
@@ -24,7 +22,6 @@ struct Match {
   const tj_tensor &given;
 
   std::size_t rank() const { return declared.shape.size(); }
-  std::size_t elementBytes() const { return kDTypes[declared.dtype].bytes; }
 
   [[gnu::cold]] std::string name() const {
     return declared.name.empty() ? concat(role, " ", index) : concat(role, " '", declared.name, "'");
@@ -48,7 +45,13 @@ struct Match {
     fail(TJ_ERROR_USAGE, name(), ": its ", field, " is null");
   }
 
-  void checkDTypeAndRank() const {
+  [[noreturn, gnu::cold]] void failDevice() const {
+    fail(TJ_ERROR_USAGE, name(), ": it is on a GPU, but the graph was compiled for the CPU");
+  }
+
+  void checkKind(bool isForGpu) const {
+    if (given.device != TJ_HOST && !isForGpu)
+      failDevice();
     if (given.dtype != declared.dtype)
       failType(TJ_ERROR_DTYPE);
     if (static_cast<std::size_t>(given.rank) != rank())
@@ -110,40 +113,13 @@ struct Match {
   }
 };
 
-/// Copies the elements from `axis` on, and returns the end of what it wrote.
-template <std::size_t Width> char *gather(const Match &match, std::size_t axis, const char *from, char *to) {
-  if (axis == match.rank())
-    return static_cast<char *>(std::memcpy(to, from, Width)) + Width;
-  std::int64_t size = match.given.shape[axis], step = match.stride(axis) * std::int64_t{Width};
-  if (axis + 1 < match.rank()) {
-    for (std::int64_t i = 0; i < size; ++i)
-      to = gather<Width>(match, axis + 1, from + i * step, to);
-    return to;
-  }
-  for (std::int64_t i = 0; i < size; ++i, to += Width)
-    std::memcpy(to, from + i * step, Width);
-  return to;
-}
-
-[[gnu::noinline]] Block copyDensely(const Match &match) {
-  std::size_t bytes = match.elementBytes();
-  for (std::size_t axis = 0; axis < match.rank(); ++axis)
-    if (__builtin_mul_overflow(bytes, match.given.shape[axis], &bytes))
-      fail(TJ_ERROR_OVERFLOW, match.name(), ": its size does not fit in 64 bits");
-  Block copy = allocateBlock(bytes);
-  constexpr std::array kByWidth = {gather<1>, gather<2>, gather<4>, gather<8>, gather<16>};
-  kByWidth[std::countr_zero(match.elementBytes())](match, 0, static_cast<const char *>(match.given.data),
-                                                   static_cast<char *>(copy.get()));
-  return copy;
-}
-
 } // namespace
 
 void bindArguments(const format::FileT &file, const format::ProgramT &program, std::span<const tj_tensor> inputs,
-                   std::int64_t *slots, void **addresses, std::vector<Block> &copies) {
+                   bool isForGpu, std::int64_t *slots, void **addresses, std::vector<std::uint32_t> &irregular) {
   auto matchOf = [&](std::size_t index) { return Match{"argument", index, *file.inputs[index], inputs[index]}; };
   for (std::size_t i = 0; i < inputs.size(); ++i)
-    matchOf(i).checkDTypeAndRank();
+    matchOf(i).checkKind(isForGpu);
 
   for (const format::Binding &binding : program.bindings) {
     const Match match = matchOf(binding.input());
@@ -174,7 +150,7 @@ void bindArguments(const format::FileT &file, const format::ProgramT &program, s
     match.checkData();
     if (argument.strides.empty() && !match.declared.isWritten) {
       if (!match.isAligned() || !match.isDense())
-        addresses[i] = copies.emplace_back(copyDensely(match)).get();
+        irregular.push_back(i);
     } else {
       match.checkAlignment();
       match.checkStrides(argument.strides, slots);
@@ -182,9 +158,9 @@ void bindArguments(const format::FileT &file, const format::ProgramT &program, s
   }
 }
 
-void checkSourceWeight(const format::FileT &file, std::size_t index, const tj_tensor &weight) {
+void checkSourceWeight(const format::FileT &file, std::size_t index, const tj_tensor &weight, bool isForGpu) {
   const Match match{"weight", index, *file.sources[index], weight};
-  match.checkDTypeAndRank();
+  match.checkKind(isForGpu);
   for (std::size_t axis = 0; axis < match.rank(); ++axis)
     match.checkSize(axis, match.declared.shape[axis]);
   if (match.isEmpty())

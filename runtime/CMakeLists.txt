@@ -10,10 +10,13 @@ add_custom_command(
 
 add_library(tj_format STATIC format/Container.cpp format/Validate.cpp ${schema_header})
 target_include_directories(tj_format PUBLIC include)
+target_compile_options(tj_format PRIVATE -Os) # It runs once for a file, and would be a quarter of the library.
 
 add_library(tj_runtime_core OBJECT
-  Arguments.cpp Executor.cpp Files.cpp Graph.cpp Host.cpp Image.cpp Pool.cpp Random.cpp ThreadPool.cpp)
-target_link_libraries(tj_runtime_core PUBLIC tj_format pthread)
+  Arguments.cpp Executor.cpp Files.cpp Graph.cpp Host.cpp Image.cpp Layout.cpp Pool.cpp Random.cpp ThreadPool.cpp
+  cuda/Batch.cpp cuda/CublasLt.cpp cuda/Driver.cpp cuda/GpuDevice.cpp cuda/GpuWeights.cpp cuda/Memory.cpp
+  cuda/Modules.cpp cuda/Tactics.cpp cuda/TimingCache.cpp cuda/Transfer.cpp)
+target_link_libraries(tj_runtime_core PUBLIC tj_format tj_cuda_headers pthread ${CMAKE_DL_LIBS})
 
 add_library(tracejit_runtime SHARED Api.cpp)
 target_include_directories(tracejit_runtime PUBLIC include)
@@ -22,4 +25,6 @@ target_link_libraries(tracejit_runtime PRIVATE tj_runtime_core)
 target_link_options(tracejit_runtime PRIVATE
   LINKER:-z,nodelete LINKER:-z,defs LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/Exports.map)
 tj_package_target(tracejit_runtime lib)
+# Where pip puts NVIDIA's libraries, beside the package.
+set_property(TARGET tracejit_runtime APPEND PROPERTY INSTALL_RPATH "$ORIGIN/../../nvidia/cu13/lib")
 tj_package_file(include/tracejit/runtime.h include/tracejit/runtime.h)

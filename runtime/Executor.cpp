@@ -2,7 +2,9 @@
 #include "runtime/Executor.h"
 
 #include "runtime/Arguments.h"
+#include "runtime/CpuDevice.h"
 #include "runtime/Sizes.h"
+#include "runtime/cuda/GpuDevice.h"
 
 #include <chrono>
 #include <pthread.h>
@@ -25,10 +27,12 @@ template <typename T> T *withRoom(std::vector<T> &items, std::size_t count) {
 
 std::string prefixOf(const std::string &location) { return location.empty() ? "" : location + ": "; }
 
-class Executor {
+/// A `Device` owns memory and runs kernels: `CpuDevice` says what each of its methods does. It is a parameter of the
+/// template so that a call on the CPU makes no indirect call.
+template <typename Device> class Executor {
 public:
-  Executor(const Call &call, Context &context)
-      : call(call), context(context), slots(withRoom(context.slots, call.program.slots.size())),
+  Executor(const Call &call, Context &context, Device &device)
+      : call(call), context(context), device(device), slots(withRoom(context.slots, call.program.slots.size())),
         allocations(withRoom(context.allocations, call.program.allocationCount)),
         arguments(withRoom(context.arguments, call.inputs.size())) {
     context.isInUse = true;
@@ -40,26 +44,33 @@ public:
   ~Executor() {
     for (void *&allocation : std::span(allocations, call.program.allocationCount))
       if (allocation)
-        poolRelease(std::exchange(allocation, nullptr));
-    context.denseCopies.clear();
-    if (!call.options.context) {
-      context.arena.shrinkTo(kMaxIdleBytes);
-      context.scratch.shrinkTo(kMaxIdleBytes);
-    }
+        device.release(std::exchange(allocation, nullptr));
+    context.irregularInputs.clear();
     context.isInUse = false;
   }
 
   std::size_t run() {
     std::ranges::copy(call.program.slots, slots);
-    bindArguments(call.image.metadata(), call.program, call.inputs, slots, arguments, context.denseCopies);
-    runSteps(call.program.steps);
+    bindArguments(call.image.metadata(), call.program, call.inputs, Device::kIsAsynchronous, slots, arguments,
+                  context.irregularInputs);
+    device.placeArguments(arguments, context.irregularInputs);
+    try {
+      runSteps(call.program.steps);
+    } catch (const Failure &failure) {
+      if (failure.status != TJ_ERROR_DEVICE)
+        device.finish(); // An earlier step may turn out to have failed first.
+      throw;
+    }
+    device.finish();
     tj_result *output = call.outputs;
     for (const auto &result : call.program.results) {
       output->data = std::exchange(allocations[result->allocation], nullptr);
+      output->device = TJ_HOST;
       output->rank = static_cast<std::int32_t>(result->shape.size());
       std::ranges::transform(result->shape, output->shape, [&](std::uint32_t slot) { return slots[slot]; });
       ++output;
     }
+    device.deliver();
     return arenaBytes;
   }
 
@@ -73,7 +84,7 @@ private:
         break;
       case format::Action::Reserve:
         arenaBytes = byteCount(action.AsReserve()->bytes);
-        arena = context.arena.reserve(arenaBytes);
+        arena = device.reserveArena(arenaBytes);
         break;
       case format::Action::Allocate:
         allocate(*action.AsAllocate());
@@ -122,6 +133,10 @@ private:
   }
 
   void announceWork(std::int64_t work) {
+    if constexpr (Device::kIsAsynchronous) { // It has said that the call is long, and any step may be.
+      workDone += kWorkBetweenClockReads;
+      return;
+    }
     bool wasShort = workDone < kLongCallWork;
     workDone += std::clamp(work, std::int64_t{0}, kWorkBetweenClockReads) + kStepWork;
     if (wasShort && workDone >= kLongCallWork && call.options.on_long_call)
@@ -130,8 +145,8 @@ private:
 
   void allocate(const format::AllocateT &step) {
     if (void *previous = std::exchange(allocations[step.allocation], nullptr))
-      poolRelease(previous);
-    allocations[step.allocation] = allocateBlock(byteCount(step.bytes)).release();
+      device.release(previous);
+    allocations[step.allocation] = device.allocate(byteCount(step.bytes));
   }
 
   void launch(const format::LaunchT &step) {
@@ -141,41 +156,28 @@ private:
     std::ranges::transform(step.buffers, buffers, [&](const format::Buffer &buffer) { return addressOf(buffer); });
     std::int64_t *sizes = withRoom(context.launchSizes, step.sizes.size());
     std::ranges::transform(step.sizes, sizes, [&](std::uint32_t slot) { return slots[slot]; });
-    const Job job{
-        call.image.kernel(step.kernel), buffers, sizes, slots[step.tasks], slots[step.work], slots[step.grain],
-        byteCount(step.scratch)};
-    void *scratch = job.scratchBytes == 0 ? nullptr : context.scratch.reserve(job.scratchBytes);
+    Job job{nullptr, buffers, sizes, slots[step.tasks], slots[step.work], slots[step.grain], byteCount(step.scratch)};
     announceWork(job.work);
-    if ((call.options.times ? runTimed(job, scratch, call.options.times[step.number]) : runJob(job, scratch)) != 0)
-      fail(TJ_ERROR_INDEX, prefixOf(step.location), "index out of range");
-  }
-
-  [[gnu::cold, gnu::noinline]] static std::int32_t runTimed(const Job &job, void *scratch, tj_launch_time &time) {
-    Clock::time_point start = Clock::now();
-    std::int32_t status = runJob(job, scratch);
-    time.total += std::chrono::nanoseconds(Clock::now() - start).count();
-    if (time.calls++ == 0)
-      time.first_start = std::chrono::nanoseconds(start.time_since_epoch()).count();
-    return status;
+    device.launch(step, job, slots);
   }
 
   [[gnu::noinline]] void copy(const format::CopyT &step) {
-    auto bytes = static_cast<std::int64_t>(byteCount(step.bytes));
-    void *const ends[] = {addressOf(step.destination), addressOf(step.source)};
-    if (bytes == 0 || ends[0] == ends[1])
+    const std::size_t bytes = byteCount(step.bytes);
+    void *to = addressOf(step.destination), *from = addressOf(step.source);
+    if (bytes == 0 || to == from)
       return;
-    Kernel copyRange = [](void *const *buffers, const std::int64_t *, std::int64_t begin, std::int64_t end, void *) {
-      std::memcpy(static_cast<char *>(buffers[0]) + begin, static_cast<char *>(buffers[1]) + begin, end - begin);
-      return 0;
-    };
-    constexpr std::int64_t kBytesPerCycle = 16;
-    announceWork(bytes / kBytesPerCycle);
-    runJob({copyRange, ends, nullptr, bytes, bytes / kBytesPerCycle, 1, 0}, nullptr);
+    announceWork(bytes / kBytesCopiedPerCycle);
+    device.copy(step, to, from, bytes);
+  }
+
+  template <typename T> T read(const format::Buffer &buffer) const {
+    T value = 0;
+    device.read(&value, addressOf(buffer), sizeof value);
+    return value;
   }
 
   void bind(const format::BindSymbolT &step) {
-    std::int64_t value = 0;
-    std::memcpy(&value, addressOf(step.source), sizeof value);
+    const auto value = read<std::int64_t>(step.source);
     const format::SymbolT &symbol = *call.program.symbols[step.symbol];
     if (!isInRange(symbol, value))
       failRange(prefixOf(step.location) + "a size from data", symbol, value);
@@ -192,7 +194,7 @@ private:
            lhs, " and ", rhs);
   }
 
-  bool isSet(const format::Buffer &flag) const { return *static_cast<const std::uint8_t *>(addressOf(flag)) != 0; }
+  bool isSet(const format::Buffer &flag) const { return read<std::uint8_t>(flag) != 0; }
 
   void check(const format::AssertT &step) const {
     constexpr tj_status kStatuses[] = {TJ_ERROR_ASSERTION, TJ_ERROR_INDEX, TJ_ERROR_VALUE, TJ_ERROR_ZERO_DIVISION,
@@ -217,6 +219,7 @@ private:
 
   void runRound(const Steps &body) {
     runSteps(body);
+    device.endRound();
     announceWork(0);
     if (call.options.should_stop && workDone >= nextClockRead)
       stopIfAsked();
@@ -233,6 +236,7 @@ private:
 
   const Call &call;
   Context &context;
+  Device &device;
   std::int64_t *const slots;
   void **const allocations, **const arguments;
   void *arena = nullptr;
@@ -260,16 +264,29 @@ Context &threadContext() {
   return *context;
 }
 
+/// `spare` serves a call that a callback has started.
+Context &contextFor(const Call &call, std::unique_ptr<Context> &spare) {
+  Context &context = call.options.context ? *call.options.context : threadContext();
+  if (context.isInUse) [[unlikely]]
+    return *(spare = std::make_unique<Context>());
+  return context;
+}
+
 } // namespace
 
 std::size_t execute(const Call &call) {
-  Context *context = call.options.context ? call.options.context : &threadContext();
   std::unique_ptr<Context> spare;
-  if (context->isInUse) [[unlikely]] { // A callback has started a call of its own.
-    spare = std::make_unique<Context>();
-    context = spare.get();
-  }
-  return Executor(call, *context).run();
+  Context &context = contextFor(call, spare);
+  CpuDevice device(call, context);
+  return Executor(call, context, device).run();
 }
+
+std::size_t execute(const Call &call, const cuda::Stream &stream) {
+  std::unique_ptr<Context> spare;
+  cuda::GpuDevice device(call, stream);
+  return Executor(call, contextFor(call, spare), device).run();
+}
+
+void failIndex(const format::LaunchT &launch) { fail(TJ_ERROR_INDEX, prefixOf(launch.location), "index out of range"); }
 
 } // namespace tj::runtime

@@ -5,12 +5,17 @@
 
 namespace tj::runtime {
 
+namespace cuda {
+class Stream;
+} // namespace cuda
+
 /// The working memory of one call at a time. It only grows, so a warm call allocates nothing but its results.
 struct Context {
   std::vector<std::int64_t> slots, launchSizes;
   std::vector<void *> arguments, launchBuffers;
   /// All null between calls.
   std::vector<void *> allocations;
+  std::vector<std::uint32_t> irregularInputs;
   std::vector<Block> denseCopies;
   GrowingBlock arena, scratch;
   bool isInUse = false;
@@ -29,6 +34,10 @@ struct Call {
 
 /// Returns the bytes of arena that the call reserved. Throws a `Failure`, and then leaves nothing allocated.
 std::size_t execute(const Call &call);
+/// The same for a GPU's program, whose weights are on that GPU. The results go to `call.options.device`.
+std::size_t execute(const Call &call, const cuda::Stream &stream);
+
+[[noreturn]] void failIndex(const format::LaunchT &launch);
 
 } // namespace tj::runtime
 

@@ -4,6 +4,8 @@
 #include "runtime/Arguments.h"
 #include "runtime/Executor.h"
 #include "runtime/Failure.h"
+#include "runtime/cuda/GpuWeights.h"
+#include "runtime/cuda/Transfer.h"
 
 namespace tj::runtime {
 
@@ -31,22 +33,28 @@ Graph::Graph(const Graph &other, std::span<const tj_tensor> sources)
   bind(sources);
 }
 
+Graph::~Graph() = default;
+
 void Graph::bind(std::span<const tj_tensor> sources) {
   const format::FileT &file = image->metadata();
   checkCount(sources.size(), file.sources.size(), "weight");
   for (const auto &weight : file.weights)
     weights.push_back(weight->data ? const_cast<std::uint8_t *>(image->bytesOf(*weight->data).data()) : nullptr);
+  weightDevices.resize(weights.size(), TJ_HOST);
   for (std::size_t i = 0; i < sources.size(); ++i) {
-    checkSourceWeight(file, i, sources[i]);
+    checkSourceWeight(file, i, sources[i], image->isForGpu());
     weights[i] = sources[i].data;
+    weightDevices[i] = sources[i].device;
   }
-  if (const format::ProgramT *prepare = image->variant().prepare.get()) {
+  if (image->isForGpu()) {
+    gpuWeights = std::make_unique<cuda::GpuWeights>(*image, weights, weightDevices);
+  } else if (const format::ProgramT *prepare = image->variant().prepare.get()) {
     std::vector<tj_result> results(prepare->results.size());
     preparedWeights.resize(results.size());
     execute({*image, *prepare, weights.data(), {}, results.data(), {}});
     for (std::size_t i = 0; i < results.size(); ++i) {
       preparedWeights[i].reset(results[i].data);
-      weights[sources.size() + i] = results[i].data;
+      weights[image->firstPreparedWeight() + i] = results[i].data;
     }
   }
   isBound = true;
@@ -67,15 +75,35 @@ void Graph::run(std::span<const tj_tensor> inputs, std::span<tj_result> outputs,
     withKeys.assign(inputs.begin(), inputs.end());
     for (std::uint64_t &key : keys) {
       key = tj_draw_key(options.generator);
-      withKeys.push_back({&key, TJ_U64, 0, nullptr, nullptr});
+      withKeys.push_back({&key, TJ_U64, 0, nullptr, nullptr, TJ_HOST});
     }
     inputs = withKeys;
   }
-  std::size_t bytes = execute({*image, *image->variant().main, weights.data(), inputs, outputs.data(), options});
+  std::size_t bytes = gpuWeights
+                          ? runOnGpu(inputs, outputs.data(), options)
+                          : execute({*image, *image->variant().main, weights.data(), inputs, outputs.data(), options});
   for (std::size_t i = 0; i < outputs.size(); ++i)
     outputs[i].dtype = info().outputs[i].dtype;
   if (bytes != arenaBytes()) // A store on every call would bounce this line between the callers' cores.
     latestArenaBytes.store(bytes, std::memory_order_relaxed);
+}
+
+[[gnu::noinline]] std::size_t Graph::runOnGpu(std::span<const tj_tensor> inputs, tj_result *outputs,
+                                              tj_run_options options) const {
+  for (const tj_tensor &input : inputs)
+    options.device = cuda::commonDevice(options.device, input.device);
+  const tj_device device = cuda::commonDevice(options.device, gpuWeights->home());
+  const cuda::Stream stream(device == TJ_HOST ? TJ_GPU(0) : device, options.stream);
+  return execute({*image, *image->variant().main, gpuWeights->on(stream), inputs, outputs, options}, stream);
+}
+
+/// Any stream may still be writing the weight.
+static Block fetchWeight(void *data, std::size_t bytes, tj_device device) {
+  const cuda::Stream stream(device, nullptr);
+  cuda::drain(stream.gpu);
+  Block copy = allocateBlock(bytes);
+  cuda::transfer(stream, {copy.get(), bytes, TJ_HOST}, {data, bytes, device});
+  return copy;
 }
 
 void Graph::write(const std::function<void(format::Bytes)> &sink) const {
@@ -84,15 +112,21 @@ void Graph::write(const std::function<void(format::Bytes)> &sink) const {
   format::ContainerWriter container;
   file.sources.clear();
   for (const auto &variant : file.variants) {
-    variant->prepare.reset();
+    if (!image->isForGpu())
+      variant->prepare.reset();
     variant->code = container.addSection(image->bytesOf(variant->code));
   }
+  std::vector<Block> fetched;
   for (std::size_t i = 0; i < weights.size(); ++i) {
     format::WeightT &weight = *file.weights[i];
     weight.data.reset();
-    if (image->usesWeight(i))
-      weight.data = std::make_unique<format::Section>(
-          container.addSection({static_cast<const std::uint8_t *>(weights[i]), weight.size}));
+    if (!image->keepsWeight(i))
+      continue;
+    const void *data = weights[i];
+    if (weightDevices[i] != TJ_HOST)
+      data = fetched.emplace_back(fetchWeight(weights[i], weight.size, weightDevices[i])).get();
+    weight.data =
+        std::make_unique<format::Section>(container.addSection({static_cast<const std::uint8_t *>(data), weight.size}));
   }
   container.write(file, sink);
 }

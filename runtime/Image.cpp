@@ -3,8 +3,10 @@
 
 #include "runtime/Failure.h"
 #include "runtime/Host.h"
+#include "runtime/cuda/Code.h"
 
 #include <algorithm>
+#include <charconv>
 
 namespace tj::runtime {
 
@@ -20,6 +22,8 @@ Image::Image(format::Bytes bytesToCopy)
   load();
 }
 
+Image::~Image() = default;
+
 void Image::load() {
   file = container.metadata();
   usages = format::validate(file);
@@ -31,7 +35,7 @@ void Image::load() {
 
   std::size_t index = chooseVariant();
   chosen = file.variants[index].get();
-  code = Mapping::ofCode(bytesOf(chosen->code));
+  loadCode();
 
   description = {.inputs = describe(file.inputs, false),
                  .num_inputs = file.inputs.size() - file.keys,
@@ -48,16 +52,50 @@ void Image::load() {
 
 std::size_t Image::chooseVariant() const {
   std::string missing;
+  std::optional<std::size_t> forGpu;
   for (std::size_t i = 0; i < file.variants.size(); ++i) {
-    missing = missingFeatures(file.variants[i]->cpu);
-    if (missing.empty())
-      return i;
+    if (!format::isForGpu(*file.variants[i])) {
+      missing = missingFeatures(file.variants[i]->cpu);
+      if (missing.empty())
+        return i;
+    } else if (!forGpu) {
+      forGpu = i;
+      if (i + 1 < file.variants.size() && cuda::hasGpu())
+        return i;
+    }
   }
+  if (forGpu) // It can still be described and saved.
+    return *forGpu;
   fail(TJ_ERROR_UNSUPPORTED, "the graph file was compiled for ", file.variants.back()->target, ", and this CPU lacks ",
        missing);
 }
 
-bool Image::usesWeight(std::size_t index) const {
+void Image::loadCode() {
+  const format::Bytes bytes = bytesOf(chosen->code);
+  if (!format::isForGpu(*chosen)) {
+    code = Mapping::ofCode(bytes);
+    return;
+  }
+  const std::string &level = chosen->cpu;
+  const char *end = level.data() + level.size();
+  int capability = 0;
+  if (!level.starts_with("sm_") || std::from_chars(level.data() + 3, end, capability).ptr != end)
+    fail(TJ_ERROR_UNSUPPORTED, "the graph file was compiled for the unknown GPU '", level, "'");
+  ptx = std::make_unique<cuda::Code>(capability, [this, bytes](std::size_t kernel) {
+    const format::Bytes rest = bytes.subspan(chosen->kernels[kernel]);
+    return std::string(rest.begin(), std::ranges::find(rest, 0));
+  });
+}
+
+bool Image::keepsWeight(std::size_t index) const {
+  if (!isForGpu())
+    return callsReadWeight(index);
+  return index < firstPreparedWeight() &&
+         (callsReadWeight(index) ||
+          std::ranges::any_of(usages, [&](const format::Usage &usage) { return usage.weightsToPrepare[index]; }));
+}
+
+bool Image::callsReadWeight(std::size_t index) const {
   return std::ranges::any_of(usages, [&](const format::Usage &usage) { return usage.weights[index]; });
 }
 
@@ -73,7 +111,7 @@ const tj_tensor_info *Image::describe(const std::vector<std::unique_ptr<format::
                      .shape = tensor->shape.data(),
                      .size_names = names.data(),
                      .is_written = tensor->isWritten,
-                     .is_borrowed = areWeights && usesWeight(infos.size())});
+                     .is_borrowed = areWeights && keepsWeight(infos.size())});
   }
   return infos.data();
 }

@@ -208,13 +208,15 @@ void poolRelease(void *data) noexcept {
 void poolTrim() noexcept { pool.trimTo(0); }
 tj_pool_stats poolStats() noexcept { return pool.getStats(); }
 
+std::size_t capacityFor(std::size_t bytes) { return bytes > kMaxBytes ? bytes : capacityOf(classOf(bytes)); }
+
 Block allocateBlock(std::size_t bytes) { return Block(orFail(pool.allocate(bytes), bytes)); }
 
 void *GrowingBlock::tryToReserve(std::size_t bytes) noexcept {
   if (bytes > capacity || !block) {
     block.reset();
     block.reset(pool.allocate(bytes));
-    capacity = block ? capacityOf(classOf(bytes)) : 0;
+    capacity = block ? capacityFor(bytes) : 0;
   }
   return block.get();
 }

@@ -14,6 +14,9 @@ void poolRelease(void *data) noexcept;
 void poolTrim() noexcept;
 tj_pool_stats poolStats() noexcept;
 
+/// The bytes of the size class that serves a request.
+std::size_t capacityFor(std::size_t bytes);
+
 struct PoolDeleter {
   void operator()(void *data) const noexcept { poolRelease(data); }
 };

@@ -1,17 +1,36 @@
-"""What all tests share: a cache of their own, the built package for their subprocesses, and Hypothesis profiles."""
+"""What all tests share: a cache of their own, the package for their subprocesses, a GPU, and Hypothesis profiles."""
 
+import importlib.util
 import os
 import tempfile
 from pathlib import Path
 
+import gpu
+import ptxas
+import pytest
 from hypothesis import HealthCheck, settings
 
 _cache = tempfile.TemporaryDirectory(prefix="tracejit-test-")
 os.environ["TRACEJIT_CACHE_DIR"] = _cache.name
 os.environ["TRACEJIT_RACE_NUMPY"] = "0"  # What a test sees must not depend on how busy the machine is.
-os.environ["PYTHONPATH"] = str(Path(__file__).parents[1] / "build/python")
+os.environ["PYTHONPATH"] = str(Path(importlib.util.find_spec("tracejit").origin).parents[1])
 
 _patient = settings(deadline=None, suppress_health_check=list(HealthCheck))
 settings.register_profile("quick", _patient, max_examples=40, derandomize=True)
 settings.register_profile("soak", _patient, max_examples=5000, print_blob=True)
 settings.load_profile("quick")
+
+gpu.load_stand_ins()
+if gpu.IS_TARGET:  # The library has tests of its own, and would hide the kernels from these.
+    importlib.import_module("tracejit").cuda.set_tactic_sources("generated")
+collect_ignore = [] if gpu.IS_REAL else ["cuda/hardware"]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _assemble_every_kernel(tmp_path_factory):
+    """NVIDIA's assembler must take all that the stand-in was given."""
+    folder = tmp_path_factory.mktemp("modules")
+    os.environ["TJ_TEST_DRIVER_MODULES"] = str(folder)
+    yield
+    if modules := [path.read_text() for path in folder.iterdir()]:
+        ptxas.assemble(modules, folder, "--opt-level=0")

@@ -1,7 +1,10 @@
 #include "frontend/core/Buffer.h"
 
+#include "frontend/core/RuntimeError.h"
+#include "frontend/core/Streams.h"
+#include "ops/Error.h"
+
 #include <cstring>
-#include <new>
 
 namespace tj::frontend {
 
@@ -36,15 +39,42 @@ static std::pair<const char *, const char *> boundsOf(const Buffer &buffer) {
   return {low, high};
 }
 
-Buffer Buffer::allocate(DType dtype, const Dims &shape) {
+namespace {
+
+class GpuStorage : public Storage {
+public:
+  GpuStorage(tj_device device, void *data)
+      : Storage(nullptr, [](void *) {}), device(device), data(data), isOfDefaultStream(!currentStream(device)) {}
+
+  /// Another thread may use the block in the default stream at once.
+  ~GpuStorage() override {
+    if (tj_stream user = currentStream(device); user && isOfDefaultStream)
+      tj_stream_wait(device, nullptr, user);
+    tj_device_free(device, data);
+  }
+
+private:
+  tj_device device;
+  void *data;
+  bool isOfDefaultStream;
+};
+
+} // namespace
+
+static Storage *storageFor(tj_device device, void *data) {
+  return device == TJ_HOST ? new Storage(data, tj_free) : new GpuStorage(device, data);
+}
+
+Buffer Buffer::allocate(DType dtype, const Dims &shape, tj_device device) {
   Buffer buffer;
   buffer.dtype = dtype;
   buffer.shape = shape;
   buffer.setDenseStrides();
-  buffer.data = static_cast<char *>(tj_alloc(buffer.count() * byteWidth(dtype)));
-  if (!buffer.data)
-    throw std::bad_alloc();
-  buffer.storage = new Storage(buffer.data, tj_free);
+  buffer.device = device;
+  void *data = nullptr;
+  throwIfFailed(tj_device_alloc(device, buffer.count() * byteWidth(dtype), currentStream(device), &data));
+  buffer.data = static_cast<char *>(data);
+  buffer.storage = storageFor(device, data);
   return buffer;
 }
 
@@ -55,7 +85,8 @@ Buffer Buffer::holding(Scalar value) {
 }
 
 void Buffer::adopt(const tj_result &result) {
-  storage = new Storage(result.data, tj_free);
+  storage = storageFor(result.device, result.data);
+  device = result.device;
   data = static_cast<char *>(result.data);
   dtype = static_cast<DType>(result.dtype);
   shape = Dims(std::span(result.shape, result.rank));
@@ -102,11 +133,15 @@ bool Buffer::mayOverlap(const Buffer &other) const {
 }
 
 bool Buffer::hasContentsOf(const Buffer &other) const {
+  if (device != TJ_HOST || other.device != TJ_HOST)
+    return on(TJ_HOST).hasContentsOf(other.on(TJ_HOST));
   return dtype == other.dtype && shape == other.shape &&
          forEachRun(*this, other, [](char *a, char *b, std::size_t bytes) { return std::memcmp(a, b, bytes) == 0; });
 }
 
 Scalar Buffer::firstElement() const {
+  if (device != TJ_HOST)
+    return on(TJ_HOST).firstElement();
   Scalar value{dtype};
   std::memcpy(&value.bits, data, byteWidth(dtype));
   if (dtype == DType::Bool)
@@ -114,18 +149,30 @@ Scalar Buffer::firstElement() const {
   return value;
 }
 
-Buffer Buffer::denseCopy() const {
-  Buffer copy = allocate(dtype, shape);
+Buffer Buffer::copyTo(tj_device place) const {
+  Buffer copy = allocate(dtype, shape, place);
   copy.fillFrom(*this);
   return copy;
 }
 
 void Buffer::fillFrom(const Buffer &source) const {
-  assert(dtype == source.dtype && shape == source.shape);
-  forEachRun(*this, source, [](char *to, char *from, std::size_t bytes) {
-    std::memcpy(to, from, bytes);
-    return true;
-  });
+  const tj_tensor to = describe(), from = source.describe();
+  if (device == source.device || device == TJ_HOST || source.device == TJ_HOST)
+    return throwIfFailed(tj_copy(&to, &from, currentStream(commonDevice(device, source.device))));
+  // Between two GPUs, the copy is ordered in their default streams.
+  for (tj_device gpu : {device, source.device})
+    throwIfFailed(tj_stream_wait(gpu, nullptr, currentStream(gpu)));
+  throwIfFailed(tj_copy(&to, &from, nullptr));
+  for (tj_device gpu : {device, source.device})
+    throwIfFailed(tj_stream_wait(gpu, currentStream(gpu), nullptr));
+}
+
+tj_device commonDevice(tj_device first, tj_device second) {
+  if (first != TJ_HOST && second != TJ_HOST && first != second)
+    throw Error(ErrorKind::Value, "gpu" + std::to_string(first - TJ_GPU(0)) + " and gpu" +
+                                      std::to_string(second - TJ_GPU(0)) +
+                                      " meet in one graph; move the Tensors to one of them before it, with `to`");
+  return first == TJ_HOST ? second : first;
 }
 
 } // namespace tj::frontend

@@ -64,10 +64,11 @@ struct Buffer {
   Ref<Storage> storage; ///< May be null while someone else keeps the memory alive.
   char *data = nullptr;
   DType dtype = DType::F32;
+  tj_device device = TJ_HOST;
   Dims shape;
   Dims strides; ///< In elements.
 
-  static Buffer allocate(DType dtype, const Dims &shape);
+  static Buffer allocate(DType dtype, const Dims &shape, tj_device device = TJ_HOST);
   static Buffer holding(Scalar value);
   /// Takes over the result's memory.
   void adopt(const tj_result &result);
@@ -83,13 +84,20 @@ struct Buffer {
   bool hasContentsOf(const Buffer &other) const;
   TensorType type() const { return {dtype, Shape(shape.begin(), shape.end())}; }
   tj_tensor describe() const {
-    return {data, static_cast<std::int32_t>(dtype), rank(), shape.begin(), strides.begin()};
+    return {data, static_cast<std::int32_t>(dtype), rank(), shape.begin(), strides.begin(), device};
   }
   Scalar firstElement() const;
 
-  Buffer denseCopy() const;
+  Buffer denseCopy() const { return copyTo(device); }
+  /// A dense one.
+  Buffer copyTo(tj_device place) const;
+  /// This buffer if it is there, and else a copy.
+  Buffer on(tj_device place) const { return place == device ? *this : copyTo(place); }
   /// `source` has the same type, and does not overlap this.
   void fillFrom(const Buffer &source) const;
 };
+
+/// Where an op on values from these two runs: a GPU if either is one. Throws for two GPUs.
+tj_device commonDevice(tj_device first, tj_device second);
 
 } // namespace tj::frontend

@@ -13,6 +13,8 @@ DType Cell::dtype() const { return writer ? writer->trace().dtypeOf(pendingValue
 
 int Cell::rank() const { return writer ? writer->trace().typeOf(pendingValue).rank() : buffer.rank(); }
 
+tj_device Cell::device() const { return writer ? writer->trace().deviceOf(pendingValue) : buffer.device; }
+
 void Cell::assign(Buffer value) {
   if (isShared() && !isReadOnly && buffer.dtype == value.dtype && buffer.shape == value.shape) {
     buffer.fillFrom(value);

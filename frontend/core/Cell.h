@@ -20,6 +20,7 @@ struct Cell : RefCounted {
   bool hasMemory() const { return static_cast<bool>(buffer.storage); }
   DType dtype() const;
   int rank() const;
+  tj_device device() const;
   /// True if others can see the memory, so that a new value must be written there.
   bool isShared() const { return isPinned || (hasMemory() && buffer.storage->loans > 0); }
   /// Gives the cell a computed value.

@@ -195,7 +195,8 @@ Check::Check(const Graph &graph, const compiler::Options &options)
 std::vector<Buffer> Check::preserve(std::span<const Buffer *const> inputs) const {
   std::vector<Buffer> kept;
   for (int index = 0; const Buffer *input : inputs)
-    kept.push_back(std::ranges::count(outputs, index++, &Output::writesInput) ? input->denseCopy() : *input);
+    kept.push_back(std::ranges::count(outputs, index++, &Output::writesInput) ? input->copyTo(TJ_HOST)
+                                                                              : input->on(TJ_HOST));
   return kept;
 }
 
@@ -204,7 +205,7 @@ void Check::verify(std::span<const Buffer> before, std::span<const Buffer *const
   std::vector<Buffer> actual;
   actual.reserve(outputs.size());
   for (auto result = results.begin(); const Output &output : outputs)
-    actual.push_back(output.writesInput ? *after[*output.writesInput] : *result++);
+    actual.push_back((output.writesInput ? *after[*output.writesInput] : *result++).on(TJ_HOST));
   std::optional<std::string> fault = reference.findFault(before, actual);
   if (!fault)
     return;

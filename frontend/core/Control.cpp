@@ -107,6 +107,7 @@ Values endBranch(Trace &trace, Region &region, const Values &first, Values secon
   Values results;
   for (Attrs &result : declared)
     results.push_back(trace.add(Op::IfResult, {}, std::move(result)));
+  region.placeResults(results);
   exposeBoundSizes(trace, results);
   return results;
 }
@@ -234,6 +235,8 @@ bool LoopRecorder::end(const Cells &given) {
   for (ValueId row : readAll(recorder, {given.begin() + numOwn, given.end()}))
     next.push_back(stack(row, stacks.size()));
   region->end(std::move(next));
+  region->placeResults(carried);
+  region->placeResults(stacks);
   exposeBoundSizes(trace, carried);
   return true;
 }

@@ -35,6 +35,8 @@ void Recorder::noteDependence(std::string what) {
 static std::optional<Buffer> literalOf(const Trace &trace, std::span<const TraceInput> inputs, ValueId value) {
   const Graph &graph = trace.graph;
   const Node &node = graph.nodes()[value];
+  if (trace.deviceOf(value) != TJ_HOST)
+    return std::nullopt;
   if (node.op == Op::Constant && node.type.rank() == 0)
     return Buffer::holding({node.type.dtype, node.attrs.bits});
   if (node.op == Op::SizeValue && node.type.rank() == 0)
@@ -131,7 +133,8 @@ std::vector<Output> Recorder::collectEffects(Segment &segment) {
       effect.site = writtenAt[cell];
       inputs[effect.input].isWeight = false;
       const TensorType &old = open->typeOf(open->graph.inputs()[effect.input].value);
-      isInPlace = old.dtype == type.dtype && canKeepShape(*open, old.shape, type.shape) &&
+      isInPlace = old.dtype == type.dtype && cell->buffer.device == open->deviceOf(cell->pendingValue) &&
+                  canKeepShape(*open, old.shape, type.shape) &&
                   (cell->isPinned ? !cell->isReadOnly && !cell->buffer.repeatsElements() && !overlapsAnotherInput(*cell)
                                   : cell->buffer.isDense());
     }
@@ -147,6 +150,16 @@ std::vector<Output> Recorder::collectEffects(Segment &segment) {
     segment.effects.push_back(std::move(effect));
   }
   return outputs;
+}
+
+static Placement placementOf(const Trace &trace, std::span<const Output> outputs) {
+  Placement placement{trace.device()};
+  for (int result = 0; const Output &output : outputs) {
+    if (!output.writesInput && trace.deviceOf(output.value) != trace.device())
+      placement.hostResults.push_back(result);
+    result += !output.writesInput;
+  }
+  return placement;
 }
 
 Ref<Program> Recorder::programFor(Segment &segment, std::span<const Output> outputs) {
@@ -169,8 +182,8 @@ Ref<Program> Recorder::programFor(Segment &segment, std::span<const Output> outp
 
   Ref<Program> program = history->find(key);
   if (!program) {
-    program =
-        new Program(specialize(*segment.trace, segment.inputs, outputs), settings().compiler, settings().instruments);
+    program = new Program(specialize(*segment.trace, segment.inputs, outputs), settings().compiler,
+                          settings().instruments, placementOf(*segment.trace, outputs));
     history->insert(key, program);
     return program;
   }

@@ -4,17 +4,13 @@
 #include "frontend/core/Host.h"
 #include "frontend/core/Ledger.h"
 #include "frontend/core/Scratch.h"
+#include "frontend/core/Streams.h"
 
 namespace tj::frontend {
 
 // A weight that changes this often, with fewer runs than this between changes, costs more to pack than packing saves.
 static constexpr int kMaxRecentChanges = 2;
 static constexpr std::uint64_t kRunsThatRepayBinding = 16;
-
-static void throwIfFailed(tj_status status) {
-  if (status != TJ_OK)
-    throw RuntimeError(status);
-}
 
 template <typename Work> static auto unlocked(Work work) {
   InterpreterLock lock;
@@ -102,7 +98,9 @@ void Executable::run(std::span<const Buffer *const> inputs, std::vector<Buffer> 
         .should_stop = [](void *user) -> int { return static_cast<RunState *>(user)->shouldStop(); },
         .user = &*state,
         .times = options.times,
-        .generator = nullptr};
+        .generator = nullptr,
+        .device = options.device,
+        .stream = currentStream(options.device)};
     status = tj_run(graph, state->inputs.data(), inputs.size(), state->outputs.data(), numOutputs, &hooks);
   }
   if (state->isInterrupted)
@@ -126,8 +124,14 @@ std::string Executable::serialize() const {
   return bytes;
 }
 
-Program::Program(Graph graph, compiler::Options options, Instruments instruments)
-    : source(std::move(graph)), compilerOptions(std::move(options)),
+static compiler::Options optionsFor(tj_device device, compiler::Options options) {
+  if (device != TJ_HOST)
+    options.target = "cuda";
+  return options;
+}
+
+Program::Program(Graph graph, const compiler::Options &options, Instruments instruments, Placement where)
+    : source(std::move(graph)), compilerOptions(optionsFor(where.device, options)), placement(std::move(where)),
       current(Executable::compile(source, compilerOptions)) {
   for (int input = 0; input < static_cast<int>(source.inputs().size()); ++input) {
     if (source.inputs()[input].info.isWeight)
@@ -136,7 +140,7 @@ Program::Program(Graph graph, compiler::Options options, Instruments instruments
       arguments.push_back(input);
   }
   if (instruments.checks)
-    check = std::make_unique<Check>(source, compilerOptions);
+    check = std::make_unique<Check>(source, options);
   if (instruments.profiles)
     launchTimes.resize(current->info().num_launches);
 }
@@ -179,13 +183,15 @@ void Program::run(std::span<const Buffer *const> inputs, std::vector<Buffer> &re
   if (check || !launchTimes.empty())
     runWithInstruments(inputs, results);
   else
-    execute(inputs, results, {});
+    execute(inputs, results, nullptr);
+  for (int index : placement.hostResults)
+    results[index] = results[index].on(TJ_HOST);
 }
 
 void Program::runWithInstruments(std::span<const Buffer *const> inputs, std::vector<Buffer> &results) {
   const std::vector<Buffer> before = check ? check->preserve(inputs) : std::vector<Buffer>();
   std::vector<tj_launch_time> times(launchTimes.size()); // Its own, as other threads may run meanwhile.
-  execute(inputs, results, {.times = times.empty() ? nullptr : times.data()});
+  execute(inputs, results, times.empty() ? nullptr : times.data());
   for (std::size_t i = 0; i < times.size(); ++i) {
     launchTimes[i].calls += times[i].calls;
     launchTimes[i].total += times[i].total;
@@ -194,7 +200,8 @@ void Program::runWithInstruments(std::span<const Buffer *const> inputs, std::vec
     check->verify(before, inputs, results);
 }
 
-void Program::execute(std::span<const Buffer *const> inputs, std::vector<Buffer> &results, const RunOptions &options) {
+void Program::execute(std::span<const Buffer *const> inputs, std::vector<Buffer> &results, tj_launch_time *times) {
+  const RunOptions options{.times = times, .device = placement.device};
   if (weights.empty()) {
     current->run(inputs, results, options);
     return;

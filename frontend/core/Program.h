@@ -3,27 +3,20 @@
 
 #include "compiler/Compiler.h"
 #include "frontend/core/Buffer.h"
+#include "frontend/core/RuntimeError.h"
 
-#include <cerrno>
 #include <chrono>
 #include <memory>
 
 namespace tj::frontend {
-
-/// A failure that the runtime reported.
-class RuntimeError : public std::runtime_error {
-public:
-  explicit RuntimeError(tj_status status) : std::runtime_error(tj_last_error()), status(status), errorNumber(errno) {}
-
-  tj_status status;
-  int errorNumber;
-};
 
 struct RunOptions {
   /// Gets the time of each launch added.
   tj_launch_time *times = nullptr;
   /// A loop that is still running after this long fails the run.
   std::optional<std::chrono::duration<double>> patience = {};
+  /// A GPU to leave the results on, even if no input is there.
+  tj_device device = TJ_HOST;
 };
 
 /// A graph in the runtime, with the weights that it borrows.
@@ -56,12 +49,19 @@ struct Instruments {
   bool checks = false, profiles = false;
 };
 
+/// A graph with any value on a GPU runs there whole.
+struct Placement {
+  tj_device device = TJ_HOST;
+  /// The results that then come back to the host.
+  std::vector<int> hostResults = {};
+};
+
 class Check;
 
 /// A compiled graph that binds its weights again whenever they change.
 class Program : public RefCounted {
 public:
-  Program(Graph graph, compiler::Options options, Instruments instruments);
+  Program(Graph graph, const compiler::Options &options, Instruments instruments, Placement placement);
   ~Program() override;
 
   /// Takes one buffer for each of the graph's inputs, weights included.
@@ -88,11 +88,12 @@ private:
   };
   bool isBoundTo(std::size_t weight, const Buffer &buffer) const;
   void bind(std::span<const Buffer *const> inputs);
-  void execute(std::span<const Buffer *const> inputs, std::vector<Buffer> &results, const RunOptions &options);
+  void execute(std::span<const Buffer *const> inputs, std::vector<Buffer> &results, tj_launch_time *times);
   void runWithInstruments(std::span<const Buffer *const> inputs, std::vector<Buffer> &results);
 
   Graph source;
   compiler::Options compilerOptions;
+  Placement placement;
   Ref<Executable> current;
   std::vector<Weight> weights;
   std::vector<int> arguments;

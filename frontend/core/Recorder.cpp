@@ -108,14 +108,19 @@ void Recorder::mark(Mark::Kind kind, ValueId node, std::string_view text) {
 }
 
 ValueId Recorder::addInput(TraceInput input, TensorType type, InputInfo info) {
+  const tj_device device = input.cell->buffer.device;
+  if (device != TJ_HOST)
+    commonDevice(open->device(), device); // It throws before anything has changed.
   if (!input.cell->name.empty())
     mark(Mark::Kind::Name, open->size(), input.cell->name);
   inputOf[input.cell.get()] = static_cast<int>(inputs.size());
   if (input.cell->isPinned)
     pinnedInputs.push_back(input.cell.get());
-  ledger.isNumPyOnly &= input.role != InputRole::Captured;
+  ledger.isNumPyOnly &= input.role != InputRole::Captured && device == TJ_HOST;
   inputs.push_back(std::move(input));
-  return open->graph.addInput(std::move(type), std::move(info));
+  const ValueId value = open->graph.addInput(std::move(type), std::move(info));
+  open->place(value, device);
+  return value;
 }
 
 bool Recorder::isExposed(const Cell &cell) const {
@@ -240,6 +245,8 @@ void Recorder::write(Cell &cell, ValueId value) {
   bool isSeenByOthers = isExposed(cell) || (cell.isPinned && overlapsAnotherInput(cell));
   if ((cell.writer || cell.hasMemory()) && !isExposed(cell) && read(cell) == value)
     return;
+  if (cell.isShared() && !cell.isReadOnly) // Others hold its memory, so it cannot move.
+    value = open->moved(value, cell.buffer.device);
   if (!open->openRegions.empty())
     open->openRegions.back()->beforeWriting(cell);
   else if (auto input = inputOf.find(&cell); input != inputOf.end())

@@ -36,6 +36,12 @@ std::vector<Ref<Cell>> Region::written() const {
   return cells;
 }
 
+void Region::placeResults(std::span<const ValueId> results) const {
+  const tj_device device = trace.deviceSince(begin);
+  for (ValueId result : results)
+    trace.place(result, device);
+}
+
 void Region::beforeWriting(Cell &cell) {
   if (isOutside(cell) && std::ranges::none_of(saved, [&](const Saved &old) { return old.cell.get() == &cell; }))
     saved.push_back({&cell, cell.writer == &recorder ? std::optional(cell.pendingValue) : std::nullopt});

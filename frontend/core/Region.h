@@ -21,6 +21,8 @@ public:
   bool isLocal(const Size &size) const;
   /// The cells from outside that it has written, in order.
   std::vector<Ref<Cell>> written() const;
+  /// Its results are on a GPU if any value in it is.
+  void placeResults(std::span<const ValueId> results) const;
   void beforeWriting(Cell &cell);
 
   ValueId carry(std::vector<ValueId> initial, Attrs declared);

@@ -35,6 +35,36 @@ void Trace::moveTo(Ref<Site> site, std::string_view composite) {
   currentSite = std::move(site);
 }
 
+void Trace::followOperands(ValueId value) {
+  isOnGpu.resize(size());
+  isOnGpu[value] =
+      std::ranges::any_of(graph.nodes()[value].operands, [&](ValueId operand) { return isOnGpu[operand]; });
+}
+
+tj_device Trace::deviceSince(ValueId first) const {
+  for (ValueId value = first; value < std::ssize(isOnGpu); ++value)
+    if (isOnGpu[value])
+      return gpu;
+  return TJ_HOST;
+}
+
+void Trace::place(ValueId value, tj_device device) {
+  if (device == deviceOf(value))
+    return;
+  gpu = commonDevice(gpu, device);
+  isOnGpu.resize(size());
+  isOnGpu[value] = device != TJ_HOST;
+  sizeHash.add(std::array<std::uint64_t, 2>{~static_cast<std::uint64_t>(value), static_cast<std::uint64_t>(device)});
+}
+
+ValueId Trace::moved(ValueId value, tj_device device) {
+  if (device == deviceOf(value))
+    return value;
+  const ValueId copy = add(Op::Reshape, {value}, {.type = typeOf(value)});
+  place(copy, device);
+  return copy;
+}
+
 std::string Trace::describe(const TensorType &type) const {
   TensorType shown = type;
   for (Size &size : shown.shape)

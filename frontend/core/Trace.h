@@ -1,6 +1,7 @@
 // A graph being recorded, with the values that its symbols have in this call and the conditions it relies on.
 #pragma once
 
+#include "frontend/core/Buffer.h"
 #include "frontend/core/Host.h"
 #include "ops/Graph.h"
 
@@ -72,13 +73,27 @@ public:
   LocationId location() const { return currentLocation; }
 
   ValueId add(Op op, std::vector<ValueId> operands, Attrs attrs = {}) {
-    return graph.append(op, std::move(operands), std::move(attrs), currentLocation);
+    const ValueId value = graph.append(op, std::move(operands), std::move(attrs), currentLocation);
+    if (gpu != TJ_HOST) [[unlikely]]
+      followOperands(value);
+    return value;
   }
   /// The reference dies with the next node.
   const TensorType &typeOf(ValueId value) const { return graph.typeOf(value); }
   DType dtypeOf(ValueId value) const { return typeOf(value).dtype; }
   Shape shapeOf(ValueId value) const { return typeOf(value).shape; }
   ValueId size() const { return static_cast<ValueId>(graph.nodes().size()); }
+
+  /// A value is on the GPU if an operand is. All values of one trace are on the host or on one GPU, where it then runs.
+  tj_device deviceOf(ValueId value) const { return value < std::ssize(isOnGpu) && isOnGpu[value] ? gpu : TJ_HOST; }
+  tj_device device() const { return gpu; }
+  /// The GPU, if any value from `first` on is there.
+  tj_device deviceSince(ValueId first) const;
+  /// Puts a value that the host has made, and that nothing outside a loop has used yet, on a device.
+  void place(ValueId value, tj_device device);
+  /// The same value on a device.
+  ValueId moved(ValueId value, tj_device device);
+
   /// The type with this call's sizes, for messages.
   std::string describe(const TensorType &type) const;
 
@@ -129,6 +144,7 @@ public:
   bool keepsFixedSizes = false;
 
 private:
+  void followOperands(ValueId value);
   void remember(Condition condition);
   void learnEquality(const Size &lhs, const Size &rhs);
 
@@ -140,6 +156,8 @@ private:
   std::vector<std::pair<Size, std::int64_t>> fixedSizes;
   Hash sizeHash;
   bool hasReplacements = false;
+  tj_device gpu = TJ_HOST;
+  std::vector<bool> isOnGpu;
 };
 
 } // namespace tj::frontend

@@ -12,8 +12,9 @@ namespace tj::frontend {
 void addBuiltins(py::module_ &module);
 /// Loops, branches and assertions.
 void addControl(py::module_ &module);
-/// The passage of values between graphs and Python.
+/// Captured arrays that traced values index.
 void addCapturedTables(py::module_ &module);
+/// The passage of values between graphs and Python.
 void addTransfers(py::module_ &module);
 /// Printing and loading graphs.
 void addFiles(py::module_ &module);
@@ -21,5 +22,9 @@ void addFiles(py::module_ &module);
 void addDump(py::module_ &module);
 /// Random generators.
 void addRandom(py::module_ &module);
+/// Moving Tensors, and the settings for GPUs.
+void addDevices(py::module_ &module);
+/// Sharing GPU memory.
+void addDLPack(py::module_ &module);
 
 } // namespace tj::frontend

@@ -37,8 +37,14 @@ namespace {
 /// One call on its way to a file. Nodes are named by their places in its trace.
 class Dump {
 public:
-  explicit Dump(py::handle function)
-      : record(latestCall(function)), options(stateOf(function).history->settings.compiler) {}
+  /// With no `target`, the file is for the kind of device that the call ran on.
+  Dump(py::handle function, const std::string &target)
+      : record(latestCall(function)), options(stateOf(function).history->settings.compiler) {
+    if (!target.empty())
+      options.target = target;
+    else if (record->segment && record->segment->trace->device() != TJ_HOST)
+      options.target = "cuda";
+  }
 
   py::list marks() const {
     py::list marks;
@@ -119,7 +125,7 @@ private:
       const Buffer &weight = input.cell->buffer;
       if (weight.type() != segment.trace->typeOf(segment.trace->graph.inputs()[i].value))
         throw TraceError("cannot dump: a captured Tensor has changed its type since the latest call");
-      weights.push_back(weight.isDense() ? weight : weight.denseCopy());
+      weights.push_back(weight.isDense() ? weight.on(TJ_HOST) : weight.copyTo(TJ_HOST));
     }
     return weights;
   }
@@ -178,7 +184,7 @@ void addDump(py::module_ &module) {
       recorder->mark(Mark::Kind::Scope, recorder->trace().size(), scope);
   });
   py::class_<Dump>(module, "Dump")
-      .def(py::init<py::handle>())
+      .def(py::init<py::handle, const std::string &>())
       .def_readwrite("halves_precision", &Dump::halvesPrecision)
       .def("marks", &Dump::marks)
       .def("signature", &Dump::signature)

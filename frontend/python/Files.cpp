@@ -48,29 +48,31 @@ static py::list profile(py::handle function) {
   return launches;
 }
 
-/// `toNdarray(place, argument)` converts what is neither a Tensor nor a plain ndarray.
-static py::list runFile(const Executable &executable, const py::tuple &arguments, py::handle toNdarray) {
+/// `toArray(place, argument)` converts what is neither a Tensor nor a plain ndarray.
+static py::list runFile(const Executable &executable, const py::tuple &arguments, py::handle toArray) {
   std::vector<Buffer> buffers(arguments.size());
   std::vector<const Buffer *> inputs;
+  std::vector<py::object> converted;
+  tj_device device = TJ_HOST;
   bool givesTensors = false;
   for (PyObject *argument : itemsOf(arguments)) {
     Buffer &buffer = buffers[inputs.size()];
-    if (isTensor(argument)) {
-      buffer = readOnHost(cellOf(argument), "a loaded graph is run");
-      givesTensors = true;
-    } else if (!viewNdarray(argument, buffer)) {
-      py::object converted = toNdarray(inputs.size(), py::handle(argument));
-      if (!viewNdarray(converted, buffer))
-        throw Error(ErrorKind::Type, "input " + std::to_string(inputs.size()) + " has dtype " +
-                                         std::string(py::str(converted.attr("dtype"))) + ", which no graph takes");
-      buffer.storage = storageOwnedBy(converted);
-    }
+    auto view = [&](py::handle array) {
+      if (!isTensor(array))
+        return viewNdarray(array, buffer);
+      buffer = readOnHost(cellOf(array), "a loaded graph is run");
+      return givesTensors = true;
+    };
+    if (!view(argument) && !view(converted.emplace_back(toArray(inputs.size(), py::handle(argument)))))
+      throw Error(ErrorKind::Type, "input " + std::to_string(inputs.size()) + " has dtype " +
+                                       std::string(py::str(converted.back().attr("dtype"))) + ", which no graph takes");
     inputs.push_back(&buffer);
+    device = commonDevice(device, buffer.device);
   }
   if (Recorder *recorder = Recorder::current())
     recorder->noteDependence("a loaded graph is run");
   std::vector<Buffer> results;
-  executable.run(inputs, results);
+  executable.run(inputs, results, {.device = device});
 
   py::list objects;
   for (Buffer &result : results) {
@@ -102,7 +104,12 @@ static py::list describeTensors(std::span<const tj_tensor_info> tensors) {
 void addFiles(py::module_ &module) {
   module.def("print_graphs", [](py::handle function, int stage) {
     return describeGraphs(function, [&](const Program &program) {
-      return compiler::print(program.graph(), program.options(), static_cast<compiler::Stage>(stage));
+      // The stage after the last is PTX: the assembly for a GPU, whatever the call ran on.
+      compiler::Options options = program.options();
+      if (stage > static_cast<int>(compiler::Stage::Asm))
+        options.target = "cuda";
+      return compiler::print(program.graph(), options,
+                             std::min(static_cast<compiler::Stage>(stage), compiler::Stage::Asm));
     });
   });
   module.def("explain_graphs", [](py::handle function) {

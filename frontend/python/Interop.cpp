@@ -45,6 +45,7 @@ static PyObject *classOf(tj_status status) {
   case TJ_ERROR_OUT_OF_MEMORY:
     return PyExc_MemoryError;
   case TJ_ERROR_UNSUPPORTED:
+  case TJ_ERROR_DEVICE:
     return PyExc_RuntimeError;
   default:
     return PyExc_ValueError;

@@ -54,6 +54,8 @@ PYBIND11_MODULE(_core, module) {
   addFiles(module);
   addDump(module);
   addRandom(module);
+  addDevices(module);
+  addDLPack(module);
   if (!tj::guards::addToModule(module.ptr(), {tensorBase, hashTensorType}))
     throw py::error_already_set();
   module.def("register_package", registerPackage);
@@ -61,9 +63,5 @@ PYBIND11_MODULE(_core, module) {
   module.def("set_num_threads", [](std::int32_t count) {
     if (tj_status status = tj_set_num_threads(count); status != TJ_OK)
       throw py::value_error(tj_last_error());
-  });
-  module.def("pool_stats", [] {
-    tj_pool_stats stats = tj_pool_get_stats();
-    return py::make_tuple(stats.live_bytes, stats.retained_bytes, stats.system_allocations);
   });
 }

@@ -1,6 +1,7 @@
 #include "frontend/python/Objects.h"
 
 #include "frontend/core/Ops.h"
+#include "ops/Error.h"
 
 namespace tj::frontend {
 
@@ -49,6 +50,38 @@ const Buffer &readOnHost(Cell &cell, const char *reason) {
   else
     Recorder::compute(cell, reason);
   return cell.buffer;
+}
+
+Buffer copyUnlocked(const Buffer &buffer, tj_device device) {
+  const Buffer source = buffer; // NOLINT(performance-unnecessary-copy-initialization): another thread may change it.
+  Buffer copy = Buffer::allocate(source.dtype, source.shape, device);
+  {
+    InterpreterLock lock;
+    if (source.device != device)
+      lock.release();
+    copy.fillFrom(source);
+  }
+  return copy;
+}
+
+py::handle requireTensor(py::handle object) {
+  if (!isTensor(object))
+    throw Error(ErrorKind::Type, std::string("expected a Tensor, not ") + Py_TYPE(object.ptr())->tp_name);
+  return object;
+}
+
+Cell &pinForExport(py::handle tensor) {
+  const char *reason = "a Tensor is exported";
+  Cell &cell = cellOf(requireTensor(tensor));
+  if (Recorder *recorder = Recorder::current()) {
+    recorder->beforeLending(cell, reason);
+    recorder->reachable.push_back(cell.buffer);
+    recorder->reachable.back().storage = nullptr;
+  }
+  Recorder::compute(cell, reason);
+  cell.makeWritable();
+  cell.isPinned = true;
+  return cell;
 }
 
 Recorder *StandIn::recorder() const {

@@ -13,6 +13,8 @@ struct Package {
                *shape = nullptr;
   /// Frames in these folders are not the user's.
   std::vector<std::string> libraryFolders;
+  /// Of new Tensors. It may change at any time.
+  tj_device defaultDevice = TJ_HOST;
 };
 extern Package package;
 
@@ -100,6 +102,11 @@ py::object retypeTuple(py::tuple items, PyTypeObject *type);
 
 /// Computes a cell that Python is about to look at.
 const Buffer &readOnHost(Cell &cell, const char *reason);
+/// A dense copy. Other threads run while it waits for a GPU.
+Buffer copyUnlocked(const Buffer &buffer, tj_device device);
+/// Computes a Tensor, and fixes its memory for another library to share.
+Cell &pinForExport(py::handle tensor);
+py::handle requireTensor(py::handle object);
 
 /// Frees an object whose C++ fields follow its header.
 template <typename Object> void deallocate(PyObject *self) {

@@ -40,6 +40,7 @@ Replay::Replay(const Signature &signature, std::vector<LayoutPattern> layout, Re
     const Node &input = segment.trace->graph.nodes()[segment.trace->graph.inputs()[i].value];
     Buffer seen; // The call may have changed the cell, so this is taken from the graph.
     seen.dtype = input.type.dtype;
+    seen.device = segment.trace->deviceOf(segment.trace->graph.inputs()[i].value);
     for (const Size &size : input.type.shape)
       seen.shape.push(segment.trace->valueOf(size).value_or(0));
     for (const Size &stride : segment.trace->graph.inputs()[i].info.strides)
@@ -117,7 +118,7 @@ bool Replay::holdsFor(const Signature &signature) const {
     const TraceInput &input = segment.inputs[tensor.input];
     const Buffer &now = input.cell->buffer;
     return !input.cell->writer && input.cell->isPinned == tensor.isPinned && now.dtype == tensor.layout.dtype &&
-           now.shape == tensor.layout.shape &&
+           now.device == tensor.layout.device && now.shape == tensor.layout.shape &&
            (tensor.layout.strides.size() == 0 ? now.isDense() : now.strides == tensor.layout.strides) &&
            !(input.isWeight && segment.program && segment.program->isRestless(tensor.input, now));
   });

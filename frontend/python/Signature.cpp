@@ -25,7 +25,8 @@ enum class Tag : std::uint8_t {
   Complex,
   Text,
   NumPyScalar,
-  Object
+  Object,
+  Device
 };
 
 std::uint64_t tagged(Tag tag, std::uint64_t detail = 0) { return detail << 8 | static_cast<std::uint64_t>(tag); }
@@ -64,6 +65,8 @@ std::uint64_t Signature::hash() const {
 
 void Signature::describe(Objects arguments, PyObject *keywordNames, const Settings &settings) {
   isEager = settings.isEager;
+  if (package.defaultDevice != TJ_HOST && !isEager)
+    structure.push_back(tagged(Tag::Device, package.defaultDevice));
   bool hasSelf = settings.takesSelf && !arguments.empty() && isRecord(arguments[0]);
   if (hasSelf)
     addObject(arguments[0]);
@@ -119,6 +122,8 @@ bool Signature::addArray(PyObject *given) {
   structure.push_back(tagged(array.cell ? Tag::Tensor : Tag::Ndarray, traits));
   if (array.cell)
     addClassOf(object);
+  if (buffer.device != TJ_HOST)
+    structure.push_back(tagged(Tag::Device, buffer.device));
   // The order of an ndarray's strides decides that of the results.
   for (int axis = 1; !array.cell && !array.isDense && axis < buffer.rank(); ++axis) {
     std::uint64_t &longer = structure.emplace_back(0);

@@ -127,7 +127,7 @@ static void recordAssignment(Recorder &recorder, Cell &cell, py::handle key, con
     const TensorType type = trace.typeOf(base);
     View view = viewOf(key, &recorder, type);
     ValueId fitted = fit(recorder, value, view.empty() ? type : view.back().attrs.type);
-    recorder.write(cell, writeThrough(trace, base, view, fitted));
+    recorder.write(cell, trace.moved(writeThrough(trace, base, view, fitted), trace.deviceOf(base)));
   });
 }
 

@@ -15,12 +15,6 @@ static Buffer requireNdarray(py::handle array) {
   return buffer;
 }
 
-static py::handle requireTensor(py::handle object) {
-  if (!isTensor(object))
-    throw Error(ErrorKind::Type, std::string("expected a Tensor, not ") + Py_TYPE(object.ptr())->tp_name);
-  return object;
-}
-
 static py::object copyToTensor(py::handle array) {
   Buffer buffer = requireNdarray(array);
   Recorder *recorder = Recorder::current();
@@ -37,16 +31,9 @@ static py::object shareWithTensor(py::handle array) {
 }
 
 static py::object shareWithNumPy(py::handle tensor) {
-  const char *reason = "a Tensor is exported";
-  Cell &cell = cellOf(requireTensor(tensor));
-  if (Recorder *recorder = Recorder::current()) {
-    recorder->beforeLending(cell, reason);
-    recorder->reachable.push_back(cell.buffer);
-    recorder->reachable.back().storage = nullptr;
-  }
-  Recorder::compute(cell, reason);
-  cell.makeWritable();
-  cell.isPinned = true;
+  const Cell &cell = pinForExport(tensor);
+  if (cell.buffer.device != TJ_HOST)
+    throw py::buffer_error("NumPy cannot share a GPU's memory");
   return makeNdarray(cell.buffer, makeNdarray(cell.buffer), !cell.isReadOnly);
 }
 
@@ -116,7 +103,7 @@ void addTransfers(py::module_ &module) {
   module.def("share_with_tensor", shareWithTensor);
   module.def("share_with_numpy", shareWithNumPy);
   module.def("copy_to_numpy", [](py::handle tensor, const char *reason) {
-    return makeNdarray(readOnHost(cellOf(requireTensor(tensor)), reason).denseCopy());
+    return makeNdarray(copyUnlocked(readOnHost(cellOf(requireTensor(tensor)), reason), TJ_HOST));
   });
   module.def("peek", peek);
   module.def("lend", [](py::handle array, const char *reason) { return requireStandIn(array).lend(reason); });
@@ -136,7 +123,7 @@ void addTransfers(py::module_ &module) {
   module.def("stand_in_for", [](py::handle tensor, bool mayBeScalar) {
     Recorder &recorder = requireRecorder();
     return recorder.record([&] {
-      Ref<Cell> cell = recorder.define(recorder.read(cellOf(requireTensor(tensor))));
+      Ref<Cell> cell = recorder.define(recorder.trace().moved(recorder.read(cellOf(requireTensor(tensor))), TJ_HOST));
       return makeStandIn({cell, mayBeScalar && cell->rank() == 0});
     });
   });

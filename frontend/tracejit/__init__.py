@@ -9,16 +9,17 @@ import numpy as np
 from tracejit import _core, device, functional, jit, random
 from tracejit._core import CheckError, ShapeError, TraceError, get_num_threads, set_num_threads
 from tracejit._core import kernels_compiled as compiled_kernel_count
+from tracejit._dlpack import from_dlpack
 from tracejit._numpy.standin import ScalarStandIn, StandIn
 from tracejit._sizes import Shape, SymFloat, SymInt
-from tracejit._tensor import Parameter, Tensor, from_dlpack
+from tracejit._tensor import Parameter, Tensor
 from tracejit.device import get_default_device, get_device_count, is_cuda_available, set_default_device
 from tracejit.jit import Dim, exclude_from_trace, trace
 from tracejit.serialization import load, save
 from tracejit.tensor import tensor  # This hides the submodule, which imports still find.
 
 if TYPE_CHECKING:
-    from tracejit import core, module, traced_module, utils
+    from tracejit import core, cuda, module, traced_module, utils
     from tracejit.logger import enable_debug_log, get_logger, set_log_file, set_log_level
 
 __version__ = "0.1.0"
@@ -31,6 +32,7 @@ __all__ = [
     "TraceError",
     "compiled_kernel_count",
     "core",
+    "cuda",
     "device",
     "enable_debug_log",
     "exclude_from_trace",
@@ -56,7 +58,7 @@ __all__ = [
     "utils",
 ]
 
-_LAZY_PACKAGES = ("core", "logger", "module", "traced_module", "utils")
+_LAZY_PACKAGES = ("core", "cuda", "logger", "module", "traced_module", "utils")
 _LOGGER_FUNCTIONS = ("enable_debug_log", "get_logger", "set_log_file", "set_log_level")
 
 

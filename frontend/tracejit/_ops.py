@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast
 import numpy as np
 
 from tracejit import _core
+from tracejit.device import for_new_tensor
 
 if TYPE_CHECKING:
     from tracejit._tensor import Tensor
@@ -28,6 +29,17 @@ def composite(function: _Function) -> _Function:
     return cast(_Function, functools.update_wrapper(_core.eager_function(function, function.__name__), function))
 
 
+def creator(function: _Function) -> _Function:
+    """A composite that makes a Tensor on its `device`. The default is looked up first, as a cached op would keep it."""
+    op = composite(function)
+
+    @functools.wraps(function)
+    def create(*args: Any, device: Any = None, **options: Any) -> Any:
+        return op(*args, device=for_new_tensor(device), **options)
+
+    return cast(_Function, create)
+
+
 def layer(function: _Function) -> _Function:
     """As `composite`, but its ops keep their own names."""
     return cast(_Function, functools.update_wrapper(_core.eager_function(function, ""), function))
@@ -36,11 +48,11 @@ def layer(function: _Function) -> _Function:
 # An op is pickled and copied by its name, as a function is.
 copyreg.pickle(_core.Function, lambda op: op.__qualname__)  # type: ignore[attr-defined]
 
-_convert = _core.eager_function(_core.convert, "")
+convert: Callable[[Operand, DTypeLike], Tensor] = _core.eager_function(_core.convert, "")
 
 
 def as_tensor(value: Operand) -> Tensor:
-    return cast("Tensor", value if isinstance(value, _core.TensorBase) else _convert(value, None))
+    return cast("Tensor", value if isinstance(value, _core.TensorBase) else convert(value, None))
 
 
 def as_float(value: Operand) -> Tensor:

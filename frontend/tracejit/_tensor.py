@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tracejit import _core, _indexing
+from tracejit import _core, _dlpack, _indexing
 from tracejit import functional as F
-from tracejit._ops import DTypeLike, Operand, composite
+from tracejit._ops import DTypeLike, Operand, composite, convert
 from tracejit._sizes import SymInt
-from tracejit.device import CompNode, Device, check_device
+from tracejit.device import HOST, CompNode, Device, for_new_tensor, numbered, place, relocation
 from tracejit.functional.elemwise import select
 
 _DEFAULT_DTYPES: dict[Any, np.dtype[Any]] = {
@@ -22,7 +22,6 @@ _DEFAULT_DTYPES: dict[Any, np.dtype[Any]] = {
     np.dtype(np.int64): np.dtype(np.int32),
     np.dtype(np.complex128): np.dtype(np.complex64),
 }
-_CPU = 1  # In DLPack.
 
 
 @composite
@@ -61,6 +60,9 @@ def _from_host(data: Any, dtype: DTypeLike) -> Tensor:
 def _from_data(data: Any, dtype: DTypeLike) -> Tensor:
     if isinstance(data, Tensor):
         return data if dtype is None else data.astype(dtype)
+    if type(data) is not np.ndarray and _dlpack.is_on_gpu(data):
+        shared = _dlpack.from_dlpack(data)
+        return convert(shared, _DEFAULT_DTYPES.get(shared.dtype, shared.dtype) if dtype is None else dtype)
     if _core.is_recording():
         if isinstance(data, list | tuple) and _is_traced(data):
             return F.stack([_from_data(item, dtype) for item in data])
@@ -88,20 +90,22 @@ class Tensor(_core.TensorBase):
         name: str | None = None,
         format: str = "default",
     ) -> None:
-        """`is_const` and `no_cache` are hints, and change nothing."""
-        check_device(device)
+        """Without a `device`, it is on that of a Tensor or a GPU's array, and otherwise on the default one.
+        `is_const` and `no_cache` are hints, and change nothing."""
         if format not in ("default", "nchw"):
             raise ValueError(f"a Tensor's axes are always in the order of its shape, so there is no format {format!r}")
-        _core.reset(self, _from_data(data, dtype))
+        value = _from_data(data, dtype)
+        stays = isinstance(data, Tensor) or _core.device_of(value) != HOST
+        _core.reset(self, place(value, device if stays else for_new_tensor(device)))
         if name is not None:
             self.name = name
 
     @staticmethod
     def _from_foreign(data: Any) -> Tensor:
         """An operand that is an ndarray's subclass or a DLPack object."""
-        if not isinstance(data, np.ndarray) and (shared := from_dlpack(data)).dtype not in _DEFAULT_DTYPES:
+        if not isinstance(data, np.ndarray) and (shared := _dlpack.from_dlpack(data)).dtype not in _DEFAULT_DTYPES:
             return shared
-        return _from_host(data, None)
+        return _from_host(data, None) if isinstance(data, np.ndarray) else _from_data(data, None)
 
     @property
     def name(self) -> str | None:
@@ -115,7 +119,7 @@ class Tensor(_core.TensorBase):
 
     @property
     def device(self) -> CompNode:
-        return CompNode("xpux")
+        return numbered(_core.device_of(self))
 
     @property
     def size(self) -> int:
@@ -158,7 +162,8 @@ class Tensor(_core.TensorBase):
         _core.reset(self, F.zeros_like(self))
 
     def _reset(self, value: Operand) -> None:
-        _core.reset(self, _from_data(value, None))
+        """It stays on its device."""
+        _core.reset(self, place(_from_data(value, None), self.device))
 
     real = property(F.real)
     imag = property(F.imag)
@@ -173,6 +178,8 @@ class Tensor(_core.TensorBase):
     _index = _indexing.index
     _assign = composite(_indexing.assign)
     __pos__ = detach
+    __dlpack__ = _dlpack.export
+    __dlpack_device__ = _dlpack.device_of
 
     def __len__(self) -> int:
         if self.ndim == 0:
@@ -202,19 +209,22 @@ class Tensor(_core.TensorBase):
     def __repr__(self) -> str:
         prefix = f"{type(self).__name__}("
         dtype = "" if self.dtype == np.float32 else f", dtype={self.dtype}"
-        return f"{prefix}{np.array2string(self.numpy(), prefix=prefix)}{dtype})"
+        device = "" if self.device.number == HOST else f", device={self.device}"
+        return f"{prefix}{np.array2string(self.numpy(), prefix=prefix)}{dtype}{device})"
 
     def __format__(self, spec: str) -> str:
         return format(self.item(), spec) if spec else repr(self)
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Tensor._restore, (type(self), self.numpy()), vars(self)
+        return Tensor._restore, (type(self), self.numpy(), str(self.device)), vars(self)
 
     @staticmethod
-    def _restore(kind: type[Tensor], value: Tensor | NDArray[Any]) -> Tensor:
+    def _restore(kind: type[Tensor], value: Tensor | NDArray[Any], device: str = "xpux") -> Tensor:
         """Checkpoints call this by its name."""
         tensor = _core.TensorBase.__new__(kind)
-        _core.reset(tensor, _from_data(value, value.dtype) if isinstance(value, np.ndarray) else value)
+        if isinstance(value, np.ndarray):
+            value = place(_from_data(value, value.dtype), relocation.get()(device))
+        _core.reset(tensor, value)
         return tensor
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:
@@ -236,20 +246,8 @@ class Tensor(_core.TensorBase):
             raise ValueError("a Tensor shares its memory only through DLPack: use numpy.from_dlpack")
         return np.asarray(self.numpy(), dtype)
 
-    def __dlpack__(self, **options: Any) -> Any:
-        """Shares the memory. From then on an update that keeps the dtype and shape is written there."""
-        return (self.numpy() if options.get("copy") else _core.share_with_numpy(self)).__dlpack__(**options)
-
-    def __dlpack_device__(self) -> tuple[int, int]:
-        return _CPU, 0
-
 
 class Parameter(Tensor):
     """A Tensor that is one of a model's weights."""
 
     __module__ = "tracejit"
-
-
-def from_dlpack(array: Any) -> Tensor:
-    """A Tensor that shares the memory of another library's array, and keeps its dtype."""
-    return _core.share_with_tensor(np.from_dlpack(array))

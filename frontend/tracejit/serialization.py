@@ -6,9 +6,10 @@ import contextlib
 import io
 import os
 import pickle
+from collections.abc import Callable
 from typing import Any, BinaryIO
 
-from tracejit.device import check_device
+from tracejit.device import CompNode, Device, relocation
 from tracejit.jit import files
 
 __all__ = ["load", "save"]
@@ -66,14 +67,33 @@ def _is_checkpoint(file: BinaryIO) -> bool:
     return first == pickle.PROTO
 
 
+def _as_relocation(map_location: Any) -> Callable[[str], Device]:
+    if map_location is None or callable(map_location):
+        return map_location or str
+    if isinstance(map_location, dict):
+        moves = {CompNode(source): CompNode(target) for source, target in map_location.items()}
+        return lambda saved: moves.get(CompNode(saved), saved)
+    target = CompNode(map_location)
+    return lambda _: target
+
+
 def load(f: files.File, map_location: Any = None, pickle_module: Any = pickle) -> Any:
     """Loads the graph that `dump` wrote, or the object that `save` or `pickle` did. Both kinds of file can run code:
-    trust one as you would a shared library."""
-    if not callable(map_location):
-        for device in map_location.values() if isinstance(map_location, dict) else [map_location]:
-            check_device(device)
+    trust one as you would a shared library.
+
+    A Tensor goes to the device that it was on, or where `map_location` says: a device, or a dict or a function from one
+    device to another."""
+    relocate = _as_relocation(map_location)
+
+    def unpickle(file: BinaryIO) -> Any:
+        token = relocation.set(relocate)
+        try:
+            return pickle_module.load(file)
+        finally:
+            relocation.reset(token)
+
     if isinstance(f, str | os.PathLike):
         with open(f, "rb") as file:
-            return pickle_module.load(file) if _is_checkpoint(file) else files.load(f)
+            return unpickle(file) if _is_checkpoint(file) else files.load(f)
     f = f if f.seekable() else io.BytesIO(f.read())
-    return pickle_module.load(f) if _is_checkpoint(f) else files.load(f)
+    return unpickle(f) if _is_checkpoint(f) else files.load(f)

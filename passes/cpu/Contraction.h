@@ -1,57 +1,12 @@
 // Emits a batched product of float matrices, with any elementwise epilogue.
 #pragma once
 
-#include "ops/Primitive.h"
-#include "passes/emit/Builder.h"
+#include "passes/loops/Contraction.h"
 
 namespace tj::cpu {
 
-struct Extent {
-  Size size;
-  /// What a symbolic size is tuned for. The kernel is right for every value.
-  std::int64_t typical = 1024;
-
-  std::int64_t estimate() const { return size.isConstant() ? size.constant() : typical; }
-};
-
-/// A stack of matrices in memory. Strides count elements, and may have any value or sign. The fast paths need a stride
-/// of 1 to be a constant.
-struct Matrices {
-  /// The first element. Its dtype is f16, f32 or f64, the same for both operands.
-  emit::Ptr first;
-  std::vector<Size> batchStrides;
-  Size rowStride, columnStride;
-};
-
-/// [batch..., m, k] by [batch..., k, n].
-struct Contraction {
-  std::vector<Extent> batch;
-  Extent m, n, k;
-  Matrices a, b;
-  /// Each matrix of `b` is [ceil(n / 16)][k][16], with anything in the padding. Its row and column strides are unused.
-  bool isBPacked = false;
-};
-
-/// Finished sums for consecutive columns of one row.
-struct ResultRun {
-  llvm::ArrayRef<emit::Val> batch;
-  emit::Val row, column;
-  /// f64 for f64 operands, else f32. Of any width, and maybe a scalar.
-  emit::Val sums;
-  /// If set, only that many leading elements exist; at least one does.
-  emit::Count count;
-};
-
-/// Emits all that follows the product, stores included. It is called at most twice, and its code sees each element
-/// once.
-using Epilogue = llvm::function_ref<void(const ResultRun &)>;
-/// Gives the I64 value of a size that is not a constant. It is called only outside loops and branches.
-using SizeEmitter = llvm::function_ref<emit::Val(const Size &)>;
-
-/// What the plan needs to launch the kernel.
-struct ContractionLaunch {
-  Size tasks, work, grain, scratchBytes;
-};
+using loops::Contraction, loops::ContractionLaunch, loops::Epilogue, loops::Extent, loops::Matrices, loops::ResultRun,
+    loops::SizeEmitter;
 
 /// Emits the loops over the tasks from `b.begin()` to `b.end()`, which use `b.scratch()`. The caller finishes the
 /// kernel. Results do not depend on how the tasks are split.

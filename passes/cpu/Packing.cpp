@@ -1,7 +1,7 @@
 // Packs panels by copying vectors or by transposing them, whichever the block's strides allow.
 #include "passes/cpu/Packing.h"
 
-#include "passes/cpu/Transpose.h"
+#include "passes/emit/Transpose.h"
 
 namespace tj::cpu {
 

@@ -2,24 +2,18 @@
 // later pass needs again; a small operand that every row needs but that is strided or dear; and a block that lies
 // across the lanes in memory, which is cheaper to transpose whole than to move element by element.
 #include "passes/Passes.h"
-#include "passes/cpu/KernelShape.h"
+#include "passes/loops/KernelShape.h"
+#include "passes/loops/Scheduling.h"
 
 using namespace mlir;
 
 namespace tj::cpu {
 namespace {
 
-/// Keeping a value costs a store and a load, so recomputing less than this is no worse.
-constexpr double kWorthStaging = 3;
+using namespace loops;
 
 /// The rows of a transposed block: a cache line of floats.
 constexpr std::int64_t kTransposedRows = 16;
-
-/// A stage holds only real values.
-bool handlesComplex(Operation *op) {
-  auto isComplexValue = [](Value value) { return isComplex(ir::dtypeOf(value)); };
-  return llvm::any_of(isa<plan::StoreOp>(op) ? ValueRange(op->getOperands()) : op->getResults(), isComplexValue);
-}
 
 class Scheduler {
 public:
@@ -37,11 +31,8 @@ private:
   IndexSet chooseVectors() const;
   bool isSameForAllRows(Operation *op, const IndexSet &vectors) const;
   void stageSharedOperands(const IndexSet &vectors);
-  void stageRows(const IndexSet &vectors);
   void tileForTransposing(const IndexSet &vectors);
   void stageTransposed(const IndexSet &vectors);
-  void markVectors(const IndexSet &vectors);
-  Value stage(Operation *op, const IndexSet &indices);
 
   plan::KernelOp kernel;
   const Target &target;
@@ -151,15 +142,6 @@ double Scheduler::totalCost(const IndexSet &vectors) const {
   return total;
 }
 
-/// Lanes are the fastest index, so only the last of those that run in order may have them.
-static bool upsetsOrder(Operation *op, int index) {
-  IndexSet ordered = KernelBody::orderedBy(op);
-  // Regrouped, a running product could overflow where the plain one does not, and make NaN of a 0.
-  auto scan = dyn_cast<plan::ScanOp>(op);
-  bool isProduct = scan && scan.getCombiner() == "mul" && isFloat(ir::dtypeOf(scan));
-  return ordered.contains(index) && (isProduct || index != ordered.end()[-1]);
-}
-
 /// Greedily, as long as no loop nest gets two.
 IndexSet Scheduler::chooseVectors() const {
   IndexSet chosen;
@@ -185,19 +167,6 @@ IndexSet Scheduler::chooseVectors() const {
     chosen = best;
   }
   return chosen;
-}
-
-Value Scheduler::stage(Operation *op, const IndexSet &indices) {
-  OpBuilder builder(op->getContext());
-  builder.setInsertionPointAfter(op);
-  Value value = op->getResult(0);
-  Value kept = plan::StageOp::create(builder, op->getLoc(), value.getType(), value, indices.symbols());
-  return plan::RecallOp::create(builder, op->getLoc(), value.getType(), kept);
-}
-
-void Scheduler::markVectors(const IndexSet &vectors) {
-  for (auto [number, index] : llvm::enumerate(kernel.getOps<plan::IndexOp>()))
-    plan::IndexOp(index).setVector(vectors.contains(static_cast<int>(number)));
 }
 
 /// Cuts a long index of the grid into tiles, whose rows become a new last index.
@@ -255,51 +224,16 @@ void Scheduler::stageSharedOperands(const IndexSet &vectors) {
   }
 }
 
-void Scheduler::stageRows(const IndexSet &vectors) {
-  // A pass is named by the depth of its reductions and stores.
-  auto ops = llvm::to_vector(llvm::make_pointer_range(body().block()));
-  auto rowOf = [&](Operation *op) { return body().freeIn(op) - body().grid(); };
-  DenseMap<Operation *, int> firstPass;
-  for (Operation *op : llvm::reverse(ops)) {
-    if (isa<plan::IndexOp>(op))
-      continue;
-    bool isPass = isa<plan::StoreOp>(op) || (isa<plan::ReduceOp, plan::StageOp>(op) && rowOf(op).empty());
-    int pass = isPass ? body().depthOf(op) : INT_MAX;
-    if (!isPass && !rowOf(op).empty())
-      for (Operation *user : op->getUsers())
-        pass = std::min(pass, firstPass.lookup_or(user, INT_MAX));
-    firstPass[op] = pass;
-  }
-
-  DenseMap<Value, double> costs;
-  for (Operation *op : ops) {
-    if (!op->getNumResults() || rowOf(op).empty() || isa<plan::CheckIndexOp, plan::StageOp>(op))
-      continue;
-    double cost = isa<plan::ReduceOp>(op) ? kWorthStaging : stepCost(op, vectors);
-    for (Value operand : op->getOperands())
-      cost += isa<plan::RecallOp>(op) ? 0 : costs.lookup(operand);
-    costs[op->getResult(0)] = cost;
-    // A stage joins the first pass that can compute it.
-    int pass = body().depthOf(op) + 1;
-    auto isLater = [&](OpOperand &use) { return firstPass.lookup(use.getOwner()) > firstPass[op]; };
-    if (cost < kWorthStaging || handlesComplex(op) || pass > firstPass[op] || llvm::none_of(op->getUses(), isLater) ||
-        !body().freeIn(op).includes(body().grid()))
-      continue;
-    Value recalled = stage(op, rowOf(op));
-    op->getResult(0).replaceUsesWithIf(recalled, isLater);
-    costs[recalled] = 1;
-  }
-}
-
 void Scheduler::run() {
   if (body().contraction() || !kernel.getOps<plan::CallOp>().empty() || !body().vectorIndices().empty())
     return;
   IndexSet vectors = chooseVectors();
   // Each step changes the kernel, so the next looks at it afresh.
   tileForTransposing(vectors);
-  markVectors(vectors);
+  markVectors(kernel, vectors);
   Scheduler(kernel, target).stageTransposed(vectors);
-  Scheduler(kernel, target).stageRows(vectors);
+  Scheduler staging(kernel, target);
+  stageRows(staging.body(), [&](Operation *op) { return staging.stepCost(op, vectors); });
   Scheduler(kernel, target).stageSharedOperands(vectors);
 }
 
@@ -308,7 +242,7 @@ void Scheduler::run() {
 
 void tj::scheduleForCpu(ModuleOp module, const PassOptions &options) {
   for (auto kernel : module.getOps<plan::KernelOp>()) {
-    cpu::Scheduler(kernel, Target::lookUp(options.target)).joinNarrowRows();
-    cpu::Scheduler(kernel, Target::lookUp(options.target)).run();
+    cpu::Scheduler(kernel, Target::lookUp(options.target, /*isGpu=*/false)).joinNarrowRows();
+    cpu::Scheduler(kernel, Target::lookUp(options.target, /*isGpu=*/false)).run();
   }
 }

@@ -20,6 +20,7 @@ using InsertionGuard = mlir::OpBuilder::InsertionGuard;
 namespace {
 
 constexpr int kBuffersArgument = 0, kSizesArgument = 1, kBeginArgument = 2, kEndArgument = 3, kScratchArgument = 4;
+constexpr int kGpuStatusArgument = 0, kGpuScratchArgument = 1, kFirstGpuBuffer = 2;
 
 mlir::TypedAttr elementAttr(Type type, std::uint64_t bits) {
   llvm::APInt pattern(type.getIntOrFloatBitWidth(), bits);
@@ -55,14 +56,23 @@ Width commonWidth(ArrayRef<Val> values) {
   return width;
 }
 
-Builder::Builder(mlir::OpBuilder at, mlir::Location location, llvm::StringRef name, const Target &target)
-    : machine(target), ops(at), currentLocation(location) {
+Builder::Builder(mlir::OpBuilder at, mlir::Location location, llvm::StringRef name, const Target &target,
+                 ArgumentCounts counts)
+    : machine(target), counts(counts), ops(at), currentLocation(location) {
   ops.getContext()->loadDialect<arith::ArithDialect, scf::SCFDialect, mlir::vector::VectorDialect, LLVM::LLVMDialect>();
   Type pointer = ops.getType<LLVM::LLVMPointerType>();
   Type i64 = ops.getI64Type();
-  kernel = create<LLVM::LLVMFuncOp>(
-      name, LLVM::LLVMFunctionType::get(ops.getI32Type(), {pointer, pointer, i64, i64, pointer}));
-  kernel.setArgAttr(kScratchArgument, LLVM::LLVMDialect::getNoAliasAttrName(), ops.getUnitAttr());
+  if (target.isGpu) {
+    SmallVector<Type> parameters(kFirstGpuBuffer + counts.buffers, pointer);
+    parameters.append(counts.sizes, i64);
+    kernel = create<LLVM::LLVMFuncOp>("tj_kernel",
+                                      LLVM::LLVMFunctionType::get(ops.getType<LLVM::LLVMVoidType>(), parameters));
+    kernel.setCConv(LLVM::CConv::PTX_Kernel);
+  } else {
+    kernel = create<LLVM::LLVMFuncOp>(
+        name, LLVM::LLVMFunctionType::get(ops.getI32Type(), {pointer, pointer, i64, i64, pointer}));
+    kernel.setArgAttr(kScratchArgument, LLVM::LLVMDialect::getNoAliasAttrName(), ops.getUnitAttr());
+  }
   ops.setInsertionPointToEnd(kernel.addEntryBlock(ops));
 }
 
@@ -78,6 +88,8 @@ Value Builder::atEntry(function_ref<Value()> emit) {
 }
 
 Value Builder::loadArgument(int argument, int index, Type type) {
+  if (machine.isGpu)
+    return kernel.getArgument(kFirstGpuBuffer + (argument == kSizesArgument ? counts.buffers : 0) + index);
   Value &loaded = arguments[{argument, index}];
   if (!loaded)
     loaded = atEntry([&]() -> Value {
@@ -93,11 +105,26 @@ Ptr Builder::buffer(int index, DType dtype) {
 }
 
 Val Builder::size(int index) { return {*this, DType::I64, loadArgument(kSizesArgument, index, ops.getI64Type())}; }
+Val Builder::appendArgument() {
+  mlir::Block &entry = kernel.getBody().front();
+  Value added = entry.addArgument(ops.getI64Type(), currentLocation);
+  kernel.setFunctionType(
+      LLVM::LLVMFunctionType::get(kernel.getFunctionType().getReturnType(), llvm::to_vector(entry.getArgumentTypes())));
+  return {*this, DType::I64, added};
+}
+
 Val Builder::begin() { return {*this, DType::I64, kernel.getArgument(kBeginArgument)}; }
 Val Builder::end() { return {*this, DType::I64, kernel.getArgument(kEndArgument)}; }
-Ptr Builder::scratch(DType dtype) { return {this, kernel.getArgument(kScratchArgument), dtype}; }
+Ptr Builder::scratch(DType dtype) {
+  return {this, kernel.getArgument(machine.isGpu ? kGpuScratchArgument : kScratchArgument), dtype};
+}
 
-void Builder::finish(const Operand &status) { create<LLVM::ReturnOp>(status.resolve(*this, DType::I32).parts()[0]); }
+void Builder::finish(const Operand &status) {
+  Val code = status.resolve(*this, DType::I32);
+  if (machine.isGpu)
+    ifThen(code != 0, [&] { store(code, {this, kernel.getArgument(kGpuStatusArgument), DType::I32}); });
+  create<LLVM::ReturnOp>(code.parts().take_front(machine.isGpu ? 0 : 1));
+}
 
 Type Builder::typeOf(DType dtype, int lanes) {
   Type element = dtype == DType::F32   ? Type(ops.getF32Type())

@@ -10,11 +10,16 @@
 
 namespace tj::emit {
 
+struct ArgumentCounts {
+  int buffers = 0, sizes = 0;
+};
+
 class Builder {
 public:
   /// Creates `i32 name(ptr buffers, ptr sizes, i64 begin, i64 end, ptr scratch)` where `at` points, and starts its
-  /// body.
-  Builder(mlir::OpBuilder at, mlir::Location location, llvm::StringRef name, const Target &target);
+  /// body. For a GPU it is `void tj_kernel(ptr status, ptr scratch, ptr buffer..., i64 size...)`, by `counts`.
+  Builder(mlir::OpBuilder at, mlir::Location location, llvm::StringRef name, const Target &target,
+          ArgumentCounts counts = {});
   Builder(const Builder &) = delete;
   Builder &operator=(const Builder &) = delete;
 
@@ -26,6 +31,9 @@ public:
   // The arguments. Buffers and sizes are loaded once, at the kernel's entry.
   Ptr buffer(int index, DType dtype);
   Val size(int index);
+  /// Only on a GPU: adds an I64 after all others.
+  Val appendArgument();
+  /// These two only on a CPU.
   Val begin();
   Val end();
   /// 64-byte aligned.
@@ -86,6 +94,7 @@ private:
   Vals valsLike(llvm::ArrayRef<Val> models, mlir::ValueRange values);
 
   const Target &machine;
+  ArgumentCounts counts;
   mlir::OpBuilder ops;
   mlir::Location currentLocation;
   mlir::LLVM::LLVMFuncOp kernel;

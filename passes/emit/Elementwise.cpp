@@ -88,7 +88,9 @@ Val shift(Op op, const Val &x, const Val &count) {
   int bits = 8 * byteWidth(x.dtype());
   if (op == Op::Shr && isSigned(x.dtype()))
     return x >> bitcast(min(distance, bits - 1), x.dtype());
-  return select(distance < bits, op == Op::Shl ? x << count : x >> count, 0);
+  // For PTX, LLVM drops the test as the instruction saturates, but gives it only the low half of a 64-bit count.
+  Val steps = x.builder().target().isGpu && bits == 64 ? bitcast(min(distance, bits), x.dtype()) : count;
+  return select(distance < bits, op == Op::Shl ? x << steps : x >> steps, 0);
 }
 
 bool isNeverNan(const Val &x) {

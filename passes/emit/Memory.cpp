@@ -64,7 +64,46 @@ void storeInPieces(const Val &value, const Ptr &to, int count) {
   }
 }
 
-bool unrolls(Width width, const Count &count) { return !count && width.lanes <= kMaxUnrolledLanes; }
+/// For scalars at an aligned address: how many of them move at once.
+int scalarsPerAccess(const Ptr &ptr, Width width, const Count &count) {
+  constexpr int kMaxBytes = 16;
+  return ptr.isAligned && width.lanes == 1 && !count ? std::gcd(width.parts, kMaxBytes / byteWidth(ptr.dtype)) : 1;
+}
+
+Val loadAligned(const Ptr &from, int scalars, int atOnce) {
+  Builder &b = *from.builder;
+  DType stored = storedAs(from.dtype);
+  Vals parts;
+  for (int first = 0; first < scalars; first += atOnce) {
+    Value loaded = b.create<LLVM::LoadOp>(b.typeOf(stored, atOnce), (from + first).address, atOnce * byteWidth(stored));
+    for (int lane = 0; lane < atOnce; ++lane)
+      parts.push_back(extract(Val(b, stored, loaded), lane));
+  }
+  return cast(join(parts), from.dtype);
+}
+
+void storeAligned(const Val &value, const Ptr &to, int atOnce) {
+  Builder &b = *to.builder;
+  Val stored = cast(value, storedAs(to.dtype));
+  for (int first = 0; first < value.numParts(); first += atOnce)
+    b.create<LLVM::StoreOp>(
+        b.create<mlir::vector::FromElementsOp>(b.typeOf(stored.dtype(), atOnce), stored.parts().slice(first, atOnce)),
+        (to + first).address, atOnce * byteWidth(to.dtype));
+}
+
+/// Scalars, each under its own condition.
+Val loadScalarsWhere(const Val &mask, DType dtype, llvm::function_ref<Ptr(int)> locate) {
+  Builder &b = mask.builder();
+  Vals parts;
+  for (int part = 0; part < mask.numParts(); ++part)
+    parts.push_back(b.ifElse(
+        mask.part(part), [&] { return Vals{load(locate(part))}; }, [&] { return Vals{b.constant(dtype, 0)}; })[0]);
+  return join(parts);
+}
+
+bool unrolls(Width width, const Count &count) {
+  return width.lanes == 1 || (!count && width.lanes <= kMaxUnrolledLanes);
+}
 
 Val activeElements(Builder &b, Width width, const Count &count) {
   return count ? min(*count, width.total()) : b.index(width.total());
@@ -81,6 +120,8 @@ Val loadEach(Builder &b, DType dtype, Width width, const Count &count, Locator l
               [&](const Val &i) { store(load(locate(i).as(stored)), slot + i); });
     return load(slot.as(dtype), width);
   }
+  if (count)
+    return loadScalarsWhere(b.iota(DType::I64, width) < *count, dtype, [&](int i) { return locate(b.index(i)); });
   SmallVector<Value> parts;
   for (int first = 0; first < width.total(); first += width.lanes) {
     SmallVector<Value> elements;
@@ -103,7 +144,7 @@ void storeEach(const Val &value, const Count &count, Locator locate, Combiner co
   };
   if (unrolls(value.width(), count)) {
     for (int i = 0; i < value.width().total(); ++i)
-      put(extract(stored, i), locate(b.index(i)));
+      b.ifThen(count ? *count > i : b.constant(DType::Bool, 1), [&] { put(extract(stored, i), locate(b.index(i))); });
     return;
   }
   Ptr slot = spill(stored);
@@ -155,6 +196,8 @@ Ptr select(const Val &condition, const Ptr &ifTrue, const Ptr &ifFalse) {
 Val load(const Ptr &from, Width width, const Count &count) {
   Builder &b = *from.builder;
   Count active = simplify(count, width);
+  if (int atOnce = scalarsPerAccess(from, width, active); atOnce > 1)
+    return loadAligned(from, width.parts, atOnce);
   if (active && !canMask(from, width))
     return loadEach(b, from.dtype, width, active, [&](const Val &i) { return from + i; });
   Val mask = active ? b.firstLanes(*active, width, from.dtype) : Val();
@@ -177,7 +220,11 @@ void store(const Val &value, const Ptr &to, const Count &count) {
   Builder &b = *to.builder;
   Width width = value.width();
   Count active = simplify(count, width);
-  if (auto known = active ? active->constantInt() : std::nullopt; known && !b.target().hasAvx512) {
+  if (int atOnce = scalarsPerAccess(to, width, active); atOnce > 1) {
+    storeAligned(value, to, atOnce);
+    return;
+  }
+  if (auto known = active ? active->constantInt() : std::nullopt; known && width.lanes > 1 && !b.target().hasAvx512) {
     storeInPieces(value, to, static_cast<int>(std::max<std::int64_t>(*known, 0)));
     return;
   }
@@ -230,6 +277,8 @@ Val loadWhere(const Val &mask, const Ptr &from, const Operand &stride, Width wid
   if (mask.width() == Width{})
     return b.ifElse(mask, all, [&] { return Vals{zero}; })[0];
   Val active = simplify(count, width) ? mask & b.firstLanes(*count, width, from.dtype) : mask;
+  if (width.lanes == 1)
+    return loadScalarsWhere(active, from.dtype, [&](int i) { return from + step * i; });
   auto masked = [&] {
     Vals parts;
     for (int part = 0; part < width.parts; ++part)

@@ -10,6 +10,8 @@ struct Ptr {
   Builder *builder = nullptr;
   mlir::Value address;
   DType dtype = DType::U8;
+  /// Scalars that are loaded or stored here together may move as vectors of up to 16 bytes, aligned to their size.
+  bool isAligned = false;
 
   /// Advances by an I64 number of elements.
   Ptr operator+(const Operand &elements) const;

@@ -2,6 +2,7 @@
 // compiler never sees a weight's data, so this is its constant folding of anything larger than a scalar.
 #include "dialects/plan/Plan.h"
 #include "passes/Passes.h"
+#include "passes/Target.h"
 #include "passes/graph/Rewrite.h"
 
 #include "mlir/IR/IRMapping.h"
@@ -186,7 +187,7 @@ void WeightPreparer::run(bool packs) {
 void prepareWeights(ModuleOp module, const PassOptions &options) {
   auto main = module.lookupSymbol<ir::GraphOp>("main");
   if (main && !module.lookupSymbol("prepare") && !main.getOps<ir::WeightOp>().empty())
-    WeightPreparer(main).run(/*packs=*/options.level >= 2);
+    WeightPreparer(main).run(/*packs=*/options.level >= 2 && !Target::lookUp(options.target).isGpu);
 }
 
 } // namespace tj

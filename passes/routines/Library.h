@@ -5,7 +5,7 @@
 
 namespace tj {
 
-/// Routines.cpp as an ELF object, with a section for each function.
+/// Routines.cpp as an ELF object, with a section for each function; for a GPU, cuda/Routines.cpp as LLVM bitcode.
 std::string_view routinesFor(const Target &target);
 
 } // namespace tj

@@ -5,39 +5,6 @@
 
 namespace tj::routines {
 
-/// Numbers are passed as their bits, in a `Key` or a vector of them.
-template <typename T> class Order {
-public:
-  using Key = std::conditional_t<sizeof(T) == 4, std::int32_t, std::int64_t>;
-
-  explicit Order(bool isDescending) : flip((std::is_unsigned_v<T> ? kSign : 0) ^ (isDescending ? -1 : 0)) {}
-
-  /// `numberOf` undoes this, except for the bits of a NaN. So -0.0 comes before 0.0.
-  template <typename K> TJ_INLINE K keyOf(K bits) const {
-    if constexpr (std::is_floating_point_v<T>)
-      bits = (bits & ~kSign) > kInfinity ? K(kNan) : flipNegative(bits);
-    return bits ^ flip;
-  }
-
-  TJ_INLINE Key numberOf(Key key) const { return std::is_floating_point_v<T> ? flipNegative(key ^ flip) : key ^ flip; }
-
-  /// The same for equal numbers.
-  template <typename K> TJ_INLINE K rankOf(K bits) const {
-    return keyOf(std::is_floating_point_v<T> ? (bits == kSign ? K(0) : bits) : bits);
-  }
-
-private:
-  template <typename K> TJ_INLINE static K flipNegative(K bits) {
-    return bits ^ (bits >> (8 * sizeof(T) - 1) & ~kSign);
-  }
-
-  static constexpr Key kSign = std::numeric_limits<Key>::min();
-  static constexpr Key kInfinity = std::bit_cast<Key>(std::numeric_limits<T>::infinity());
-  static constexpr Key kNan = std::bit_cast<Key>(std::numeric_limits<T>::quiet_NaN());
-
-  Key flip;
-};
-
 /// Finds the first `wanted` of a row's numbers.
 template <typename T> class RowSorter {
 public:

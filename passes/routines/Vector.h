@@ -1,12 +1,13 @@
 // Vectors as wide as the target's registers.
 #pragma once
 
+#include "passes/routines/Scalars.h"
+
 #include <array>
 #include <bit>
 #include <cstdint>
 #include <utility>
 
-#define TJ_INLINE [[gnu::always_inline]] inline
 /// Put before a plain loop, so that its last elements also go in one step.
 #ifdef __AVX512F__
 #define TJ_VECTORIZED _Pragma("clang loop vectorize_predicate(enable) interleave_count(1)")
@@ -15,8 +16,6 @@
 #endif
 
 namespace tj::routines {
-
-using Index = std::int64_t;
 
 // SSE2 cannot shuffle by a variable, so its vectors have one lane.
 #if defined(__AVX512F__)
@@ -28,9 +27,6 @@ template <typename T> constexpr int kLanes = 1;
 #endif
 
 template <typename T, int Lanes = kLanes<T>> using Vector [[clang::ext_vector_type(Lanes)]] = T;
-
-template <typename T> TJ_INLINE constexpr T min(T a, T b) { return b < a ? b : a; }
-template <typename T> TJ_INLINE constexpr T max(T a, T b) { return b > a ? b : a; }
 
 /// Calls `body` with the constants from 0 to `Count`.
 template <int Count, typename Body> TJ_INLINE void unroll(Body body) {

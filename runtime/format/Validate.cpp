@@ -48,9 +48,9 @@ void checkWeights(const FileT &file) {
 
 class ProgramValidator {
 public:
-  /// The first `givenWeights` have a value, as have those that the file holds.
-  ProgramValidator(const FileT &file, const VariantT &variant, const ProgramT &program, std::size_t givenWeights)
-      : file(file), program(program), givenWeights(givenWeights) {
+  /// The sources have a value, as have the last `preparedWeights` and those that the file holds.
+  ProgramValidator(const FileT &file, const VariantT &variant, const ProgramT &program, std::size_t preparedWeights)
+      : file(file), program(program), firstPrepared(file.weights.size() - preparedWeights) {
     usage.weights.resize(file.weights.size());
     usage.kernels.resize(variant.kernels.size());
   }
@@ -119,7 +119,9 @@ private:
     case Space::Weight:
       checkIndex(buffer.index(), file.weights.size(), "weight");
       usage.weights[buffer.index()] = true;
-      return check(buffer.index() < givenWeights || file.weights[buffer.index()]->data, "a weight has no value");
+      return check(buffer.index() < file.sources.size() || buffer.index() >= firstPrepared ||
+                       file.weights[buffer.index()]->data,
+                   "a weight has no value");
     case Space::Arena:
       checkIndex(buffer.index(), 1, "arena");
       return check(hasArena, "the arena is used before it is reserved");
@@ -138,6 +140,18 @@ private:
     checkSlots(launch.sizes);
     for (std::uint32_t slot : {launch.tasks, launch.work, launch.grain, launch.scratch})
       checkSlot(slot);
+    if (launch.product)
+      checkProduct(*launch.product, launch.buffers.size());
+  }
+
+  void checkProduct(const ProductT &product, std::size_t numBuffers) {
+    check(product.bits == 16 || product.bits == 32 || product.bits == 64, "a product has an unknown type");
+    for (const Matrices &operand : {product.lhs, product.rhs}) {
+      checkIndex(operand.buffer(), numBuffers, "operand");
+      checkSlots({operand.offset(), operand.batchStride(), operand.rowStride(), operand.columnStride()});
+    }
+    checkIndex(product.resultBuffer, numBuffers, "result");
+    checkSlots({product.batch, product.m, product.n, product.k, product.resultOffset});
   }
 
   /// They may never run, so what they allocate does not count afterwards.
@@ -202,7 +216,7 @@ private:
 
   const FileT &file;
   const ProgramT &program;
-  std::size_t givenWeights;
+  std::size_t firstPrepared;
   std::vector<bool> isAllocated;
   bool hasArena = false;
   Usage usage;
@@ -211,11 +225,12 @@ private:
 Usage validateVariant(const FileT &file, const VariantT &variant) {
   for (std::uint64_t entry : variant.kernels)
     check(entry < variant.code.size() && entry % kAlignment == 0, "a kernel is misaligned or lies outside the code");
-  std::size_t givenWeights = file.sources.size();
+  std::size_t preparedWeights = 0;
+  std::vector<bool> weightsToPrepare(file.weights.size());
   if (variant.prepare) {
-    ProgramValidator(file, variant, *variant.prepare, givenWeights).run({});
-    givenWeights += variant.prepare->results.size();
-    check(givenWeights <= file.weights.size(), "more weights are prepared than declared");
+    weightsToPrepare = ProgramValidator(file, variant, *variant.prepare, 0).run({}).weights;
+    preparedWeights = variant.prepare->results.size();
+    check(file.sources.size() + preparedWeights <= file.weights.size(), "more weights are prepared than declared");
     for (const auto &result : variant.prepare->results)
       check(result->shape.empty(), "a prepared weight has a shape");
   }
@@ -223,7 +238,9 @@ Usage validateVariant(const FileT &file, const VariantT &variant) {
   check(results.size() == file.outputs.size(), "a program's results are not the file's outputs");
   for (std::size_t i = 0; i < results.size(); ++i)
     check(results[i]->shape.size() == file.outputs[i]->shape.size(), "a result has the wrong rank");
-  return ProgramValidator(file, variant, *variant.main, givenWeights).run(file.inputs);
+  Usage usage = ProgramValidator(file, variant, *variant.main, preparedWeights).run(file.inputs);
+  usage.weightsToPrepare = std::move(weightsToPrepare);
+  return usage;
 }
 
 } // namespace

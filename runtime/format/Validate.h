@@ -6,9 +6,13 @@
 
 namespace tj::format {
 
+inline bool isForGpu(const VariantT &variant) { return variant.target == "cuda"; }
+
 /// What a program refers to.
 struct Usage {
   std::vector<bool> weights, kernels;
+  /// The weights that the variant's `prepare` reads.
+  std::vector<bool> weightsToPrepare;
   /// These point into the metadata.
   std::vector<tj_launch_info> launches;
 };

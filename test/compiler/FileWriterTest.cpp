@@ -45,7 +45,7 @@ GraphPointer loadPlan(const std::string &text) {
                                   {{"sizes", jumpTo(listSizes)}, {"add", jumpTo(add)}, {"differs", jumpTo(differs)}}));
 }
 
-tj_tensor scalar(std::int64_t &value) { return {&value, TJ_I64, 0, nullptr, nullptr}; }
+tj_tensor scalar(std::int64_t &value) { return {&value, TJ_I64, 0, nullptr, nullptr, TJ_HOST}; }
 
 TEST_CASE("sizes are evaluated as Python would") {
   GraphPointer graph = loadPlan(R"(plan.program @main {
@@ -77,17 +77,17 @@ TEST_CASE("arguments bind sizes and strides, and are checked against each other"
     plan.result %out shape [2] : i64[2]
   })");
   Integers data(100), shape = {3, 2}, strides = {-4, 1}, otherShape = {4, 2}, otherStrides = {-4, 2};
-  const tj_tensor x = {&data[50], TJ_I64, 2, shape.data(), strides.data()};
+  const tj_tensor x = {&data[50], TJ_I64, 2, shape.data(), strides.data(), TJ_HOST};
   CHECK(run<std::int64_t>(graph, {x, x}) == Integers{3, -4});
-  CHECK(failureOf(graph, {x, {x.data, TJ_I64, 2, otherShape.data(), x.strides}}, TJ_ERROR_SHAPE) ==
+  CHECK(failureOf(graph, {x, {x.data, TJ_I64, 2, otherShape.data(), x.strides, TJ_HOST}}, TJ_ERROR_SHAPE) ==
         "argument 'y': expected i64[rows, 2] with rows = 3, got i64[4, 2]");
-  const tj_tensor spread = {x.data, TJ_I64, 2, x.shape, otherStrides.data()};
+  const tj_tensor spread = {x.data, TJ_I64, 2, x.shape, otherStrides.data(), TJ_HOST};
   CHECK(failureOf(graph, {x, spread}, TJ_ERROR_LAYOUT) ==
         "argument 'y': expected strides [-4, 1], got strides [-4, 2]");
   shape[0] = 0;
   CHECK(run<std::int64_t>(graph, {x, spread})[0] == 0);
   shape[0] = 1;
-  CHECK(run<std::int64_t>(graph, {x, {x.data, TJ_I64, 2, x.shape, nullptr}})[0] == 1);
+  CHECK(run<std::int64_t>(graph, {x, {x.data, TJ_I64, 2, x.shape, nullptr, TJ_HOST}})[0] == 1);
 }
 
 TEST_CASE("failures name the user's line, and a requirement on the arguments comes before any write") {
@@ -101,11 +101,12 @@ TEST_CASE("failures name the user's line, and a requirement on the arguments com
   })");
   Integers data = {1, 2, -3};
   std::int64_t size = 3;
-  const tj_tensor x = {data.data(), TJ_I64, 1, &size, nullptr};
+  const tj_tensor x = {data.data(), TJ_I64, 1, &size, nullptr, TJ_HOST};
   CHECK(failureOf(graph, {x}, TJ_ERROR_CONDITION) ==
         "model.py:7: the graph requires n <= 2, but the two sides are 3 and 2");
   size = 2;
-  CHECK(failureOf(graph, {{&data[1], TJ_I64, 1, &size, nullptr}}, TJ_ERROR_INDEX) == "model.py:5: index out of range");
+  CHECK(failureOf(graph, {{&data[1], TJ_I64, 1, &size, nullptr, TJ_HOST}}, TJ_ERROR_INDEX) ==
+        "model.py:5: index out of range");
   REQUIRE(tj_run(graph.get(), &x, 1, nullptr, 0, nullptr) == TJ_OK);
   CHECK(data == Integers{2, 3, -3});
   CHECK(tj_graph_arena_bytes(graph.get()) == 16);
@@ -138,7 +139,8 @@ TEST_CASE("a loop may allocate by its data, and can be interrupted") {
 
   start = 6;
   const tj_tensor input = scalar(start);
-  const tj_run_options options = {nullptr, nullptr, [](void *) { return 1; }, nullptr, nullptr, nullptr};
+  const tj_run_options options = {nullptr, nullptr, [](void *) { return 1; }, nullptr, nullptr, nullptr,
+                                  TJ_HOST, nullptr};
   std::size_t live = tj_pool_get_stats().live_bytes;
   tj_result result;
   CHECK(tj_run(graph.get(), &input, 1, &result, 1, &options) == TJ_ERROR_INTERRUPTED);

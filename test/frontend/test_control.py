@@ -6,6 +6,7 @@ import re
 import subprocess
 from pathlib import Path
 
+import gpu
 import numpy as np
 import pytest
 from oracle import assert_same, is_skipped, normal
@@ -406,7 +407,7 @@ def test_an_lstm_of_any_length_in_one_file(tmp_path):
         return lstm(F, F.sigmoid, xs, F.zeros((xs.shape[1], 8)), *weights)
 
     traced(normal(5, 2, 6))
-    assert traced.ir().count(" packed ") == 2
+    assert traced.ir().count(" packed ") == (0 if gpu.IS_TARGET else 2)
     traced.dump(tmp_path / "lstm.tj")
     np.save(tmp_path / "xs.npy", xs := normal(11, 3, 6))
     subprocess.run([BIN / "tj-run", "lstm.tj", "-i", "xs.npy", "-o", "hs.npy"], cwd=tmp_path, check=True)

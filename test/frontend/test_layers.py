@@ -248,7 +248,7 @@ def test_batch_norm_in_training_moves_toward_the_unbiased_variance():
         (lambda: F.loss.cross_entropy(ROWS, LABELS[:5]), r"labels of shape \(5,\) do not suit"),
         (lambda: F.loss.l1_loss(ROWS, ROWS, "max"), "reduction must be one of"),
         (lambda: F.dropout(ROWS, 1), "drop_prob must be at least 0 and below 1"),
-        (lambda: F.zeros(2, device="gpu0"), "there is no device 'gpu0'"),
+        (lambda: F.zeros(2, device="tpu0"), "there is no device 'tpu0'"),
     ],
 )
 def test_bad_arguments_name_the_line(call, message):

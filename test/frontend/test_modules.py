@@ -244,12 +244,12 @@ def test_a_checkpoint_goes_through_a_pipe(tmp_path):
     assert pipe.is_fifo()
 
 
-def test_devices_are_all_the_cpu():
+def test_all_names_of_a_cpu_are_one_device():
     x = tj.Tensor(X, None, "cpu1")
     assert x.device == x.to("xpux").device == tj.device.CompNode("cpu0") == tj.get_default_device()
-    assert (tj.get_device_count("gpu"), tj.is_cuda_available(), x.grad) == (0, False, None)
-    with pytest.raises(ValueError, match="no device 'gpu0'"):
-        tj.set_default_device("gpu0")
+    assert (tj.get_device_count("cpu"), x.grad) == (1, None)
+    with pytest.raises(ValueError, match="no device 'tpu0'"):
+        tj.set_default_device("tpu0")
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """Sorts, searches, scans, places of extremes and compaction, against NumPy. test_targets.py repeats them."""
 
+import gpu
 import numpy as np
 import pytest
 from oracle import assert_same, integers, normal
@@ -13,6 +14,8 @@ from tracejit.functional.ordering import search_sorted
 SPECIAL = [np.nan, -np.nan, np.inf, -np.inf, 0.0, -0.0, 1e-42, -1e-42]
 # Around the widths of vectors, of sorting networks, and of a partition's blocks.
 LENGTHS = [1, 2, 3, 7, 8, 9, 16, 17, 31, 33, 64, 65, 100, 128, 129, 255, 256, 257, 300, 385, 1000, 5003]
+if gpu.IS_TARGET and not gpu.IS_REAL:  # The stand-in is slow: just past a warp, a block and two tiles.
+    LENGTHS = [1, 33, 257, 4100]
 
 
 def exact(array):

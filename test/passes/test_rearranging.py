@@ -1,5 +1,6 @@
 """Rolls, margins and masks are computed inside the kernels that use them."""
 
+import gpu
 import numpy as np
 import pytest
 
@@ -42,7 +43,7 @@ def assert_right(program, launches, *arguments, **options):
     [("int8", "avx2", False), ("float32", "", True), ("float64", "avx512-split", False), ("int32", "x86-64", True)],
 )
 def test_a_concatenation_of_views_is_read_where_it_lies(program, dtype, target, symbolic_shape, monkeypatch):
-    monkeypatch.setenv("TRACEJIT_TARGET", target)
+    monkeypatch.setenv("TRACEJIT_TARGET", "cuda" if gpu.IS_TARGET else target)
     a = np.random.default_rng(0).integers(-9, 9, (9, 150)).astype(dtype)
     assert_right(program, 1, a, symbolic_shape=symbolic_shape)
 

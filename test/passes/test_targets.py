@@ -7,8 +7,13 @@ from pathlib import Path
 
 import pytest
 
-SUITES = [str(Path(__file__).with_name(f"test_{name}.py")) for name in ("pointwise", "math_accuracy", "contraction")]
-SUITES.append(str(Path(__file__).parents[1] / "frontend/test_ordering.py"))
+TESTS = Path(__file__).parents[1]
+NUMERICAL = ["passes/test_pointwise", "passes/test_math_accuracy", "passes/test_contraction", "frontend/test_ordering"]
+# The CPUs share their loops and their runtime. A GPU has its own, so all that uses them runs on it too.
+STRUCTURAL = [
+    *("passes/test_rearranging", "passes/test_loops_in_place", "frontend/test_scatter", "frontend/test_control"),
+    *("frontend/test_failures", "frontend/test_complex", "frontend/test_vision", "property/test_engines"),
+]
 
 
 def other_targets():
@@ -18,10 +23,21 @@ def other_targets():
     return ["x86-64", "avx512-split"] if {"avx2", "fma"} <= flags else []
 
 
-@pytest.mark.parametrize("target", other_targets())
-def test_target(target):
-    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *SUITES]
+def run_suites(suites, target, config):
+    paths = [TESTS / f"{suite}.py" for suite in suites]
+    command = [sys.executable, "-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider", *paths]
+    command += [f"--override-ini={setting}" for setting in config.getoption("override_ini") or ()]
     run = subprocess.run(
         command, env=os.environ | {"TRACEJIT_TARGET": target}, capture_output=True, text=True, check=False
     )
     assert run.returncode == 0, run.stdout[-8000:] + run.stderr[-2000:]
+
+
+@pytest.mark.parametrize("target", other_targets())
+def test_cpu(target, pytestconfig):
+    run_suites(NUMERICAL, target, pytestconfig)
+
+
+@pytest.mark.parametrize("suite", NUMERICAL + STRUCTURAL)
+def test_gpu(suite, pytestconfig):
+    run_suites([suite], "cuda", pytestconfig)

@@ -12,8 +12,10 @@ from programs import Program, margin
 
 import tracejit as tj
 
-# An empty name is this machine's own target.
-TARGETS = ["", "", "x86-64", "avx2", "avx512-split"]
+# An empty name is this machine's own target. test_targets.py runs this file again for the GPU.
+TARGETS = (
+    [os.environ["TRACEJIT_TARGET"]] if "TRACEJIT_TARGET" in os.environ else ["", "", "x86-64", "avx2", "avx512-split"]
+)
 
 
 def run_eagerly(program, random):

@@ -17,10 +17,10 @@ using Catch::Contains;
 struct Fixture {
   float weight = 5;
   GraphPointer unbound = load(ScaleFile().bytes());
-  GraphPointer graph = bind(unbound, {{&weight, TJ_F32, 0, nullptr, nullptr}});
+  GraphPointer graph = bind(unbound, {{&weight, TJ_F32, 0, nullptr, nullptr, TJ_HOST}});
   Floats data = {1, 2, 3, 4, 5, 6};
   Sizes shape = {3, 2};
-  tj_tensor x = {data.data(), TJ_F32, 2, shape.data(), nullptr};
+  tj_tensor x = {data.data(), TJ_F32, 2, shape.data(), nullptr, TJ_HOST};
   const Floats expected = {10, 20, 30, 40, 50, 60};
 };
 
@@ -60,7 +60,7 @@ TEST_CASE_METHOD(Fixture, "a dense input takes any layout") {
 TEST_CASE_METHOD(Fixture, "an input that is written is never copied") {
   ScaleFile file;
   file.file.inputs[0]->isWritten = true;
-  graph = bind(load(file.bytes()), {{&weight, TJ_F32, 0, nullptr, nullptr}});
+  graph = bind(load(file.bytes()), {{&weight, TJ_F32, 0, nullptr, nullptr, TJ_HOST}});
   Sizes strides = {1, 3};
   x.strides = strides.data();
   CHECK(failureOf(graph, {x}, TJ_ERROR_LAYOUT) == "argument 'x': expected a dense array, got strides [1, 3]");
@@ -111,7 +111,7 @@ TEST_CASE_METHOD(Fixture, "a wrong input is named, with what was expected") {
 TEST_CASE_METHOD(Fixture, "sizes that cannot be met are errors") {
   ScaleFile file;
   file.main().symbols[0]->max = INT64_MAX;
-  graph = bind(load(file.bytes()), {{&weight, TJ_F32, 0, nullptr, nullptr}});
+  graph = bind(load(file.bytes()), {{&weight, TJ_F32, 0, nullptr, nullptr, TJ_HOST}});
   shape[0] = std::int64_t{1} << 50;
   CHECK_THAT(failureOf(graph, {x}, TJ_ERROR_OUT_OF_MEMORY), Contains("cannot allocate"));
   shape[0] = std::int64_t{1} << 61;
@@ -120,7 +120,7 @@ TEST_CASE_METHOD(Fixture, "sizes that cannot be met are errors") {
 
 TEST_CASE_METHOD(Fixture, "binding again leaves the first graph as it was") {
   weight = 50;
-  GraphPointer second = bind(graph, {{&weight, TJ_F32, 0, nullptr, nullptr}});
+  GraphPointer second = bind(graph, {{&weight, TJ_F32, 0, nullptr, nullptr, TJ_HOST}});
   CHECK(run<float>(second, {x})[0] == 100);
   CHECK(run<float>(graph, {x}) == expected);
 }
@@ -151,11 +151,11 @@ TEST_CASE_METHOD(Fixture, "only a long call says so, and its callback may call a
     ++seen.calls;
     CHECK(run<float>(seen.fixture.graph, {seen.fixture.x}) == seen.fixture.expected);
   };
-  const tj_run_options options = {nullptr, onLongCall, nullptr, &state, nullptr, nullptr};
+  const tj_run_options options = {nullptr, onLongCall, nullptr, &state, nullptr, nullptr, TJ_HOST, nullptr};
   for (std::int64_t rows : {10, 100'000}) {
     Floats ones(2 * rows, 1);
     const Sizes size = {rows, 2};
-    const tj_tensor input = {ones.data(), TJ_F32, 2, size.data(), nullptr};
+    const tj_tensor input = {ones.data(), TJ_F32, 2, size.data(), nullptr, TJ_HOST};
     tj_result result;
     REQUIRE(tj_run(graph.get(), &input, 1, &result, 1, &options) == TJ_OK);
     CHECK(take<float>(result) == Floats(2 * rows, 10));
@@ -169,7 +169,7 @@ TEST_CASE_METHOD(Fixture, "concurrent callers each get their own result") {
     for (std::int64_t i = 0; i < 300; ++i) {
       const Sizes size = {i % 3 == 0 ? 20'000 : i, 2};
       Floats values(2 * size[0], static_cast<float>(id));
-      const tj_tensor input = {values.data(), TJ_F32, 2, size.data(), nullptr};
+      const tj_tensor input = {values.data(), TJ_F32, 2, size.data(), nullptr, TJ_HOST};
       tj_result result;
       wrong += tj_run(graph.get(), &input, 1, &result, 1, nullptr) != TJ_OK ||
                take<float>(result) != Floats(values.size(), static_cast<float>(10 * id));
@@ -193,7 +193,7 @@ TEST_CASE_METHOD(Fixture, "a saved file holds its prepared weights") {
   CHECK(save(loaded) == save(graph));
 
   weight = 0;
-  REQUIRE(tj_graph_save(bind(graph, {{&weight, TJ_F32, 0, nullptr, nullptr}}).get(), path.c_str()) == TJ_OK);
+  REQUIRE(tj_graph_save(bind(graph, {{&weight, TJ_F32, 0, nullptr, nullptr, TJ_HOST}}).get(), path.c_str()) == TJ_OK);
   CHECK(run<float>(loaded, {x}) == expected);
 }
 

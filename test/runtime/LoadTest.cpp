@@ -20,7 +20,7 @@ tj_status statusOf(const Bytes &bytes) {
 
 Bytes savedFile() {
   float weight = 5;
-  return save(bind(load(ScaleFile().bytes()), {{&weight, TJ_F32, 0, nullptr, nullptr}}));
+  return save(bind(load(ScaleFile().bytes()), {{&weight, TJ_F32, 0, nullptr, nullptr, TJ_HOST}}));
 }
 
 TEST_CASE("a file cut at any point is truncated") {

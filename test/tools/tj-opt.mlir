@@ -22,6 +22,10 @@
 
 // RUN: not tj-opt %s --emit=file --target=z80 2>&1 | FileCheck %s --check-prefix=TARGET
 // TARGET: error: {{.*}}z80
+
+// RUN: tj-opt %s --emit=asm --target=cuda | FileCheck %s --check-prefix=PTX
+// PTX: .target sm_80
+// PTX: .entry
 // RUN: not tj-opt %s --tj-to-plan 2>&1 | FileCheck %s --check-prefix=ORDER
 // ORDER: error: tj.exp is in no fusion; run tj-fuse first
 

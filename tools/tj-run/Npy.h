@@ -22,7 +22,9 @@ struct Array {
 
   std::size_t size() const;
   std::size_t bytes() const { return size() * tj_dtype_size(dtype); }
-  tj_tensor view() const { return {data.get(), dtype, static_cast<std::int32_t>(shape.size()), shape.data(), nullptr}; }
+  tj_tensor view() const {
+    return {data.get(), dtype, static_cast<std::int32_t>(shape.size()), shape.data(), nullptr, TJ_HOST};
+  }
 };
 
 /// Takes format versions 1 to 3, either byte order, and C or Fortran order.

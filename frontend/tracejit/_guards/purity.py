@@ -126,7 +126,7 @@ def is_pure(value: object) -> bool:
     if module == "builtins":
         return issubclass(value, BaseException) if isinstance(value, type) else name in _PURE_BUILTINS
     if module.partition(".")[0] == "tracejit":
-        return name not in _IMPURE_TRACEJIT_NAMES and is_trusted_module(module)
+        return name not in _IMPURE_TRACEJIT_NAMES and module != "tracejit.cuda" and is_trusted_module(module)
     if module in _PURE_NUMPY_MODULES:
         return name not in _IMPURE_NUMPY_NAMES
     return (

@@ -10,8 +10,20 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tracejit import _core
-from tracejit._ops import Axes, DTypeLike, Operand, along, as_sizes, as_tensor, at, check_option, composite, shape_error
-from tracejit.device import Device, check_device
+from tracejit._ops import (
+    Axes,
+    DTypeLike,
+    Operand,
+    along,
+    as_sizes,
+    as_tensor,
+    at,
+    check_option,
+    composite,
+    creator,
+    shape_error,
+)
+from tracejit.device import Device, place
 from tracejit.functional.elemwise import ceil, maximum, select
 
 if TYPE_CHECKING:
@@ -30,10 +42,9 @@ Sizes = Any
 """An int, a symbolic int or an integer Tensor, or a sequence of them."""
 
 
-@composite
+@creator
 def full(shape: Sizes, value: Operand, *, dtype: DTypeLike = None, device: Device = None) -> Tensor:
-    check_device(device)
-    return _core.broadcast_to(_core.convert(value, dtype), shape)
+    return place(_core.broadcast_to(_core.convert(value, dtype), shape), device)
 
 
 def zeros(shape: Sizes, *, dtype: DTypeLike = "float32", device: Device = None) -> Tensor:
@@ -47,7 +58,7 @@ def ones(shape: Sizes, *, dtype: DTypeLike = "float32", device: Device = None) -
 @composite
 def full_like(inp: Operand, value: Operand) -> Tensor:
     inp = as_tensor(inp)
-    return full(inp.shape, value, dtype=inp.dtype)
+    return full(inp.shape, value, dtype=inp.dtype, device=inp.device)
 
 
 def zeros_like(inp: Operand) -> Tensor:
@@ -62,11 +73,10 @@ def _is_integer(value: object) -> bool:
     return isinstance(value, int | np.integer) or getattr(getattr(value, "dtype", None), "kind", None) in ("i", "u")
 
 
-@composite
+@creator
 def arange(
     start: Operand = 0, stop: Operand = None, step: Operand = 1, *, dtype: DTypeLike = "float32", device: Device = None
 ) -> Tensor:
-    check_device(device)
     if stop is None:
         start, stop = 0, start
     if all(map(_is_integer, (start, stop, step))):
@@ -79,27 +89,26 @@ def arange(
     else:
         start, stop, step = map(float, (start, stop, step))
         places = _core.iota(math.ceil((stop - start) / step), np.float64)
-    return _core.cast(places * step + start, dtype)
+    return place(_core.cast(places * step + start, dtype), device)
 
 
-@composite
+@creator
 def linspace(
     start: Operand, stop: Operand, num: Sizes, *, dtype: DTypeLike = "float32", device: Device = None
 ) -> Tensor:
-    check_device(device)
     count = _core.as_size(num)
     first, last = (_core.cast(bound, np.float64).reshape(()) for bound in (start, stop))
     fraction = _core.iota(count, np.float64) / _core.combine_sizes("max", count - 1, 1)
-    return _core.cast(first * (1 - fraction) + last * fraction, dtype)
+    return place(_core.cast(first * (1 - fraction) + last * fraction, dtype), device)
 
 
-@composite
+@creator
 def eye(N: Sizes, M: Sizes = None, *, dtype: DTypeLike = "float32", device: Device = None) -> Tensor:
-    check_device(device)
     sizes = as_sizes(N if M is None else (N, M))
     if len(sizes) not in (1, 2):
         raise shape_error("eye", f"takes one or two sizes, not {len(sizes)}")
-    return _core.cast(_core.iota(sizes[0], np.int64)[:, None] == _core.iota(sizes[-1], np.int64), dtype)
+    is_diagonal = _core.iota(sizes[0], np.int64)[:, None] == _core.iota(sizes[-1], np.int64)
+    return place(_core.cast(is_diagonal, dtype), device)
 
 
 @composite
@@ -130,8 +139,7 @@ def meshgrid(*inputs: Operand, indexing: str = "xy") -> list[Tensor]:
 
 
 def copy(inp: Operand, device: Device = None) -> Tensor:
-    check_device(device)
-    return as_tensor(inp)[...]
+    return as_tensor(inp)[...] if device is None else place(as_tensor(inp), device)
 
 
 def reshape(inp: Operand, target_shape: Sizes) -> Tensor:
@@ -211,16 +219,14 @@ def squeeze(inp: Operand, axis: Axes = None) -> Tensor:
 
 @composite
 def concat(inps: Sequence[Operand], axis: int = 0, device: Device = None) -> Tensor:
-    check_device(device)
     dtype = _core.common_type("concat", inps)
-    return _core.concat([_core.convert(part, dtype) for part in inps], axis)
+    return place(_core.concat([_core.convert(part, dtype) for part in inps], axis), device)
 
 
 @composite
 def stack(inps: Sequence[Operand], axis: int = 0, device: Device = None) -> Tensor:
-    check_device(device)
     dtype = _core.common_type("stack", inps)
-    return _core.concat([expand_dims(_core.convert(part, dtype), axis) for part in inps], axis)
+    return place(_core.concat([expand_dims(_core.convert(part, dtype), axis) for part in inps], axis), device)
 
 
 def split(inp: Operand, nsplits_or_sections: Sizes, axis: int = 0) -> list[Tensor]:

@@ -70,6 +70,7 @@ def dump(
     *,
     arg_names: str | Sequence[str | None] | None = None,
     output_names: str | Sequence[str] | None = None,
+    targets: str | Sequence[str] | None = None,
     append: bool = False,
     keep_var_name: int = 1,
     keep_opr_name: bool = False,
@@ -104,7 +105,11 @@ def dump(
     if compat_older_version is not None:
         raise ValueError("a graph file is tracejit's own, and no MegEngine can read it: leave out compat_older_version")
 
-    call = _core.Dump(function)
+    target, *others = [targets] if isinstance(targets, str) else targets or [""]
+    if others:
+        raise ValueError(f"a file holds the code of one target, not of {list(targets or ())}")
+
+    call = _core.Dump(function, target)
     call.halves_precision = optimize_for_inference and any(inference_options.get(name) for name in _HALF_PRECISION)
     marks = call.marks()
     if any(kind == Mark.COMPOSITE and text == "_batch_norm_in_training" for kind, _, text in marks):

@@ -11,6 +11,7 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 
 from tracejit import _core
+from tracejit._dlpack import from_dlpack, is_on_gpu
 
 File = str | os.PathLike[str] | BinaryIO
 
@@ -67,13 +68,13 @@ class Graph:
         return (*args, *(kwargs[name] for name in names[len(args) :]))
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        """Gives one result or a tuple: Tensors if an input is one, else ndarrays."""
+        """Gives one result or a tuple: Tensors if an input is one or is on a GPU, else ndarrays."""
         if kwargs or len(args) != len(self.inputs):
             args = self._bind(args, kwargs)
         for place in self._written:
             if not (isinstance(args[place], np.ndarray) and args[place].flags.writeable):
                 raise TypeError(f"the graph changes {self.inputs[place].name!r}, which must be a writable ndarray")
-        results = self._executable.run(args, self._to_ndarray)
+        results = self._executable.run(args, self._to_array)
         return results[0] if len(results) == 1 else self._results(results)
 
     def run_test_cases(self) -> int:
@@ -87,9 +88,9 @@ class Graph:
             raise ValueError("the graph file holds no test cases: dump it with input_data")
         return check_cases(self, tests)
 
-    def _to_ndarray(self, place: int, value: Any) -> Any:
+    def _to_array(self, place: int, value: Any) -> Any:
         if not isinstance(value, np.ndarray | np.generic) and hasattr(value, "__dlpack__"):
-            return np.from_dlpack(value)
+            return from_dlpack(value) if is_on_gpu(value) else np.from_dlpack(value)
         if isinstance(value, list | tuple) or type(value) in (bool, int, float):
             return np.array(value, self.inputs[place].dtype)
         return np.require(value, requirements=["A", "E"])

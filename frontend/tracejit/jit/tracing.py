@@ -31,7 +31,7 @@ from tracejit.jit.sublinear_memory_config import SublinearMemoryConfig
 if TYPE_CHECKING:
     from tracejit.jit.dumping import DumpResult
 
-_STAGES = ("traced", "optimized", "plan", "llvm", "asm")
+_STAGES = ("traced", "optimized", "plan", "llvm", "asm", "ptx")
 _IS_LAZY = (inspect.isgeneratorfunction, inspect.iscoroutinefunction, inspect.isasyncgenfunction)
 
 # A judge costs a walk over all that the body reaches. Past this many, one is made only for arguments that come again.
@@ -224,8 +224,8 @@ class trace(_core.Function):
         return Stats(self._traces, _core.compiles(self), self._body_runs, **_core.measure(self))
 
     def ir(self, stage: str = "optimized") -> str:
-        """The latest call's graph as "traced", "optimized", "plan", "llvm" or "asm". `tj-opt` reads the first three.
-        The graphs of a call that was split are separated by `// -----`."""
+        """The latest call's graph as "traced", "optimized", "plan", "llvm", "asm" or "ptx". `tj-opt` reads the first
+        three. The graphs of a call that was split are separated by `// -----`."""
         if stage not in _STAGES:
             raise ValueError(f"the stage must be one of {', '.join(_STAGES)}, not {stage!r}")
         return "\n// -----\n".join(_core.print_graphs(self, _STAGES.index(stage)))

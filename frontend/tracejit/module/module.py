@@ -7,12 +7,13 @@ import math
 import textwrap
 import warnings
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from tracejit._core import is_naming
+from tracejit._core import is_naming, reset
 from tracejit._tensor import Parameter, Tensor
+from tracejit.device import Device
 from tracejit.utils.hook import HookHandler
 from tracejit.utils.members import members_in
 from tracejit.utils.naming import call_in_scope
@@ -152,6 +153,12 @@ class Module:
     def eval(self) -> None:
         self.train(False)
 
+    def to(self, device: Device) -> Self:
+        """Moves its Parameters and buffers, which stay the same objects. After an error none has moved."""
+        for tensor, moved in [(tensor, tensor.to(device)) for tensor in self.tensors()]:
+            reset(tensor, moved)
+        return self
+
     def _states(self, prefix: str) -> Iterator[tuple[str, Tensor, Module]]:
         """With a key for each way to a Tensor that several submodules share."""
         for key, tensor in self.named_tensors(recursive=False):
@@ -186,7 +193,7 @@ class Module:
             shape = np.shape(value)
             if shape != tensor.shape and not (owner._loads_any_shape and math.prod(shape) == tensor.size):
                 raise ValueError(f"load_state_dict: {key!r} has shape {tensor.shape}, but got {shape}")
-            loaded.append((tensor, Tensor(value, tensor.dtype).reshape(tensor.shape)))
+            loaded.append((tensor, Tensor(value, tensor.dtype, tensor.device).reshape(tensor.shape)))
         for tensor, value in loaded:
             tensor._reset(value)
 

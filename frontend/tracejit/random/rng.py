@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from tracejit import _core
 from tracejit._draws import next_key
 from tracejit._ops import DTypeLike, Operand
-from tracejit.device import Device, check_device
+from tracejit.device import CompNode, Device, for_new_tensor, place
 from tracejit.random import distributions
 
 if TYPE_CHECKING:
@@ -31,18 +31,22 @@ class RNG:
     """A sequence of draws of its own. Results are float32. A parameter may be an array, whose axes then follow those of
     `size`; with neither, the shape is `(1,)`."""
 
-    __slots__ = ("_generator",)
+    __slots__ = ("_device", "_generator")
     _is_opaque = True
     _generator: _core.Generator
+    _device: CompNode | None
 
     def __init__(self, seed: int | None = None, device: Device = None) -> None:
         """Without a seed, takes one from the global generator."""
-        check_device(device)
+        self._device = None if device is None else CompNode(device)
         self._generator = _core.Generator(_as_seed(_GLOBAL._generator.draw_key().item() if seed is None else seed))
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         """A copy of `random.normal` still draws from the process's generator."""
         return "_GLOBAL" if self is _GLOBAL else super().__reduce_ex__(protocol)
+
+    def _next_key(self) -> Tensor:
+        return place(next_key(self._generator), for_new_tensor(self._device))
 
     def seed(self, seed: int | None = None) -> None:
         """Starts the sequence again."""
@@ -50,47 +54,47 @@ class RNG:
 
     def uniform(self, low: Operand = 0, high: Operand = 1, size: Any = None) -> Tensor:
         """From `low` up to `high`."""
-        return distributions.uniform(next_key(self._generator), low, high, size)
+        return distributions.uniform(self._next_key(), low, high, size)
 
     def normal(self, mean: Operand = 0, std: Operand = 1, size: Any = None) -> Tensor:
         _check("std", std, may_be_zero=True)
-        return distributions.normal(next_key(self._generator), mean, std, size)
+        return distributions.normal(self._next_key(), mean, std, size)
 
     def exponential(self, rate: Operand = 1, size: Any = None) -> Tensor:
         _check("rate", rate)
-        return distributions.exponential(next_key(self._generator), rate, size)
+        return distributions.exponential(self._next_key(), rate, size)
 
     def gamma(self, shape: Operand, scale: Operand = 1, size: Any = None) -> Tensor:
         _check("shape", shape)
         _check("scale", scale)
-        return distributions.gamma(next_key(self._generator), shape, scale, size)
+        return distributions.gamma(self._next_key(), shape, scale, size)
 
     def beta(self, alpha: Operand, beta: Operand, size: Any = None) -> Tensor:
         _check("alpha", alpha)
         _check("beta", beta)
-        return distributions.beta(next_key(self._generator), alpha, beta, size)
+        return distributions.beta(self._next_key(), alpha, beta, size)
 
     def poisson(self, lam: Operand, size: Any = None) -> Tensor:
         _check("lam", lam, may_be_zero=True)
-        return distributions.poisson(next_key(self._generator), lam, size)
+        return distributions.poisson(self._next_key(), lam, size)
 
     def multinomial(self, input: Operand, num_samples: Any, replacement: bool = False) -> Tensor:
         """int32 places in a vector of weights, or in each row of a matrix."""
-        return distributions.multinomial(next_key(self._generator), input, num_samples, replacement)
+        return distributions.multinomial(self._next_key(), input, num_samples, replacement)
 
     def permutation(self, n: Any, *, dtype: DTypeLike = "int32") -> Tensor:
         """The integers below `n`, or the rows of an array `n`, in a random order."""
         if getattr(n, "ndim", 0) or isinstance(n, list | tuple):
-            return distributions.shuffle(next_key(self._generator), n)
-        return distributions.permutation(next_key(self._generator), n, dtype)
+            return distributions.shuffle(self._next_key(), n)
+        return distributions.permutation(self._next_key(), n, dtype)
 
     def shuffle(self, inp: Tensor) -> None:
         """Puts the rows in a random order, in place."""
-        inp._reset(distributions.shuffle(next_key(self._generator), inp))
+        inp._reset(distributions.shuffle(self._next_key(), inp))
 
 
 _GLOBAL = RNG.__new__(RNG)
-_GLOBAL._generator = _core.Generator(None)
+_GLOBAL._generator, _GLOBAL._device = _core.Generator(None), None
 
 seed = _GLOBAL.seed
 uniform = _GLOBAL.uniform

@@ -4,7 +4,7 @@
  *   if (tj_graph_load("model.tj", &graph) != TJ_OK)
  *     puts(tj_last_error());
  *   int64_t shape[] = {2, 784};
- *   tj_tensor x = {data, TJ_F32, 2, shape, NULL};
+ *   tj_tensor x = {data, TJ_F32, 2, shape, NULL, TJ_HOST};
  *   tj_result y;
  *   if (tj_run(graph, &x, 1, &y, 1, NULL) == TJ_OK)
  *     tj_free(y.data);
@@ -30,7 +30,7 @@ extern "C" {
 
 typedef enum tj_status {
   TJ_OK = 0,
-  TJ_ERROR_USAGE,         /* A null pointer, a wrong count, or weights that were never bound. */
+  TJ_ERROR_USAGE,         /* A null pointer, a wrong count or device, or weights that were never bound. */
   TJ_ERROR_DTYPE,         /* An argument has the wrong element type. */
   TJ_ERROR_SHAPE,         /* An argument has the wrong rank or size, or a size is outside its declared range. */
   TJ_ERROR_LAYOUT,        /* An argument has strides or an alignment that the graph cannot take. */
@@ -40,18 +40,36 @@ typedef enum tj_status {
   TJ_ERROR_OUT_OF_MEMORY, /* An allocation failed. */
   TJ_ERROR_INTERRUPTED,   /* `should_stop` asked for it. */
   TJ_ERROR_IO,            /* A file could not be read or written; `errno` is set. */
-  TJ_ERROR_FOREIGN_FILE,  /* The bytes are not a graph file. */
+  TJ_ERROR_FOREIGN_FILE,  /* The bytes are not a graph file, or not a timing cache. */
   TJ_ERROR_TRUNCATED,     /* The file ends early. */
   TJ_ERROR_CORRUPT,       /* A checksum, index or range in the file is wrong. */
   TJ_ERROR_VERSION,       /* The file's format or kernel ABI is not this runtime's. */
-  TJ_ERROR_UNSUPPORTED,   /* The file's code needs a CPU feature that this machine lacks. */
+  TJ_ERROR_UNSUPPORTED,   /* The file's code needs a CPU or GPU feature that this machine lacks. */
   TJ_ERROR_ASSERTION,     /* An assertion of the graph's author does not hold. */
   TJ_ERROR_VALUE,         /* The data holds a value that an op does not take, such as a negative count. */
-  TJ_ERROR_ZERO_DIVISION  /* An op that refuses to divide by zero was asked to. */
+  TJ_ERROR_ZERO_DIVISION, /* An op that refuses to divide by zero was asked to. */
+  TJ_ERROR_DEVICE         /* There is no such GPU or no driver, or the driver has failed. */
 } tj_status;
 
 /* What went wrong in the latest failed call on this thread. Valid until the thread's next failure. */
 TJ_API const char *tj_last_error(void);
+
+/* ---- Devices ---- */
+
+/* Where memory is: `TJ_HOST`, or `TJ_GPU(n)` for the CUDA device with the ordinal n, in its primary context. */
+typedef int32_t tj_device;
+#define TJ_HOST 0
+#define TJ_GPU(ordinal) ((ordinal) + 1)
+
+/* A `CUstream` or `cudaStream_t` of that context. NULL is the legacy default stream. It may not be capturing. */
+typedef void *tj_stream;
+
+/* 0 without a CUDA driver, and `tj_last_error` then says why. */
+TJ_API int32_t tj_get_gpu_count(void);
+/* Waits for the work in a GPU's stream, and reports its faults. Does nothing for `TJ_HOST`. */
+TJ_API tj_status tj_synchronize(tj_device device, tj_stream stream);
+/* Makes what is put into `waiter` from now on wait for what is in `stream` now. The caller does not wait. */
+TJ_API tj_status tj_stream_wait(tj_device device, tj_stream waiter, tj_stream stream);
 
 /* ---- Tensors ---- */
 
@@ -85,14 +103,21 @@ typedef struct tj_tensor {
   int32_t rank;
   const int64_t *shape;   /* `rank` sizes. */
   const int64_t *strides; /* `rank` strides in elements, of either sign; NULL for dense row-major. */
+  tj_device device;       /* Of `data`. */
 } tj_tensor;
+
+/* Copies the elements between two tensors of one type and shape, in any layouts and on any devices. They may not
+ * overlap. On a GPU it is ordered in `stream`, which must be NULL between two GPUs; the host's side is done on return.
+ */
+TJ_API tj_status tj_copy(const tj_tensor *to, const tj_tensor *from, tj_stream stream);
 
 /* A dense row-major array that the caller owns. */
 typedef struct tj_result {
-  void *data; /* As from `tj_alloc`: never NULL, even when empty. Release it with `tj_free`. */
+  void *data; /* Never NULL, even when empty. Release it with `tj_free`, or on a GPU with `tj_device_free`. */
   int32_t dtype;
   int32_t rank;
   int64_t shape[TJ_MAX_RANK];
+  tj_device device;
 } tj_result;
 
 /* ---- Memory ---- */
@@ -110,15 +135,33 @@ typedef struct tj_pool_stats {
 } tj_pool_stats;
 
 TJ_API tj_pool_stats tj_pool_get_stats(void);
-/* Returns the retained blocks to the system. */
+/* Returns the retained blocks to the system, those of GPUs too. */
 TJ_API void tj_pool_trim(void);
+
+/* The same on any device. A GPU's block is 256-byte aligned and belongs to `stream`: it may be freed while work in that
+ * stream still uses it, but other streams must have finished with it, or `stream` must wait for them. */
+TJ_API tj_status tj_device_alloc(tj_device device, size_t bytes, tj_stream stream, void **data);
+TJ_API void tj_device_free(tj_device device, void *data);
+TJ_API tj_pool_stats tj_device_get_stats(tj_device device);
+
+/* Takes the place of the GPUs' pools. Any thread may call it, with the device's context current. */
+typedef struct tj_allocator {
+  /* Gives 256-byte aligned memory for work in `stream`, or NULL. `bytes` is never 0. */
+  void *(*allocate)(void *user, tj_device device, size_t bytes, tj_stream stream);
+  /* Work in the stream that the block was allocated for may still be using it. */
+  void (*release)(void *user, tj_device device, void *data, tj_stream stream);
+  void *user;
+} tj_allocator;
+
+/* Copies `allocator`; NULL restores the pools. A block always goes back to where it came from. */
+TJ_API tj_status tj_set_gpu_allocator(const tj_allocator *allocator);
 
 /* ---- Graphs ---- */
 
 typedef struct tj_graph tj_graph;
 
-/* Maps the file, verifies all of it, and picks the best code that this CPU can run. The file may then be removed or
- * replaced by a rename, but not changed in place. */
+/* Maps the file, verifies all of it, and picks the best code that this machine can run. The file may then be removed or
+ * replaced by a rename, but not changed in place. Code for a GPU needs no driver until it is run. */
 TJ_API tj_status tj_graph_load(const char *path, tj_graph **graph);
 /* The same from bytes, which are copied. */
 TJ_API tj_status tj_graph_load_memory(const void *bytes, size_t size, tj_graph **graph);
@@ -153,7 +196,7 @@ typedef struct tj_graph_info {
   size_t num_weights;
   size_t num_kernels;  /* Distinct pieces of code that a call may run. */
   size_t num_launches; /* Launches in a call's plan; one inside a loop counts once. */
-  const char *target;  /* Of the code that was picked: "x86-64", "avx2" or "avx512". */
+  const char *target;  /* Of the code that was picked: "x86-64", "avx2", "avx512" or "cuda". */
   const char *listing; /* The graph's operators and the user's metadata, as JSON; may be empty. */
   const tj_launch_info *launches;
 } tj_graph_info;
@@ -165,7 +208,10 @@ TJ_API size_t tj_graph_arena_bytes(const tj_graph *graph);
 
 /* Makes a new graph that shares the code of `graph` and has these weights, and computes all that depends only on them
  * (packing, folding). A graph with `num_weights > 0` runs only once bound. When a weight changes, bind again, from
- * either graph, and destroy the old one. Weights are dense. Those with `is_borrowed` must outlive `*bound`. */
+ * either graph, and destroy the old one. Weights are dense. Those with `is_borrowed` must outlive `*bound`.
+ *
+ * A graph for a GPU puts that work off until its first call there, when it also copies the host's weights over. Weights
+ * that are on a GPU are used in place, and the graph then runs on that one. */
 TJ_API tj_status tj_graph_bind(const tj_graph *graph, const tj_tensor *weights, size_t num_weights, tj_graph **bound);
 
 /* Writes a file that holds the graph and its weights. A failure leaves what was at `path` as it was. */
@@ -198,14 +244,14 @@ TJ_API tj_status tj_context_create(tj_context **context);
 /* Takes NULL. */
 TJ_API void tj_context_destroy(tj_context *context);
 
-/* What one launch has taken. Times are in nanoseconds of the wall clock. */
+/* What one launch has taken. Times are in nanoseconds of the wall clock, or of a GPU's own. */
 typedef struct tj_launch_time {
   uint64_t calls;
   uint64_t total;
   uint64_t first_start; /* On CLOCK_MONOTONIC; set while `calls` is 0. */
 } tj_launch_time;
 
-/* Any field may be NULL. The callbacks run on the calling thread, between kernels. */
+/* Any field may be zero. The callbacks run on the calling thread, between kernels. */
 typedef struct tj_run_options {
   /* By default each thread has its own. */
   tj_context *context;
@@ -219,6 +265,10 @@ typedef struct tj_run_options {
   tj_launch_time *times;
   /* For this call alone. By default random ops draw from the process's generator. */
   tj_generator *generator;
+  /* A GPU to run on and to leave the results on, even if no input is there. */
+  tj_device device;
+  /* Orders all of the call's work on a GPU. */
+  tj_stream stream;
 } tj_run_options;
 
 /* Runs the graph. `options` may be NULL. On failure there are no results to release. If data is the cause, an input
@@ -226,9 +276,30 @@ typedef struct tj_run_options {
  *
  * Arguments are read in place, and need only their element's alignment. The exception is an input that was compiled as
  * dense and is not written: given in any other layout, it is first copied. Strides are ignored on axes of size 1 and
- * in empty arrays. No argument may overlap one that is written. */
+ * in empty arrays. No argument may overlap one that is written.
+ *
+ * A graph for a GPU takes tensors on one GPU and on the host, in any mix; the host's are copied over, and back if they
+ * are written. If an input or `options` names the GPU, the results stay there, and the call may return before its work
+ * in the stream is done. Otherwise it runs on the first GPU, and the results come to the host. */
 TJ_API tj_status tj_run(const tj_graph *graph, const tj_tensor *inputs, size_t num_inputs, tj_result *outputs,
                         size_t num_outputs, const tj_run_options *options);
+
+/* ---- Tactics ---- */
+
+/* Who may compute a matmul on a GPU. A library is used only for a kind of product on which it has matched the graph's
+ * own kernel, which therefore runs in any case where no library is allowed, found or right. If both are allowed, they
+ * are timed when a kind first comes, and the faster one is used. */
+typedef enum tj_tactic_source { TJ_TACTIC_GENERATED = 1, TJ_TACTIC_CUBLASLT = 2 } tj_tactic_source;
+
+/* A mask of at least one source, for the whole process. At first it has all. */
+TJ_API tj_status tj_set_tactic_sources(uint32_t sources);
+TJ_API uint32_t tj_get_tactic_sources(void);
+
+/* The process keeps those times by GPU model, library version and kind of product. A failed save leaves what was at
+ * `path` as it was. Loading merges a file's times with those that are known, and adds none if it fails. */
+TJ_API tj_status tj_timing_cache_save(const char *path);
+TJ_API tj_status tj_timing_cache_load(const char *path);
+TJ_API void tj_timing_cache_clear(void);
 
 /* ---- Threads ---- */
 

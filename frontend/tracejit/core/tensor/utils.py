@@ -13,7 +13,7 @@ from tracejit import _core
 from tracejit._ops import DTypeLike, Operand, as_tensor, composite
 from tracejit._tensor import Tensor
 from tracejit.core.ops.builtin import Elemwise, GetVarShape, OpDef, Reduce
-from tracejit.device import Device, check_device
+from tracejit.device import CompNode, Device
 from tracejit.functional.tensor import concat
 
 # fmt: off
@@ -51,8 +51,8 @@ def _as_sizes(tensor: Tensor) -> Any:
     return vars(tensor).get("_sizes", tensor)
 
 
-def _constant(value: Any, dtype: DTypeLike) -> Tensor:
-    tensor = Tensor(value, dtype)
+def _constant(value: Any, dtype: DTypeLike, device: Device) -> Tensor:
+    tensor = Tensor(value, dtype, device)
     return _with_sizes(tensor, tuple(np.ravel(value).astype(int).tolist())) if tensor.dtype.kind in "iu" else tensor
 
 
@@ -93,7 +93,7 @@ def subgraph_fn(
     The builder runs once, on placeholders, or with `interpret` on the Tensors of each call. With `custom_grad` it is a
     generator, which first yields the outputs. `gopt_level` and `jit_fusion` are hints: the op is always fused.
     """
-    check_device(device)
+    device = None if device is None else CompNode(device)
 
     def build(builder: Callable[..., Any], inputs: list[Any], take_step: Callable[..., Any]) -> Sequence[Any]:
         def f(op: str | OpDef, *operands: Any, nr_out: int | None = None) -> Any:
@@ -102,9 +102,8 @@ def subgraph_fn(
             result = take_step(_resolve(op, len(operands)), *operands)
             return result if nr_out is None else [result]
 
-        def c(value: Any, dtype: DTypeLike = dtype, device: Device = None) -> Any:
-            check_device(device)
-            return take_step(functools.partial(_constant, np.array(value), dtype))
+        def c(value: Any, dtype: DTypeLike = dtype, device: Device = device) -> Any:
+            return take_step(functools.partial(_constant, np.array(value), dtype, device))
 
         built = builder(inputs, f, c)
         return list(next(built) if custom_grad else built[0])

@@ -1,0 +1,12 @@
+// Emits a batched product of float matrices for a GPU, with any elementwise epilogue.
+#pragma once
+
+#include "passes/loops/Contraction.h"
+
+namespace tj::cuda {
+
+/// The kernel gets one more argument, a `ProductPhase`, so that the runtime can have a library compute its sums.
+loops::ContractionLaunch emitContraction(emit::Builder &b, const loops::Contraction &product,
+                                         loops::SizeEmitter emitSize, loops::Epilogue epilogue);
+
+} // namespace tj::cuda

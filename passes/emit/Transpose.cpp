@@ -1,0 +1,156 @@
+#include "passes/emit/Transpose.h"
+
+#include <numeric>
+
+namespace tj::emit {
+
+using namespace emit;
+
+Val concatenate(const Val &low, const Val &high) {
+  llvm::SmallVector<std::int64_t> lanes(low.lanes() + high.lanes());
+  std::iota(lanes.begin(), lanes.end(), 0);
+  return pickLanes(low, high, lanes);
+}
+
+Vals transposeSquares(Vals vectors) {
+  int side = static_cast<int>(vectors.size()), lanes = vectors[0].lanes();
+  for (int round = 1; round < side; round *= 2) {
+    Vals next;
+    for (int i = 0; i < side; ++i) {
+      llvm::SmallVector<std::int64_t> interleaved;
+      for (int lane = 0; lane < lanes; ++lane)
+        interleaved.push_back(lane % 2 * lanes + lane / side * side + i % 2 * (side / 2) + lane % side / 2);
+      next.push_back(pickLanes(vectors[i / 2], vectors[i / 2 + side / 2], interleaved));
+    }
+    vectors = next;
+  }
+  return vectors;
+}
+
+namespace {
+
+/// Lane i of the result is lane `picks[i]` of all the sources laid end to end.
+Val pickAcross(llvm::ArrayRef<Val> sources, llvm::function_ref<int(int)> picks) {
+  int lanes = sources.front().lanes();
+  Val result = sources.front();
+  llvm::SmallVector<std::int64_t> taken(lanes, -1);
+  for (auto [number, source] : llvm::enumerate(sources)) {
+    for (int lane = 0; lane < lanes; ++lane)
+      taken[lane] = picks(lane) / lanes == static_cast<int>(number) ? lanes + picks(lane) % lanes
+                    : taken[lane] < 0                               ? -1
+                                                                    : lane;
+    result = pickLanes(result, source, taken);
+  }
+  return result;
+}
+
+class Transposer {
+public:
+  Transposer(const Rows &rows, const Columns &columns, bool toColumns)
+      : b(*rows.first.builder), rows(rows), columns(columns), toColumns(toColumns), lanes(rows.width.lanes),
+        side(kSquareBytes / byteWidth(rows.first.dtype)) {}
+  void emit();
+
+private:
+  static constexpr int kSquareBytes = 16;
+  /// Larger squares, of narrow types, take more registers than there are.
+  static constexpr int kLargestSide = 4;
+
+  void moveInterleaved(int length, const Val &firstRow);
+  void moveSquares(const Val &firstRow, const Val &column);
+  void moveElements();
+  Ptr columnAt(const Operand &column, const Val &firstRow) const {
+    return columns.first + firstRow + column.resolve(b, DType::I64) * columns.pitch;
+  }
+
+  Builder &b;
+  const Rows &rows;
+  const Columns &columns;
+  bool toColumns;
+  int lanes, side;
+};
+
+/// Short rows with no gaps between them fill whole vectors.
+void Transposer::moveInterleaved(int length, const Val &firstRow) {
+  auto rowsAt = [&](int vector) { return rows.first + firstRow * length + vector * lanes; };
+  Vals sources;
+  for (int i = 0; i < length; ++i)
+    sources.push_back(load(toColumns ? rowsAt(i) : columnAt(i, firstRow), {lanes}));
+  for (int i = 0; i < length; ++i) {
+    auto picks = [&](int lane) {
+      int element = i * lanes + lane;
+      return toColumns ? lane * length + i : element % length * lanes + element / length;
+    };
+    store(pickAcross(sources, picks), toColumns ? columnAt(i, firstRow) : rowsAt(i));
+  }
+}
+
+/// `side` columns of one vector's rows. Each 16 bytes of a register hold one row, so no shuffle crosses them.
+void Transposer::moveSquares(const Val &firstRow, const Val &column) {
+  auto rowAt = [&](int row) { return rows.first + (firstRow * rows.stride + column) + rows.stride * row; };
+  Vals vectors;
+  for (int i = 0; i < side; ++i) {
+    Vals pieces;
+    for (int row = i; toColumns && row < lanes; row += side)
+      pieces.push_back(load(rowAt(row), {side}));
+    vectors.push_back(toColumns ? reduceParts(join(pieces), concatenate)
+                                : load(columnAt(column + i, firstRow), {lanes}));
+  }
+  vectors = transposeSquares(vectors);
+  for (int i = 0; toColumns && i < side; ++i)
+    store(vectors[i], columnAt(column + i, firstRow));
+  for (int row = 0; !toColumns && row < lanes; ++row) {
+    llvm::SmallVector<std::int64_t> piece(side);
+    std::iota(piece.begin(), piece.end(), row / side * side);
+    store(pickLanes(vectors[row % side], vectors[row % side], piece), rowAt(row));
+  }
+}
+
+void Transposer::moveElements() {
+  b.forLoop(0, rows.count ? min(*rows.count, rows.width.total()) : b.index(rows.width.total()), 1, [&](const Val &row) {
+    b.forLoop(0, rows.length, 1, [&](const Val &column) {
+      Ptr inRow = rows.first + row * rows.stride + column, inColumn = columnAt(column, row);
+      store(load(toColumns ? inRow : inColumn), toColumns ? inColumn : inRow);
+    });
+  });
+}
+
+void Transposer::emit() {
+  auto forEachVector = [&](llvm::function_ref<void(const Val &)> move) {
+    b.forLoop(0, rows.width.total(), lanes, move);
+  };
+  std::optional<std::int64_t> length = rows.length.constantInt();
+  bool fitsSquares = side <= kLargestSide && side <= lanes;
+  if (!rows.count && length && *length > 0 && *length < (fitsSquares ? side : kLargestSide + 1) &&
+      rows.stride.constantInt() == length)
+    return forEachVector([&](const Val &firstRow) { moveInterleaved(static_cast<int>(*length), firstRow); });
+  if (rows.count || !fitsSquares)
+    return moveElements();
+  b.ifThen(
+      rows.length >= side,
+      [&] {
+        // The last square overlaps the one before it, so it needs no mask.
+        forEachVector([&](const Val &firstRow) {
+          b.forLoop(0, rows.length, side,
+                    [&](const Val &column) { moveSquares(firstRow, min(column, rows.length - side)); });
+        });
+      },
+      [&] { moveElements(); });
+}
+
+} // namespace
+
+void copyRowsToColumns(const Rows &rows, const Columns &columns) {
+  // Spare lanes would otherwise hold stale bits, which as subnormal numbers can be very slow.
+  if (rows.count)
+    rows.first.builder->forLoop(0, rows.length, 1, [&](const Val &column) {
+      store(rows.first.builder->constant(rows.first.dtype, 0, rows.width), columns.first + column * columns.pitch);
+    });
+  Transposer(rows, columns, /*toColumns=*/true).emit();
+}
+
+void copyColumnsToRows(const Columns &columns, const Rows &rows) {
+  Transposer(rows, columns, /*toColumns=*/false).emit();
+}
+
+} // namespace tj::emit

@@ -1,0 +1,87 @@
+#include "passes/loops/Kernels.h"
+
+#include "ops/Error.h"
+
+using namespace mlir;
+
+namespace tj::loops {
+
+Geometry emitProduct(emit::Builder &b, const KernelShape &shape, ValueEmitter &values, SweepEmitter &sweeps,
+                     ContractionEmitter emitContraction) {
+  plan::ContractOp contract = shape.body().contraction();
+  ArrayRef<Size> extents = shape.body().extents();
+  int k = static_cast<int>(extents.size()) - 1, n = k - 1, m = n - 1;
+  auto extent = [&](int index) { return Extent{extents[index], static_cast<std::int64_t>(shape.extent(index))}; };
+  auto matrices = [&](Value operand, int row, int column, bool isPacked) {
+    auto load = operand.getDefiningOp<plan::LoadOp>();
+    auto stride = [&](int index) {
+      if (std::optional<Size> step = load && m >= 0 ? shape.body().strideOf(load, index) : std::nullopt)
+        return *step;
+      throw Error(ErrorKind::Value, "plan.contract needs two loads whose addresses are linear in m, n and k");
+    };
+    Size rowStride = stride(row), columnStride = isPacked ? 0 : stride(column);
+    std::vector<Size> batchStrides(m);
+    for (int index = 0; index < m; ++index)
+      batchStrides[index] = stride(index);
+    Size offset = atFirstStep(load.getAddress());
+    emit::Ptr first = b.buffer(static_cast<int>(load.getBuffer()), ir::dtypeOf(load)) + values.evaluate(offset);
+    return Matrices{first, batchStrides, rowStride, columnStride};
+  };
+
+  Matrices lhs = matrices(contract.getLhs(), m, k, false),
+           rhs = matrices(contract.getRhs(), k, n, contract.getPacked());
+  Contraction product{{}, extent(m), extent(n), extent(k), lhs, rhs, contract.getPacked()};
+  for (int index = 0; index < m; ++index)
+    product.batch.push_back(extent(index));
+  auto epilogue = [&](const ResultRun &run) {
+    // Scopes of their own, so that addresses add the column last.
+    ValueEmitter::Scope batch(values, llvm::to_vector(llvm::seq(m)), run.batch);
+    ValueEmitter::Scope row(values, m, run.row);
+    emit::Width width = run.sums.width();
+    ValueEmitter::Scope columns(values, n, run.column,
+                                width.total() > 1 ? std::optional(Lanes{n, width, run.count}) : std::nullopt);
+    values.define(contract, run.sums);
+    sweeps.emitStores();
+  };
+  ContractionLaunch launch =
+      emitContraction(b, product, [&](const Size &size) { return values.evaluate(size); }, epilogue);
+  return {launch.tasks, launch.work, launch.grain, launch.scratchBytes};
+}
+
+static Geometry emitKernel(plan::KernelOp kernel, int numBuffers, const Target &target, KernelEmitter emitBody) {
+  KernelShape shape(kernel, target);
+  if (shape.body().effects().empty())
+    throw Error(ErrorKind::Value, "kernel @" + kernel.getSymName().str() + " stores nothing");
+  OpBuilder at(kernel);
+  auto module = ModuleOp::create(at, kernel.getLoc(), kernel.getSymName());
+  emit::Builder b(OpBuilder::atBlockEnd(module.getBody()), kernel.getLoc(), kernel.getSymName(), target,
+                  {numBuffers, static_cast<int>(kernel.getTypical().size())});
+  ValueEmitter values(b, shape.body());
+  Geometry geometry;
+  values.finish([&] { geometry = emitBody(b, shape, values); });
+  return geometry;
+}
+
+void emitKernels(ModuleOp module, const Target &target, KernelEmitter emitBody) {
+  DenseMap<StringAttr, SmallVector<plan::LaunchOp>> launches;
+  for (auto program : module.getOps<plan::ProgramOp>())
+    program.walk([&](plan::LaunchOp launch) { launches[launch.getKernelAttr().getAttr()].push_back(launch); });
+  for (auto kernel : llvm::make_early_inc_range(module.getOps<plan::KernelOp>())) {
+    int numBuffers = 0;
+    for (Operation &op : *kernel.getBody())
+      if (auto buffer = op.getAttrOfType<IntegerAttr>("buffer"))
+        numBuffers = std::max(numBuffers, static_cast<int>(buffer.getInt()) + 1);
+    auto [tasks, work, grain, scratch] = emitKernel(kernel, numBuffers, target, emitBody);
+    for (plan::LaunchOp launch : launches[kernel.getSymNameAttr()]) {
+      std::vector<Size> geometry{tasks, work, grain, scratch}, sizes = launch.getSizes();
+      for (Size &size : geometry)
+        size = size.substitute([&](Symbol symbol) { return sizes.at(symbol.index); });
+      launch.setGeometry(geometry);
+      launch->eraseOperands(numBuffers, launch->getNumOperands() - numBuffers);
+      launch.setCanFail(target.isGpu && !kernel.getOps<plan::CheckIndexOp>().empty());
+    }
+    kernel.erase();
+  }
+}
+
+} // namespace tj::loops

@@ -1,0 +1,25 @@
+// What the devices' emitting passes share: a module for each kernel, and the geometry of its launches.
+#pragma once
+
+#include "passes/loops/Contraction.h"
+#include "passes/loops/SweepEmitter.h"
+
+namespace tj::loops {
+
+/// How a launch is shared out, in the kernel's symbols. See the kernel ABI.
+struct Geometry {
+  Size tasks, work, grain = 1, scratch = 0;
+};
+
+using KernelEmitter = llvm::function_ref<Geometry(emit::Builder &, const KernelShape &, ValueEmitter &)>;
+/// Replaces each `plan.kernel` with a module that holds what `emitBody` makes of it, and gives its launches their
+/// geometry.
+void emitKernels(mlir::ModuleOp module, const Target &target, KernelEmitter emitBody);
+
+using ContractionEmitter =
+    llvm::function_ref<ContractionLaunch(emit::Builder &, const Contraction &, SizeEmitter, Epilogue)>;
+/// The body of a kernel that has a `plan.contract`.
+Geometry emitProduct(emit::Builder &b, const KernelShape &shape, ValueEmitter &values, SweepEmitter &sweeps,
+                     ContractionEmitter emitContraction);
+
+} // namespace tj::loops

@@ -1,0 +1,148 @@
+// The library's matrices are column-major, so it is asked for the transposed product, with the operands swapped.
+#include "runtime/cuda/CublasLt.h"
+
+#include "runtime/cuda/CublasLtApi.h"
+#include "runtime/cuda/Memory.h"
+
+#include <algorithm>
+#include <bit>
+#include <dlfcn.h>
+#include <map>
+#include <mutex>
+#include <optional>
+
+namespace tj::runtime::cuda {
+namespace {
+
+/// What NVIDIA recommends for Hopper, which wants the most.
+constexpr std::uint64_t kMaxWorkspaceBytes = 32 << 20;
+
+std::optional<lt::Api> openCublasLt() {
+  void *library = dlopen("libcublasLt.so.13", RTLD_NOW | RTLD_LOCAL);
+  if (!library)
+    return std::nullopt;
+  auto find = [&](const char *name) {
+    void *function = dlsym(library, name);
+    if (!function)
+      fail(TJ_ERROR_DEVICE, "libcublasLt.so.13 lacks ", name);
+    return function;
+  };
+#define TJ_FIND(name, ...) reinterpret_cast<decltype(lt::Api::cublasLt##name)>(find("cublasLt" #name)),
+  using namespace lt;
+  return Api{TJ_CUBLASLT_FUNCTIONS(TJ_FIND)};
+#undef TJ_FIND
+}
+
+const lt::Api *cublasLt() {
+  static const std::optional<lt::Api> api = openCublasLt();
+  return api ? &*api : nullptr;
+}
+
+void checkLt(lt::Status status) {
+  if (status != 0)
+    fail(TJ_ERROR_DEVICE, "cuBLASLt has failed with status ", status);
+}
+
+/// Handles live as long as the process.
+lt::Object handleFor(const Stream &stream) {
+  static constinit std::mutex mutex;
+  static auto &handles = *new std::map<const Gpu *, lt::Object>;
+  std::lock_guard guard(mutex);
+  lt::Object &handle = handles[&stream.gpu];
+  if (!handle)
+    checkLt(cublasLt()->cublasLtCreate(&handle));
+  return handle;
+}
+
+class Descriptor {
+public:
+  using Set = decltype(lt::Api::cublasLtMatmulDescSetAttribute);
+  using Destroy = decltype(lt::Api::cublasLtMatmulDescDestroy);
+
+  Descriptor(auto create, Set setAttribute, Destroy destroy, auto... arguments)
+      : setAttribute(setAttribute), owner(nullptr, destroy) {
+    lt::Object made = nullptr;
+    checkLt(create(&made, arguments...));
+    owner.reset(made);
+  }
+
+  void set(int attribute, auto value) const { checkLt(setAttribute(get(), attribute, &value, sizeof value)); }
+  lt::Object get() const { return owner.get(); }
+
+private:
+  Set setAttribute;
+  std::unique_ptr<void, Destroy> owner;
+};
+
+/// A matrix as it lies in memory, in lines of consecutive elements.
+struct Lines {
+  Lines(const Matrices &matrices, std::int64_t rows, std::int64_t columns)
+      : areColumns(matrices.columnStride != 1), length(areColumns ? rows : columns), count(areColumns ? columns : rows),
+        stride(areColumns ? matrices.columnStride : matrices.rowStride),
+        isValid((!areColumns || matrices.rowStride == 1) && stride >= length && stride <= INT32_MAX &&
+                matrices.batchStride >= 0) {}
+
+  bool areColumns;
+  std::int64_t length, count, stride;
+  bool isValid;
+};
+
+int typeOfWidth(int bytes) { return bytes == 2 ? lt::kFloat16 : bytes == 4 ? lt::kFloat32 : lt::kFloat64; }
+
+std::uint32_t commonAlignment(const Matrices &matrices, int elementBytes) {
+  return 1U << std::countr_zero(addressOf(matrices.data) | matrices.batchStride * elementBytes | 256);
+}
+
+} // namespace
+
+std::size_t cublasLtVersion() { return cublasLt() ? cublasLt()->cublasLtGetVersion() : 0; }
+
+bool suitsCublasLt(const Matmul &product) {
+  return Lines(product.lhs, product.m, product.k).isValid && Lines(product.rhs, product.k, product.n).isValid &&
+         std::max({product.batch, product.m, product.n, product.k}) <= INT32_MAX;
+}
+
+bool multiplyByCublasLt(const Stream &stream, const Matmul &product, void *result) {
+  const lt::Api &api = *cublasLt();
+  const bool isDouble = product.elementBytes == sizeof(double);
+  const Descriptor operation(api.cublasLtMatmulDescCreate, api.cublasLtMatmulDescSetAttribute,
+                             api.cublasLtMatmulDescDestroy, isDouble ? lt::kComputeFloat64 : lt::kComputeFloat32,
+                             isDouble ? lt::kFloat64 : lt::kFloat32);
+  const Descriptor wishes(api.cublasLtMatmulPreferenceCreate, api.cublasLtMatmulPreferenceSetAttribute,
+                          api.cublasLtMatmulPreferenceDestroy);
+  wishes.set(lt::kMaxWorkspace, kMaxWorkspaceBytes);
+  wishes.set(lt::kReductionSchemes, lt::kReduceInComputeType);
+  auto describe = [&](int place, const Matrices &matrices, int bytes, std::int64_t rows, std::int64_t columns) {
+    const Lines lines(matrices, rows, columns);
+    Descriptor layout(api.cublasLtMatrixLayoutCreate, api.cublasLtMatrixLayoutSetAttribute,
+                      api.cublasLtMatrixLayoutDestroy, typeOfWidth(bytes), lines.length, lines.count, lines.stride);
+    layout.set(lt::kBatchCount, static_cast<std::int32_t>(product.batch));
+    layout.set(lt::kBatchStride, matrices.batchStride);
+    wishes.set(lt::kAlignmentOfA + place, commonAlignment(matrices, bytes));
+    if (place < 2)
+      operation.set(place == 0 ? lt::kTransposeA : lt::kTransposeB, std::int32_t{lines.areColumns});
+    return layout;
+  };
+  const Matrices written{static_cast<char *>(result), product.batch > 1 ? product.m * product.n : 0, product.n, 1};
+  const Descriptor a = describe(0, product.rhs, product.elementBytes, product.k, product.n),
+                   b = describe(1, product.lhs, product.elementBytes, product.m, product.k),
+                   c = describe(2, written, product.resultBytes, product.m, product.n);
+  wishes.set(lt::kAlignmentOfA + 3, commonAlignment(written, product.resultBytes));
+
+  lt::Choice choice = {};
+  int found = 0;
+  if (api.cublasLtMatmulAlgoGetHeuristic(handleFor(stream), operation.get(), a.get(), b.get(), c.get(), c.get(),
+                                         wishes.get(), 1, &choice, &found) != 0 ||
+      found == 0 || choice.status != 0)
+    return false;
+  const GpuBlock workspace = allocate(stream, choice.workspaceBytes);
+  const double oneDouble = 1, zero = 0; // Zero has the same bytes as a float.
+  const float oneFloat = 1;
+  checkLt(api.cublasLtMatmul(handleFor(stream), operation.get(),
+                             isDouble ? static_cast<const void *>(&oneDouble) : &oneFloat, product.rhs.data, a.get(),
+                             product.lhs.data, b.get(), &zero, result, c.get(), result, c.get(), choice.algorithm,
+                             workspace.get(), choice.workspaceBytes, stream.handle));
+  return true;
+}
+
+} // namespace tj::runtime::cuda

@@ -1,0 +1,132 @@
+#include "runtime/cuda/Tactics.h"
+
+#include "runtime/Pool.h"
+#include "runtime/cuda/Memory.h"
+#include "runtime/cuda/TimingCache.h"
+#include "runtime/cuda/Transfer.h"
+
+#include <atomic>
+#include <bit>
+#include <cmath>
+
+namespace tj::runtime::cuda {
+namespace {
+
+constinit std::atomic<std::uint32_t> allowedSources = TJ_TACTIC_GENERATED | TJ_TACTIC_CUBLASLT;
+
+/// With fewer multiplications, a call of the library takes the host longer than the kernel takes the GPU.
+constexpr double kLeastLibraryWork = 1 << 22;
+constexpr int kTimedRuns = 3;
+
+/// Sizes count as their next power of two, so that a dynamic axis needs few trials.
+std::string keyOf(const Gpu &gpu, const Matmul &product, bool hasEpilogue) {
+  auto bucket = [](std::int64_t size) { return std::bit_ceil(static_cast<std::uint64_t>(size)); };
+  auto layoutOf = [&](const Matrices &matrices) {
+    const bool byRows = matrices.columnStride == 1;
+    const std::int64_t strides = matrices.batchStride | (byRows ? matrices.rowStride : matrices.columnStride);
+    return concat(byRows ? "rows" : "columns",
+                  (addressOf(matrices.data) | strides * product.elementBytes) % 16 == 0 ? "" : "-unaligned");
+  };
+  return concat(gpu.name, ", cuBLASLt ", cublasLtVersion(), ": f", 8 * product.elementBytes, " ", bucket(product.batch),
+                "x", bucket(product.m), "x", bucket(product.k), "x", bucket(product.n), " ", layoutOf(product.lhs),
+                " by ", layoutOf(product.rhs), product.n * product.resultBytes % 16 == 0 ? "" : " to unaligned",
+                hasEpilogue ? " with an epilogue" : "");
+}
+
+class DownloadedFloats {
+public:
+  DownloadedFloats(const Stream &stream, void *data, std::size_t count, int width)
+      : block(allocateBlock(count * width)), width(width) {
+    transfer(stream, {block.get(), count * width, TJ_HOST}, {data, count * width, stream.gpu.device});
+  }
+
+  double operator[](std::size_t index) const {
+    if (width != 2)
+      return width == 4 ? static_cast<float *>(block.get())[index] : static_cast<double *>(block.get())[index];
+    const int bits = static_cast<std::uint16_t *>(block.get())[index], exponent = bits >> 10 & 31;
+    const double magnitude =
+        exponent == 31 ? NAN : std::ldexp((bits & 1023) + (exponent ? 1024 : 0), std::max(exponent, 1) - 25);
+    return bits >> 15 ? -magnitude : magnitude;
+  }
+
+private:
+  Block block;
+  int width;
+};
+
+/// Nothing if the data cannot tell, as when it is all zeros.
+std::optional<bool> agree(const DownloadedFloats &expected, const DownloadedFloats &actual, const Matmul &product) {
+  constexpr double kLargestHalf = 65504;
+  double largest = 0, worst = 0;
+  for (std::int64_t i = 0; i < product.count(); ++i) {
+    const double wanted = expected[i];
+    if (!std::isfinite(wanted) || (product.resultBytes == 2 && std::abs(wanted) > kLargestHalf / 2))
+      continue;
+    if (!std::isfinite(actual[i]))
+      return false;
+    largest = std::max(largest, std::abs(wanted));
+    worst = std::max(worst, std::abs(actual[i] - wanted));
+  }
+  // Two orders of summation differ by far less than this; a product in TF32 differs by more.
+  const double tolerance = product.resultBytes == 2 ? 2e-3 : product.resultBytes == 4 ? 5e-5 : 1e-12;
+  const double smallest = product.resultBytes == 2 ? 0x1p-24 : 0;
+  return largest == 0 ? std::nullopt : std::optional(worst <= tolerance * largest + smallest);
+}
+
+std::uint64_t bestTimeOf(const Stream &stream, const std::function<void()> &work) {
+  std::uint64_t best = UINT64_MAX;
+  for (int run = 0; run < kTimedRuns; ++run) {
+    const Event start(stream, CU_EVENT_DEFAULT);
+    work();
+    best = std::min(best, Event(stream, CU_EVENT_DEFAULT).nanosecondsSince(start));
+  }
+  return std::max<std::uint64_t>(best, 1);
+}
+
+std::optional<Timing> tryTactics(const Stream &stream, const Matmul &product, bool hasEpilogue,
+                                 const std::function<void(void *)> &computeSums) {
+  const int sumBytes = std::max(product.elementBytes, 4);
+  const std::size_t count = product.count();
+  const GpuBlock sums = allocate(stream, count * sumBytes), result = allocate(stream, count * product.resultBytes);
+  computeSums(sums.get());
+  std::optional<bool> matches = multiplyByCublasLt(stream, product, result.get());
+  if (*matches)
+    matches = agree({stream, sums.get(), count, sumBytes}, {stream, result.get(), count, product.resultBytes}, product);
+  if (!matches)
+    return std::nullopt;
+  auto byLibrary = [&] {
+    multiplyByCublasLt(stream, product, result.get());
+    // A copy stands for the epilogue, which may not run twice as it may write what it reads.
+    if (hasEpilogue)
+      transfer(stream, {sums.get(), count * sumBytes, stream.gpu.device},
+               {result.get(), count * sumBytes, stream.gpu.device});
+  };
+  return Timing{bestTimeOf(stream, [&] { computeSums(sums.get()); }), *matches ? bestTimeOf(stream, byLibrary) : 0};
+}
+
+} // namespace
+
+void setTacticSources(std::uint32_t sources) { allowedSources = sources; }
+std::uint32_t tacticSources() { return allowedSources; }
+
+bool mayUseLibrary(const Matmul &product) {
+  const std::uint32_t sources = allowedSources;
+  const double work = static_cast<double>(product.count()) * static_cast<double>(product.k);
+  return (sources & TJ_TACTIC_CUBLASLT) && work >= (sources & TJ_TACTIC_GENERATED ? kLeastLibraryWork : 1) &&
+         suitsCublasLt(product) && cublasLtVersion() != 0;
+}
+
+bool prefersLibrary(const Stream &stream, const Matmul &product, bool hasEpilogue,
+                    const std::function<void(void *)> &computeSums) {
+  const std::string key = keyOf(stream.gpu, product, hasEpilogue);
+  std::optional<Timing> timing = findTiming(key);
+  if (!timing) {
+    timing = tryTactics(stream, product, hasEpilogue, computeSums);
+    if (!timing)
+      return false;
+    addTiming(key, *timing);
+  }
+  return timing->library != 0 && (timing->library < timing->generated || !(allowedSources & TJ_TACTIC_GENERATED));
+}
+
+} // namespace tj::runtime::cuda

@@ -1,0 +1,2 @@
+add_subdirectory(cublaslt)
+add_subdirectory(driver)

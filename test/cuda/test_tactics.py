@@ -1,0 +1,127 @@
+"""Who computes a matmul: the generated kernel or cuBLASLt."""
+
+import gpu
+import numpy as np
+import pytest
+
+import tracejit as tj
+import tracejit.functional as F
+
+
+@pytest.fixture(autouse=True)
+def _fresh_tactics():
+    tj.cuda.clear_timing_cache()
+    yield
+    tj.cuda.set_tactic_sources(["generated", "cublaslt"])
+
+
+def integers(*shape, dtype=np.float32):
+    return np.random.default_rng(sum(shape)).integers(-3, 4, shape).astype(dtype)
+
+
+def run(function, *arrays):
+    """Checks two calls of it against NumPy. Gives a third to make."""
+    traced, tensors = tj.trace(function), [tj.Tensor(array, dtype=array.dtype, device="gpu0") for array in arrays]
+    expected = function(*(array.astype(np.float64) for array in arrays)).astype(arrays[0].dtype)
+    for _ in range(2):
+        np.testing.assert_array_equal(traced(*tensors).numpy(), expected, strict=True)
+    return lambda: traced(*tensors)
+
+
+def uses_library(call):
+    return gpu.counts(call, "cublasLtMatmul") == [1]
+
+
+def timings(path):
+    tj.cuda.save_timing_cache(path)
+    return [line.split("\t") for line in path.read_text().splitlines()[1:]]
+
+
+PRODUCTS = {
+    "plain": (lambda a, b: a @ b, (33, 40), (40, 24)),
+    "left transposed": (lambda a, b: a.T @ b, (40, 33), (40, 24)),
+    "right transposed": (lambda a, b: a @ b.T, (33, 40), (24, 40)),
+    "unaligned": (lambda a, b: a[1:, 1:] @ b[:, 3:], (20, 22), (21, 19)),
+    "batch": (lambda a, b: a @ b, (3, 17, 16), (3, 16, 9)),
+    "epilogue": (lambda a, b, c: abs(a @ b + c), (33, 40), (40, 24), (24,)),
+}
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+@pytest.mark.parametrize("source", ["generated", "cublaslt"])
+@pytest.mark.parametrize("name", PRODUCTS)
+def test_every_tactic_is_right(name, source, dtype, tmp_path):
+    function, *shapes = PRODUCTS[name]
+    tj.cuda.set_tactic_sources(source)
+    call = run(function, *(integers(*shape, dtype=dtype) for shape in shapes))
+    has_matched = [int(library) > 0 for _, _, library in timings(tmp_path / "times")]
+    assert has_matched == ([True] if source == "cublaslt" else [])
+    assert gpu.IS_REAL or uses_library(call) == (source == "cublaslt")
+
+
+@pytest.mark.stand_in
+@pytest.mark.parametrize("behaviour", ["wrong", "refuse"])
+def test_a_library_that_does_not_match_is_not_used(behaviour, monkeypatch):
+    monkeypatch.setenv("TJ_TEST_CUBLASLT", behaviour)
+    tj.cuda.set_tactic_sources("cublaslt")
+    assert not uses_library(run(lambda a, b: a @ b, integers(20, 30), integers(30, 10)))
+
+
+@pytest.mark.stand_in
+def test_zeros_do_not_vouch_for_a_library(monkeypatch):
+    monkeypatch.setenv("TJ_TEST_CUBLASLT", "wrong")
+    tj.cuda.set_tactic_sources("cublaslt")
+    for scale in 0, 1:
+        run(lambda a, b: a @ b, scale * integers(20, 30), integers(30, 10))
+
+
+@pytest.mark.stand_in
+def test_saved_times_decide_and_spare_the_trial(tmp_path):
+    arrays, path = (integers(128, 256, dtype=np.float16), integers(256, 128, dtype=np.float16)), tmp_path / "times"
+    call = run(lambda a, b: a @ b, *arrays)
+    ((key, _, _),) = timings(path)
+    assert "cuBLASLt 130000" in key
+    for generated, library in (10, 20), (20, 10):
+        path.write_text(f"tracejit timing cache 1\n{key}\t{generated}\t{library}\n")
+        tj.cuda.clear_timing_cache()
+        tj.cuda.load_timing_cache(path)
+        assert gpu.counts(call, "kernels", "cublasLtMatmul") == ([0, 1] if library < generated else [1, 0])
+
+
+@pytest.mark.parametrize(("start", "newline"), [("", "\n"), ("\ufeff", "\r\n")])
+def test_loading_merges(tmp_path, start, newline):
+    path = tmp_path / "times"
+    for lines in ["a\t5\t9", "", "b\t1\t2"], ["a\t7\t3", "c\t4\t0"]:
+        path.write_bytes((start + newline.join(["tracejit timing cache 1", *lines])).encode())
+        tj.cuda.load_timing_cache(path)
+    assert timings(path) == [["a", "5", "3"], ["b", "1", "2"], ["c", "4", "0"]]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "this is no timing cache"),
+        ("tracejit timing cache 2\n", "its first line must be"),
+        ("tracejit timing cache 1\na\t1\t2\nb\t1\n", "times:3: expected a key and two times"),
+    ],
+)
+def test_a_bad_file_adds_nothing(tmp_path, text, message):
+    (path := tmp_path / "times").write_text(text)
+    with pytest.raises(ValueError, match=message):
+        tj.cuda.load_timing_cache(path)
+    assert timings(path) == []
+
+
+def test_sources_are_checked():
+    with pytest.raises(ValueError, match="a tactic source must be one of"):
+        tj.cuda.set_tactic_sources(["cudnn"])
+    with pytest.raises(Exception, match="at least one"):
+        tj.cuda.set_tactic_sources([])
+    assert tj.cuda.get_tactic_sources() == ["generated", "cublaslt"]
+
+
+def test_an_eager_product_uses_the_library_too(tmp_path):
+    tj.cuda.set_tactic_sources("cublaslt")
+    a = integers(12, 12)
+    np.testing.assert_array_equal(F.matmul(*[tj.Tensor(a, device="gpu0")] * 2).numpy(), a @ a)
+    assert len(timings(tmp_path / "times")) == 1
