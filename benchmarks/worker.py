@@ -1,6 +1,7 @@
 """A process of its own for an engine, which is stopped whenever it is not being asked for something."""
 
 import ctypes
+import faulthandler
 import multiprocessing
 import os
 import signal
@@ -28,8 +29,9 @@ def set_up_environment(threads: int) -> None:
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # The engines share a GPU.
 
 
-def _die_with_parent() -> None:
-    """Without this, a stopped worker would outlive a parent that is killed."""
+def _start_worker() -> None:
+    faulthandler.enable()  # Or nothing would tell which engine has crashed.
+    # Without this, a stopped worker would outlive a parent that is killed.
     set_parent_death_signal = 1
     ctypes.CDLL(None).prctl(set_parent_death_signal, int(signal.SIGKILL))
 
@@ -39,7 +41,7 @@ class Worker:
 
     def __init__(self, **environment: str) -> None:
         self._cache = tempfile.TemporaryDirectory(prefix="tracejit-bench-")
-        self._pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _die_with_parent)
+        self._pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _start_worker)
         with mock.patch.dict(os.environ, environment, TRACEJIT_CACHE_DIR=self._cache.name):
             self._pid = self._pool.submit(os.getpid).result()
 

@@ -287,6 +287,10 @@ private:
     launch.canFail = op.getCanFail();
     if (op.getProduct())
       launch.product = productOf(op);
+    for (auto [buffer, isWritten] : llvm::zip(op.getBuffers(), op.getWritten().value_or(llvm::ArrayRef<bool>()))) {
+      const bool isInArena = buffers.at(buffer).space() == format::Space::Arena;
+      launch.uses.emplace_back(sizes.slotOf(isInArena ? plan::contentsOf(buffer).byteSize() : 1), isWritten);
+    }
     add(launch);
   }
 

@@ -3,6 +3,7 @@
 #include "runtime/Executor.h"
 #include "runtime/Failure.h"
 #include "runtime/Graph.h"
+#include "runtime/cuda/Branches.h"
 #include "runtime/cuda/Memory.h"
 #include "runtime/cuda/Tactics.h"
 #include "runtime/cuda/TimingCache.h"
@@ -219,6 +220,17 @@ tj_status tj_run(const tj_graph *graph, const tj_tensor *inputs, size_t num_inpu
               options ? *options : kDefaults);
   });
 }
+
+tj_status tj_set_auxiliary_streams(int32_t count) {
+  return guarded([&] {
+    if (count < 0 || count > TJ_MAX_AUXILIARY_STREAMS)
+      fail(TJ_ERROR_USAGE, "the number of auxiliary streams must be from 0 to ", TJ_MAX_AUXILIARY_STREAMS, ", not ",
+           count);
+    cuda::setAuxiliaryStreams(count);
+  });
+}
+
+int32_t tj_get_auxiliary_streams() { return cuda::auxiliaryStreams(); }
 
 tj_status tj_set_tactic_sources(uint32_t sources) {
   return guarded([&] {

@@ -14,8 +14,8 @@ target_compile_options(tj_format PRIVATE -Os) # It runs once for a file, and wou
 
 add_library(tj_runtime_core OBJECT
   Arguments.cpp Executor.cpp Files.cpp Graph.cpp Host.cpp Image.cpp Layout.cpp Pool.cpp Random.cpp ThreadPool.cpp
-  cuda/Batch.cpp cuda/CublasLt.cpp cuda/Driver.cpp cuda/GpuDevice.cpp cuda/GpuWeights.cpp cuda/Memory.cpp
-  cuda/Modules.cpp cuda/Tactics.cpp cuda/TimingCache.cpp cuda/Transfer.cpp)
+  cuda/Batch.cpp cuda/Branches.cpp cuda/CublasLt.cpp cuda/Driver.cpp cuda/GpuDevice.cpp cuda/GpuWeights.cpp
+  cuda/Memory.cpp cuda/Modules.cpp cuda/Tactics.cpp cuda/TimingCache.cpp cuda/Transfer.cpp)
 target_link_libraries(tj_runtime_core PUBLIC tj_format tj_cuda_headers pthread ${CMAKE_DL_LIBS})
 
 add_library(tracejit_runtime SHARED Api.cpp)

@@ -21,8 +21,10 @@ settings.register_profile("soak", _patient, max_examples=5000, print_blob=True)
 settings.load_profile("quick")
 
 gpu.load_stand_ins()
-if gpu.IS_TARGET:  # The library has tests of its own, and would hide the kernels from these.
-    importlib.import_module("tracejit").cuda.set_tactic_sources("generated")
+if gpu.IS_TARGET:
+    _cuda = importlib.import_module("tracejit.cuda")
+    _cuda.set_tactic_sources("generated")  # The library has tests of its own, and would hide the kernels from these.
+    _cuda.set_auxiliary_streams(2)
 collect_ignore = [] if gpu.IS_REAL else ["cuda/hardware"]
 
 

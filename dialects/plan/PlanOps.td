@@ -141,13 +141,16 @@ def Plan_LaunchOp : Plan_Op<"launch", [DeclareOpInterfaceMethods<SymbolUserOpInt
     `label` lists the ops that the kernel computes. The location is that of the op to blame if the kernel fails.
     Once the kernel is emitted, `geometry` is [tasks, work, grain, scratch bytes for each thread].
 
-    On a GPU, a kernel with a matmul also has what a library needs. `product` is the offset and the batch, row and
+    On a GPU, `written` tells for each buffer whether the kernel may write it.
+
+    There, a kernel with a matmul also has what a library needs. `product` is the offset and the batch, row and
     column strides of each operand; then the batch, m, n and k; and last the result's offset, if the kernel does no
     more than store the product densely. `product_buffers` has the places among `buffers` of those two or three.
   }];
   let arguments = (ins FlatSymbolRefAttr:$kernel, Variadic<Plan_Buffer>:$buffers, Tj_Sizes:$sizes, StrAttr:$label,
                        OptionalAttr<Tj_Sizes>:$geometry, UnitAttr:$can_fail, OptionalAttr<Tj_Sizes>:$product,
-                       OptionalAttr<DenseI64ArrayAttr>:$product_buffers, OptionalAttr<I64Attr>:$product_bits);
+                       OptionalAttr<DenseI64ArrayAttr>:$product_buffers, OptionalAttr<I64Attr>:$product_bits,
+                       OptionalAttr<DenseBoolArrayAttr>:$written);
   let assemblyFormat = [{
     $kernel $label ` ` `(` $buffers `:` custom<Buffers>(type($buffers)) `)` `sizes` $sizes (`geometry` $geometry^)? attr-dict
   }];

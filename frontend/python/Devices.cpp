@@ -46,6 +46,8 @@ void addDevices(py::module_ &module) {
       },
       py::arg("device") = TJ_HOST);
   module.def("trim_pools", tj_pool_trim);
+  module.def("get_auxiliary_streams", tj_get_auxiliary_streams);
+  module.def("set_auxiliary_streams", [](std::int32_t count) { throwIfFailed(tj_set_auxiliary_streams(count)); });
   module.def("get_tactic_sources", tj_get_tactic_sources);
   module.def("set_tactic_sources", [](std::uint32_t sources) { throwIfFailed(tj_set_tactic_sources(sources)); });
   module.def("save_timings", [](const std::string &path) { throwIfFailed(tj_timing_cache_save(path.c_str())); });

@@ -15,10 +15,12 @@ __all__ = [
     "MemoryStats",
     "clear_timing_cache",
     "empty_cache",
+    "get_auxiliary_streams",
     "get_tactic_sources",
     "load_timing_cache",
     "memory_stats",
     "save_timing_cache",
+    "set_auxiliary_streams",
     "set_tactic_sources",
     "stream",
     "synchronize",
@@ -48,6 +50,15 @@ def stream(handle: Any, device: Device = "gpu0") -> Iterator[None]:
         yield
     finally:
         _core.switch_stream(number, outer)
+
+
+def get_auxiliary_streams() -> int:
+    return _core.get_auxiliary_streams()
+
+
+def set_auxiliary_streams(count: int) -> None:
+    """How many independent branches of a call may run beside its first: from 0 to 15."""
+    _core.set_auxiliary_streams(count)
 
 
 class MemoryStats(NamedTuple):

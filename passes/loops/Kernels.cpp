@@ -67,10 +67,14 @@ void emitKernels(ModuleOp module, const Target &target, KernelEmitter emitBody) 
   for (auto program : module.getOps<plan::ProgramOp>())
     program.walk([&](plan::LaunchOp launch) { launches[launch.getKernelAttr().getAttr()].push_back(launch); });
   for (auto kernel : llvm::make_early_inc_range(module.getOps<plan::KernelOp>())) {
-    int numBuffers = 0;
-    for (Operation &op : *kernel.getBody())
-      if (auto buffer = op.getAttrOfType<IntegerAttr>("buffer"))
-        numBuffers = std::max(numBuffers, static_cast<int>(buffer.getInt()) + 1);
+    SmallVector<bool> written;
+    for (Operation &op : *kernel.getBody()) {
+      if (auto buffer = op.getAttrOfType<IntegerAttr>("buffer")) {
+        written.resize(std::max<std::size_t>(written.size(), buffer.getInt() + 1));
+        written[buffer.getInt()] |= !isa<plan::LoadOp>(op);
+      }
+    }
+    const int numBuffers = static_cast<int>(written.size());
     auto [tasks, work, grain, scratch] = emitKernel(kernel, numBuffers, target, emitBody);
     for (plan::LaunchOp launch : launches[kernel.getSymNameAttr()]) {
       std::vector<Size> geometry{tasks, work, grain, scratch}, sizes = launch.getSizes();
@@ -78,7 +82,10 @@ void emitKernels(ModuleOp module, const Target &target, KernelEmitter emitBody) 
         size = size.substitute([&](Symbol symbol) { return sizes.at(symbol.index); });
       launch.setGeometry(geometry);
       launch->eraseOperands(numBuffers, launch->getNumOperands() - numBuffers);
-      launch.setCanFail(target.isGpu && !kernel.getOps<plan::CheckIndexOp>().empty());
+      if (target.isGpu) {
+        launch.setCanFail(!kernel.getOps<plan::CheckIndexOp>().empty());
+        launch.setWritten(ArrayRef(written));
+      }
     }
     kernel.erase();
   }

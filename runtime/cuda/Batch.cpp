@@ -1,7 +1,8 @@
 #include "runtime/cuda/Batch.h"
 
+#include "runtime/cuda/Branches.h"
+
 #include <algorithm>
-#include <span>
 
 namespace tj::runtime::cuda {
 namespace {
@@ -38,8 +39,8 @@ std::uint64_t hashOf(const Stream &stream, const Batch &batch) {
 } // namespace
 
 void Batch::add(const void *origin, CUfunction kernel, std::int64_t blocks, unsigned threads) {
-  commands.push_back(
-      {origin, kernel, static_cast<unsigned>(std::min<std::int64_t>(blocks, INT32_MAX)), threads, words.size(), 0});
+  commands.push_back({origin, kernel, static_cast<unsigned>(std::min<std::int64_t>(blocks, INT32_MAX)), threads,
+                      words.size(), 0, uses.size(), 0});
 }
 
 void Batch::launchEach(const Stream &stream) const {
@@ -52,7 +53,7 @@ void Batch::launchEach(const Stream &stream) const {
 
 class Replays::Replay {
 public:
-  Replay(const Gpu &gpu, Batch batch) : gpu(gpu), current(std::move(batch)) {}
+  Replay(const Gpu &gpu, Batch batch, Edges edges) : gpu(gpu), current(std::move(batch)), edges(std::move(edges)) {}
   Replay(const Replay &) = delete;
   Replay &operator=(const Replay &) = delete;
 
@@ -68,19 +69,21 @@ public:
   void build() {
     const char *action = "build a CUDA graph";
     check(driver().cuGraphCreate(&graph, 0), action);
-    for (const Batch::Command &command : current.commands) {
+    for (auto edge = edges.begin(); const Batch::Command &command : current.commands) {
+      std::vector<CUgraphNode> awaited;
+      for (; edge != edges.end() && edge->to == nodes.size(); ++edge)
+        awaited.push_back(nodes[edge->from]);
       const CUDA_KERNEL_NODE_PARAMS_v2 parameters = nodeFor(current, command, pointers);
       CUgraphNode node = nullptr;
-      check(driver().cuGraphAddKernelNode(&node, graph, nodes.empty() ? nullptr : &nodes.back(), nodes.empty() ? 0 : 1,
-                                          &parameters),
-            action);
+      check(driver().cuGraphAddKernelNode(&node, graph, awaited.data(), awaited.size(), &parameters), action);
       nodes.push_back(node);
     }
     check(driver().cuGraphInstantiateWithFlags(&executable, graph, 0), action);
   }
 
-  bool hasKernelsOf(const Batch &batch) const {
-    return std::ranges::equal(current.commands, batch.commands, {}, &Batch::Command::kernel, &Batch::Command::kernel);
+  bool canRun(const Batch &batch, const Edges &wanted) const {
+    return edges == wanted &&
+           std::ranges::equal(current.commands, batch.commands, {}, &Batch::Command::kernel, &Batch::Command::kernel);
   }
 
   /// An update does not reach the launches that are already in a stream.
@@ -103,6 +106,7 @@ private:
   const Gpu &gpu;
   /// What the nodes of `executable` hold.
   Batch current;
+  Edges edges;
   CUgraph graph = nullptr;
   CUgraphExec executable = nullptr;
   std::vector<CUgraphNode> nodes;
@@ -119,13 +123,14 @@ void Replays::launch(const Stream &stream, const Batch &batch) {
       seen.clear();
     auto [entry, isNew] = seen.try_emplace(hashOf(stream, batch));
     std::unique_ptr<Replay> &replay = entry->second;
-    if (!isNew && !replay) {
-      auto built = std::make_unique<Replay>(stream.gpu, batch);
-      built->build();
-      replay = std::move(built);
-    }
-    if (replay && replay->hasKernelsOf(batch))
+    if (!isNew) {
+      if (Edges edges = edgesOf(batch); !replay || !replay->canRun(batch, edges)) {
+        auto built = std::make_unique<Replay>(stream.gpu, batch, std::move(edges));
+        built->build();
+        replay = std::move(built);
+      }
       return replay->launch(stream, batch);
+    }
   }
   batch.launchEach(stream);
 }

@@ -6,6 +6,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <span>
 #include <vector>
 
 namespace tj::runtime::cuda {
@@ -17,7 +18,11 @@ struct Batch {
     const void *origin;
     CUfunction kernel;
     unsigned blocks, threads;
-    std::size_t firstWord, numWords;
+    std::size_t firstWord, numWords, firstUse, numUses;
+  };
+  struct Use {
+    CUdeviceptr begin, end;
+    bool isWritten;
   };
 
   /// Kernels stride by the grid, so it may have fewer blocks than are wanted.
@@ -28,17 +33,34 @@ struct Batch {
     ++commands.back().numWords;
   }
   void pass(const void *address) { pass(reinterpret_cast<std::int64_t>(address)); }
+  /// Says what memory the latest launch touches. One that says nothing may touch any.
+  void use(const void *address, std::int64_t bytes, bool isWritten) {
+    uses.push_back({addressOf(address), addressOf(address) + bytes, isWritten});
+    ++commands.back().numUses;
+  }
+  std::span<const Use> usesOf(std::size_t command) const {
+    return std::span(uses).subspan(commands[command].firstUse, commands[command].numUses);
+  }
 
   void launchEach(const Stream &stream) const;
 
   std::vector<Command> commands;
   std::vector<std::int64_t> words;
+  std::vector<Use> uses;
 };
+
+/// The command `to` waits for the command `from`.
+struct Edge {
+  std::size_t from, to;
+  bool operator==(const Edge &) const = default;
+};
+/// In the order of `to`.
+using Edges = std::vector<Edge>;
 
 /// The CUDA graphs of the batches that one plan has made. Thread-safe.
 ///
 /// A graph is built node by node and not captured, so any stream will do and other threads are not restricted. Batches
-/// with the same kernels share one, whose nodes are updated where addresses, sizes or grids differ.
+/// with the same kernels and edges share one, whose nodes are updated where addresses, sizes or grids differ.
 class Replays {
 public:
   Replays();

@@ -101,10 +101,12 @@ void GpuDevice::launch(const format::LaunchT &step, const Job &job, const std::i
 
 void GpuDevice::enqueue(const format::LaunchT &step, const Job &job, const std::int64_t *slots) {
   if (!step.product || !multiplyByLibrary(step, job, slots))
-    addKernel(step, job, job.scratchBytes == 0 ? nullptr : reserve(scratch, job.scratchBytes), ProductPhase::Whole);
+    addKernel(step, job, slots, job.scratchBytes == 0 ? nullptr : reserve(scratch, job.scratchBytes),
+              ProductPhase::Whole);
 }
 
-void GpuDevice::addKernel(const format::LaunchT &step, const Job &job, void *working, ProductPhase phase) {
+void GpuDevice::addKernel(const format::LaunchT &step, const Job &job, const std::int64_t *slots, void *working,
+                          ProductPhase phase) {
   CUfunction kernel = code.modules.kernel(stream, step.kernel);
   void *status = step.canFail ? nextStatus(step) : nullptr;
   batch.add(&step, kernel, job.tasks, job.grain);
@@ -116,6 +118,10 @@ void GpuDevice::addKernel(const format::LaunchT &step, const Job &job, void *wor
     batch.pass(size);
   if (step.product)
     batch.pass(static_cast<std::int64_t>(phase));
+  for (std::size_t i = 0; i < step.uses.size(); ++i)
+    batch.use(job.buffers[i], slots[step.uses[i].bytes()], step.uses[i].isWritten());
+  if (working && !step.uses.empty())
+    batch.use(working, 1, /*isWritten=*/true);
 }
 
 bool GpuDevice::multiplyByLibrary(const format::LaunchT &step, const Job &job, const std::int64_t *slots) {
@@ -137,7 +143,7 @@ bool GpuDevice::multiplyByLibrary(const format::LaunchT &step, const Job &job, c
                        .lhs = locate(described.lhs),
                        .rhs = locate(described.rhs)};
   auto computeSums = [&](void *sums) {
-    addKernel(step, job, sums, ProductPhase::SumsOnly);
+    addKernel(step, job, slots, sums, ProductPhase::SumsOnly);
     submit();
   };
   if (!mayUseLibrary(product) || !prefersLibrary(stream, product, !described.isPlain, computeSums))
@@ -148,7 +154,7 @@ bool GpuDevice::multiplyByLibrary(const format::LaunchT &step, const Job &job, c
   if (!multiplyByCublasLt(stream, product, result))
     return false;
   if (!described.isPlain)
-    addKernel(step, job, result, ProductPhase::EpilogueOnly);
+    addKernel(step, job, slots, result, ProductPhase::EpilogueOnly);
   return true;
 }
 

@@ -45,7 +45,8 @@ private:
   void *reserve(Reserved &space, std::size_t bytes);
   void *stage(const Layout &given, bool makesDense);
   void enqueue(const format::LaunchT &step, const Job &job, const std::int64_t *slots);
-  void addKernel(const format::LaunchT &step, const Job &job, void *working, format::ProductPhase phase);
+  void addKernel(const format::LaunchT &step, const Job &job, const std::int64_t *slots, void *working,
+                 format::ProductPhase phase);
   /// False if the launch is left to its own kernel.
   bool multiplyByLibrary(const format::LaunchT &step, const Job &job, const std::int64_t *slots);
   void *nextStatus(const format::LaunchT &step);

@@ -140,6 +140,9 @@ private:
     checkSlots(launch.sizes);
     for (std::uint32_t slot : {launch.tasks, launch.work, launch.grain, launch.scratch})
       checkSlot(slot);
+    check(launch.uses.empty() || launch.uses.size() == launch.buffers.size(), "a launch lacks the use of a buffer");
+    for (const Use &use : launch.uses)
+      checkSlot(use.bytes());
     if (launch.product)
       checkProduct(*launch.product, launch.buffers.size());
   }

@@ -84,6 +84,44 @@ def test_a_warm_call_is_one_graph_launch_and_does_not_wait():
     assert kernels > 1
 
 
+@pytest.fixture
+def _one_stream_afterwards():
+    yield
+    tj.cuda.set_auxiliary_streams(0)
+
+
+@pytest.mark.usefixtures("_one_stream_afterwards")
+def test_independent_branches_use_as_many_streams_as_they_may():
+    def joined(*arrays):
+        return sum((x @ x.T) @ x[:, :8] for x in arrays)
+
+    arrays = [np.sign(normal(8, 8 + 4 * number)) for number in range(3)]
+    for count in 0, 1, 15:
+        tj.cuda.set_auxiliary_streams(count)
+        call = warm(joined, *arrays, opt_level=1)
+        assert gpu.counts(call, "branches") == [min(count + 1, 3)]
+    with pytest.raises(Exception, match="must be from 0 to 15, not 16"):
+        tj.cuda.set_auxiliary_streams(16)
+    assert tj.cuda.get_auxiliary_streams() == 15
+
+
+@pytest.mark.usefixtures("_one_stream_afterwards")
+@pytest.mark.parametrize("seed", range(8))
+def test_branches_wait_for_the_memory_that_they_share(seed):
+    """The stand-in runs later launches first wherever it may. Temporaries reuse the arena."""
+
+    def program(*values):
+        rng, values = np.random.default_rng(seed), list(values)
+        for _ in range(40):
+            a, b = (values[place] for place in rng.integers(len(values), size=2))
+            steps = [lambda: F.sign(a @ b), lambda: F.sign(F.cumsum(a - b, 0)), lambda: F.sort(a.T)[0]]  # noqa: B023
+            values[rng.integers(len(values))] = steps[rng.integers(3)]()
+        return F.concat(values)
+
+    tj.cuda.set_auxiliary_streams(3)
+    warm(program, *np.sign(normal(6, 8, 8)), symbolic_shape=seed % 2 == 1)
+
+
 def row_sums(ptx, x):
     """Launches a kernel of two buffers as the runtime would, with a block for each row."""
     source, sums = tj.Tensor(x, device="gpu0"), F.zeros(len(x), device="gpu0")

@@ -71,6 +71,13 @@ TJ_API tj_status tj_synchronize(tj_device device, tj_stream stream);
 /* Makes what is put into `waiter` from now on wait for what is in `stream` now. The caller does not wait. */
 TJ_API tj_status tj_stream_wait(tj_device device, tj_stream waiter, tj_stream stream);
 
+/* How many branches a call's CUDA graph may have beside its first, for launches that share no memory that is written.
+ * They all start after the work in the call's stream, and end before its later work. For the whole process; at first 0.
+ */
+#define TJ_MAX_AUXILIARY_STREAMS 15
+TJ_API tj_status tj_set_auxiliary_streams(int32_t count);
+TJ_API int32_t tj_get_auxiliary_streams(void);
+
 /* ---- Tensors ---- */
 
 /* A bool is one byte, and any but 0 reads as true. */

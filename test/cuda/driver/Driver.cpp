@@ -125,6 +125,7 @@ uint64_t tj_test_driver_count(const char *name) {
   std::lock_guard lock(state.mutex);
   const std::map<std::string_view, uint64_t> counts = {
       {"kernels", state.kernelsRun},
+      {"branches", state.branchesRun},
       {"bytes", state.contexts[0].memory.bytesInUse() + state.contexts[1].memory.bytesInUse()},
       {"modules", state.modules.objects.size()},
       {"global accesses", state.statistics.globalAccesses},

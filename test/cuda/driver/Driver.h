@@ -83,7 +83,7 @@ struct Driver {
   Handles<Function, CUfunction> functions;
   Handles<Graph, CUgraph> graphs;
   Statistics statistics;
-  uint64_t kernelsRun = 0;
+  uint64_t kernelsRun = 0, branchesRun = 0;
   std::map<std::string, uint64_t, std::less<>> calls;
   std::string lastError;
 };

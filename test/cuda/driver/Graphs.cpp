@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <set>
 #include <utility>
 
 namespace tj::driver {
@@ -51,6 +52,8 @@ void addKernelNode(CUgraphNode *handle, CUgraph graph, const CUgraphNode *depend
   Graph::Node node{prepareLaunch(*parameters)};
   for (CUgraphNode dependency : std::span(dependencies, numDependencies))
     node.dependencies.push_back(indexIn(graph, dependency));
+  if (std::set(node.dependencies.begin(), node.dependencies.end()).size() != numDependencies)
+    fail(CUDA_ERROR_INVALID_VALUE, "a dependency is given twice");
   nodes.push_back(std::move(node));
   *handle = graphHandles().nodes.add({graph, nodes.size() - 1});
 }
@@ -83,8 +86,10 @@ void runGraph(const Graph &graph) {
       continue;
     }
     wanted.pop_back();
-    if (!done[index])
+    if (!done[index]) {
       graph.nodes[index].work();
+      driver().branchesRun += dependencies.empty();
+    }
     done[index] = true;
   }
 }
