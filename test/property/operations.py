@@ -64,9 +64,10 @@ UNARY = [
     *(_function(name, None, "f", APPROXIMATE) for name in ["exp2", "cbrt", "deg2rad"]),
 ]
 
+QUOTIENT = _same("{x} / {y}", "f")
 BINARY = [
     *[_same("{x} + {y}", NUMBER), _same("{x} - {y}", NUMBER), _same("{x} * {y}", NUMBER, ROUNDED)] * 3,
-    Operation("{x} / {y}", "{x} / ({y} * 1)", "f"),
+    QUOTIENT,
     Operation("{x} / {y}", None, "c", APPROXIMATE),
     _same("{x} // {y}", "iuf"),
     _same("{x} % {y}", "iu"),

@@ -10,7 +10,7 @@ import warnings
 
 import numpy as np
 from arrays import DTYPES, LAYOUTS, lay_out, make_contents
-from operations import APPROXIMATE, BINARY, EXACT, OTHER_REDUCTIONS, SUMS, UNARY
+from operations import APPROXIMATE, BINARY, EXACT, OTHER_REDUCTIONS, QUOTIENT, SUMS, UNARY
 
 import tracejit as tj
 import tracejit.functional as F
@@ -205,7 +205,10 @@ class Program:
     def binary(self):
         x, value = self.pick()
         y = self.partner(value)
-        self.apply(self.choose(BINARY, value, self.values[y]), {"x": x, "y": y})
+        operation = self.choose(BINARY, value, self.values[y])
+        if operation is QUOTIENT and self.of_tensors and np.all((value == self.values[y]) | np.isnan(value)):
+            require(not np.any((value == 0) | np.isinf(value)))  # Where the compiler sees y / y, these give 1.
+        self.apply(operation, {"x": x, "y": y})
 
     def cast(self):
         x, value = self.pick()
