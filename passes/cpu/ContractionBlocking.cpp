@@ -27,6 +27,8 @@ constexpr std::int64_t kCompactBytes = 32768;
 constexpr int kStreamingRows = 3 * kTileRows;
 /// Up to here shallow blocks beat both, by a quarter if `b` misses the caches. Only a constant height can use them.
 constexpr std::int64_t kShallowRows = 12 * kTileRows, kShallowDepth = 64;
+/// AVX-512 outruns L2, so there a shallow block is small enough for L1. On Skylake that gains a fifth.
+constexpr std::int64_t kDepthInL1 = 32, kBlockBytesInL1 = 16384;
 constexpr std::int64_t kStreamingRunColumns = 2048;
 /// Bands are made lower until there are about this many tasks, or they fall to `kLeastBandRows`.
 constexpr double kEnoughTasks = 32;
@@ -104,9 +106,11 @@ Blocking chooseBlocking(const Contraction &product, const Target &target) {
   bool isBLarge = hasLiveRows && !blocking.isBCompact;
   std::int64_t m = product.m.size.isConstant() ? product.m.size.constant() : 0;
   blocking.prefetchesLiveB = isBLarge && m > blocking.tileRows && m <= kShallowRows;
-  blocking.depth = atMost(blocking.prefetchesLiveB ? kShallowDepth : kDepth, product.k, 1);
+  const bool staysInL1 = blocking.prefetchesLiveB && target.vectorBytes == 64;
+  blocking.depth = atMost(staysInL1 ? kDepthInL1 : blocking.prefetchesLiveB ? kShallowDepth : kDepth, product.k, 1);
   // A block of packed weights shares L2 with the next one.
-  std::int64_t blockElements = target.l2Bytes * (product.isBPacked ? 2 : 3) / 8 / byteWidth(dtype);
+  std::int64_t blockBytes = staysInL1 ? kBlockBytesInL1 : target.l2Bytes * (product.isBPacked ? 2 : 3) / 8;
+  std::int64_t blockElements = blockBytes / byteWidth(dtype);
   blocking.blockColumns =
       atMost(std::min(blockElements / blocking.depth, kRunColumns), product.n, blocking.tileColumns());
   blocking.runColumns = atMost(blocking.packsA ? kRunColumns : 0, product.n, blocking.blockColumns);
