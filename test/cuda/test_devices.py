@@ -258,7 +258,8 @@ def test_the_users_allocator_takes_the_pools_place():
     try:
         result = pooled * 2
         del pooled
-        pytest.raises(MemoryError, F.zeros, (1 << 15, 1 << 15), device="gpu0")
+        with pytest.raises(MemoryError):
+            F.zeros((1 << 15, 1 << 15), device="gpu0")
     finally:
         runtime.tj_set_gpu_allocator(None)
     assert_on_gpu(result, X * 2)
