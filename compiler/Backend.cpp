@@ -7,6 +7,9 @@
 
 #include "llvm/Analysis/TargetLibraryInfo.h"
 #include "llvm/Bitcode/BitcodeReader.h"
+#include "llvm/IR/IRBuilder.h"
+#include "llvm/IR/InstIterator.h"
+#include "llvm/IR/IntrinsicInst.h"
 #include "llvm/IR/LegacyPassManager.h"
 #include "llvm/IR/OptBisect.h"
 #include "llvm/Linker/Linker.h"
@@ -73,6 +76,29 @@ public:
   bool shouldRunPass(llvm::StringRef pass, llvm::StringRef) const override { return pass != "Loop Strength Reduction"; }
 };
 
+/// LLVM does this too, but for x86 only after it has merged a truncation into the store, which it then forgets: the
+/// wide element would be written, over its neighbours.
+void unmaskSingleLaneStores(llvm::Function &function) {
+  for (llvm::Instruction &instruction : llvm::make_early_inc_range(llvm::instructions(function))) {
+    auto *store = llvm::dyn_cast<llvm::IntrinsicInst>(&instruction);
+    if (!store || store->getIntrinsicID() != llvm::Intrinsic::masked_store)
+      continue;
+    auto *mask = llvm::dyn_cast<llvm::Constant>(store->getArgOperand(2));
+    auto *type = llvm::cast<llvm::FixedVectorType>(store->getArgOperand(0)->getType());
+    llvm::SmallVector<unsigned> lanes;
+    for (unsigned lane = 0; mask && lane < type->getNumElements(); ++lane)
+      if (mask->getAggregateElement(lane)->isOneValue())
+        lanes.push_back(lane);
+    if (lanes.size() != 1)
+      continue;
+    llvm::IRBuilder<> builder(store);
+    builder.CreateAlignedStore(builder.CreateExtractElement(store->getArgOperand(0), lanes[0]),
+                               builder.CreateConstGEP1_32(type->getElementType(), store->getArgOperand(1), lanes[0]),
+                               llvm::Align(1));
+    store->eraseFromParent();
+  }
+}
+
 /// Compiles one module at a time.
 class Backend {
 public:
@@ -119,6 +145,7 @@ public:
       function.addFnAttr("prefer-vector-width", "512");
       function.addFnAttr("no-builtins");
       irPasses.run(function, functionAnalyses);
+      unmaskSingleLaneStores(function);
       if (function.hasFnAttribute(kAddressesAreFinal))
         module.getContext().setOptPassGate(skipStrengthReduction);
     }

@@ -99,3 +99,9 @@ def test_any_nonzero_byte_is_true():
     both, count = compiled(lambda a, b: (a & b, a.astype(np.int32)), flags.view(bool), flags[::-1].copy().view(bool))
     assert both.view(np.uint8).tolist() == [0] + [1] * 254 + [0]
     assert count.tolist() == [0] + [1] * 255
+
+
+@pytest.mark.parametrize(("wide", "narrow"), [("int32", "int16"), ("int32", "int8"), ("int64", "int32")])
+def test_a_last_lane_that_is_narrowed_leaves_its_neighbours_alone(wide, narrow):
+    a = np.random.default_rng(0).integers(1, 99, (65, 65)).astype(wide)
+    np.testing.assert_array_equal(compiled(lambda a: a.T.astype(narrow, order="C"), a), a.T.astype(narrow), strict=True)
