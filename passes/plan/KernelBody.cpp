@@ -84,8 +84,10 @@ KernelBody::KernelBody(Block &block) : ops(&block) {
     if (auto product = dyn_cast<plan::ContractOp>(op))
       contract = product;
   }
+  // A scan's loop may have no other index, even if a reduction must then be repeated.
+  const bool scans = !block.getOps<plan::ScanOp>().empty();
   for (Operation &op : block) {
-    if (isa<plan::StoreOp, plan::ReduceOp>(op))
+    if (isa<plan::StoreOp>(op) || (isa<plan::ReduceOp>(op) && !scans))
       gridIndices = gridIndices & freeIn(&op);
     if (isa<plan::StageOp>(op) && !freeIn(&op).empty())
       gridIndices = gridIndices - boundBy(&op);

@@ -135,6 +135,18 @@ def test_a_scan_takes_its_producers_into_one_kernel(shape, program):
     assert traced.stats.kernels == 1
 
 
+@pytest.mark.parametrize("symbolic_shape", [False, True])
+@pytest.mark.parametrize("shape", [(3, 4, 5), (2, 40, 33)])
+def test_a_scan_of_a_sum_that_lacks_one_of_its_indices(shape, symbolic_shape):
+    def program(x):
+        twice = np.tile(x, 2)
+        twice = twice - twice[::-1]
+        return np.cumsum((twice * twice.sum(axis=1, keepdims=True)).transpose(1, 0, 2), axis=0)
+
+    x = np.random.default_rng(0).integers(-9, 9, shape)
+    assert_same(tj.trace(program, symbolic=True, symbolic_shape=symbolic_shape)(x), program(x))
+
+
 @pytest.mark.parametrize("shape", [(1_000_000,), (100_000, 16)])
 def test_running_sums_do_not_drift(shape):
     x = np.full(shape, 0.1, np.float32)
