@@ -478,3 +478,19 @@ def test_numpy_is_itself_outside_a_body():
     check(lambda a: a + np.zeros(7), A)
     assert type(np) is type(io)
     assert np.zeros is zeros
+
+
+def test_an_empty_base_takes_a_negative_power():
+    assert tj.trace(np.power, symbolic=True)(np.ones((0, 2), np.int8), np.int8([[1, -1]])).shape == (0, 2)
+
+
+@pytest.mark.parametrize(
+    "equation",
+    ["ab,ab->ab", "ab,ab->ba", "ab,bc->ac", "ab,bc->ca", "ab,cb->ac", "ab,cd->dbca", "ab,Ab->Aba", "aa,ab->ba"],
+)
+@pytest.mark.parametrize("orders", ["CC", "CF", "FC", "FF"])
+def test_einsum_lays_out_its_result_as_numpy_does(equation, orders):
+    a, b = (np.arange(9.0).reshape(3, 3).copy(order) for order in orders)
+    actual, expected = tj.trace(lambda a, b: np.einsum(equation, a, b), symbolic=True)(a, b), np.einsum(equation, a, b)
+    np.testing.assert_array_equal(actual, expected)
+    assert actual.strides == expected.strides

@@ -91,7 +91,8 @@ def _bitwise_and(x: Tensor, mask: int) -> Tensor:
 
 def _power_of_integers(base: Tensor, exponent: Tensor) -> Tensor:
     expect(base.dtype.kind == "i")
-    _core.require_none(exponent < 0, "an integer has a negative power")
+    is_used = _core.cast(base, bool) | True  # An empty base takes no power.
+    _core.require_none((exponent < 0) & is_used, "an integer has a negative power")
     unsigned = f"u{base.dtype.itemsize}"  # Products wrap alike with and without a sign.
     return np.power(*(_core.stand_in_for(_core.cast(x, unsigned), False) for x in (base, exponent)))  # type: ignore[no-any-return]
 

@@ -10,7 +10,17 @@ from typing import Any
 import numpy as np
 
 from tracejit import _core
-from tracejit._numpy.lowering import array, as_array, as_result, common_dtype, exact, expect, is_integer, lowers
+from tracejit._numpy.lowering import (
+    array,
+    as_array,
+    as_result,
+    common_dtype,
+    exact,
+    expect,
+    in_order,
+    is_integer,
+    lowers,
+)
 from tracejit._numpy.matrices import above_diagonal
 from tracejit._numpy.views import at_least
 from tracejit._ops import DTypeLike
@@ -127,6 +137,18 @@ def _as_equation(arguments: Sequence[Any]) -> tuple[str, Sequence[Any]]:
     return ",".join(map(term, arguments[1::2])) + output, arguments[:-1:2]
 
 
+def _order_of_einsum(operands: Sequence[Any], labels: Sequence[Sequence[Any]], output: Sequence[Any]) -> list[int]:
+    """NumPy lays out the result as an elementwise one over all labels, the summed ones last."""
+    every = [*output, *sorted({label for own in labels for label in own} - set(output), key=str)]
+    expect(len(every) <= _core.max_rank)
+    views = []
+    for operand, own in zip(operands, labels, strict=True):
+        view, axes = contraction.without_repeats(operand, own)
+        view = _core.transpose(view, [axes.index(label) for label in every if label in axes])
+        views.append(view[tuple(slice(None) if label in axes else None for label in every)])
+    return [axis for axis in _core.memory_order(views) if axis < len(output)]
+
+
 @lowers(np.einsum)
 def _einsum(*arguments: Any, optimize: Any = False, dtype: DTypeLike = None, casting: Any = "safe") -> Any:
     equation, given = _as_equation(arguments)
@@ -138,7 +160,10 @@ def _einsum(*arguments: Any, optimize: Any = False, dtype: DTypeLike = None, cas
         return _core.transpose(view, [axes.index(label) for label in output])
     dtype = common_dtype(operands) if dtype is None else dtype
     expect(all(np.can_cast(operand.dtype, dtype, casting) for operand in operands))
-    return as_result(contraction.contract([exact(operand, dtype) for operand in operands], labels, output))
+    result = contraction.contract([exact(operand, dtype) for operand in operands], labels, output)
+    if optimize or len(output) < 2:
+        return as_result(result)
+    return in_order(result, _order_of_einsum(operands, labels, output))
 
 
 @lowers(np.linalg.multi_dot)
