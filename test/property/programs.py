@@ -310,7 +310,8 @@ class Program:
     def take(self):
         x, value = self.pick(least_rank=1)
         axis = self.random.randrange(value.ndim)
-        self.add(f"{x}[{':, ' * axis}{self.places(value.shape[axis])}]")
+        taken = f"{x}[{':, ' * axis}{self.places(value.shape[axis])}]"
+        self.add(f"{taken}.copy()", taken)  # NumPy leaves its layout open, which decides if a reshape shares writes.
 
     def compress(self):
         """A size that depends on data, and then goes away again."""
