@@ -137,9 +137,9 @@ def _as_equation(arguments: Sequence[Any]) -> tuple[str, Sequence[Any]]:
     return ",".join(map(term, arguments[1::2])) + output, arguments[:-1:2]
 
 
-def _order_of_einsum(operands: Sequence[Any], labels: Sequence[Sequence[Any]], output: Sequence[Any]) -> list[int]:
+def _order_of_einsum(operands: Sequence[Any], labels: Sequence[tuple[int, ...]], output: Sequence[int]) -> list[int]:
     """NumPy lays out the result as an elementwise one over all labels, the summed ones last."""
-    every = [*output, *sorted({label for own in labels for label in own} - set(output), key=str)]
+    every = [*output, *sorted({label for own in labels for label in own} - set(output))]
     expect(len(every) <= _core.max_rank)
     views = []
     for operand, own in zip(operands, labels, strict=True):
