@@ -1,6 +1,6 @@
 #include "passes/cuda/LibraryProduct.h"
 
-#include "ops/Error.h"
+#include "passes/loops/Kernels.h"
 
 using namespace mlir;
 
@@ -31,11 +31,7 @@ static void describeProduct(plan::LaunchOp launch, const KernelBody &body) {
   SmallVector<std::int64_t> buffers;
   auto addMatrices = [&](Value operand, int row, int column) {
     auto load = operand.getDefiningOp<plan::LoadOp>();
-    auto strideOf = [&](int index) {
-      if (std::optional<Size> stride = load && m >= 0 ? body.strideOf(load, index) : std::nullopt)
-        return *stride;
-      throw Error(ErrorKind::Value, "plan.contract needs two loads whose addresses are linear in m, n and k");
-    };
+    auto strideOf = [&](int index) { return loops::strideOfOperand(body, operand, index); };
     const Size rowStride = strideOf(row), columnStride = strideOf(column);
     // A library has one batch axis. With several, a batch of 0 leaves the product to the kernel.
     sizes.insert(sizes.end(), {atFirstStep(load.getAddress()), m == 1 ? strideOf(0) : 0, rowStride, columnStride});

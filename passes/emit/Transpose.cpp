@@ -4,8 +4,6 @@
 
 namespace tj::emit {
 
-using namespace emit;
-
 Val concatenate(const Val &low, const Val &high) {
   llvm::SmallVector<std::int64_t> lanes(low.lanes() + high.lanes());
   std::iota(lanes.begin(), lanes.end(), 0);

@@ -6,6 +6,13 @@ using namespace mlir;
 
 namespace tj::loops {
 
+Size strideOfOperand(const KernelBody &body, Value operand, int index) {
+  auto load = operand.getDefiningOp<plan::LoadOp>();
+  if (std::optional<Size> stride = load && body.extents().size() >= 3 ? body.strideOf(load, index) : std::nullopt)
+    return *stride;
+  throw Error(ErrorKind::Value, "plan.contract needs two loads whose addresses are linear in m, n and k");
+}
+
 Geometry emitProduct(emit::Builder &b, const KernelShape &shape, ValueEmitter &values, SweepEmitter &sweeps,
                      ContractionEmitter emitContraction) {
   plan::ContractOp contract = shape.body().contraction();
@@ -14,11 +21,7 @@ Geometry emitProduct(emit::Builder &b, const KernelShape &shape, ValueEmitter &v
   auto extent = [&](int index) { return Extent{extents[index], static_cast<std::int64_t>(shape.extent(index))}; };
   auto matrices = [&](Value operand, int row, int column, bool isPacked) {
     auto load = operand.getDefiningOp<plan::LoadOp>();
-    auto stride = [&](int index) {
-      if (std::optional<Size> step = load && m >= 0 ? shape.body().strideOf(load, index) : std::nullopt)
-        return *step;
-      throw Error(ErrorKind::Value, "plan.contract needs two loads whose addresses are linear in m, n and k");
-    };
+    auto stride = [&](int index) { return strideOfOperand(shape.body(), operand, index); };
     Size rowStride = stride(row), columnStride = isPacked ? 0 : stride(column);
     std::vector<Size> batchStrides(m);
     for (int index = 0; index < m; ++index)

@@ -18,6 +18,9 @@ void emitKernels(mlir::ModuleOp module, const Target &target, KernelEmitter emit
 
 using ContractionEmitter =
     llvm::function_ref<ContractionLaunch(emit::Builder &, const Contraction &, SizeEmitter, Epilogue)>;
+/// Of an operand of a `plan.contract`. Throws unless that is a load whose address is linear in the index.
+Size strideOfOperand(const KernelBody &body, mlir::Value operand, int index);
+
 /// The body of a kernel that has a `plan.contract`.
 Geometry emitProduct(emit::Builder &b, const KernelShape &shape, ValueEmitter &values, SweepEmitter &sweeps,
                      ContractionEmitter emitContraction);
