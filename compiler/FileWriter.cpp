@@ -300,7 +300,9 @@ private:
     check((places.size() == 2 || places.size() == 3) && slots.size() == 10 + places.size(), op,
           "expected a product of two operands, four sizes and at most one result");
     auto product = std::make_unique<format::ProductT>();
-    product->bits = op.getProductBits().value_or(0);
+    const std::optional<DType> dtype = parseDType(op.getProductDtype().value_or(""));
+    check(dtype.has_value(), op, "expected the dtype of the product's operands");
+    product->dtype = static_cast<std::uint8_t>(*dtype);
     product->lhs = format::Matrices(places[0], slots[0], slots[1], slots[2], slots[3]);
     product->rhs = format::Matrices(places[1], slots[4], slots[5], slots[6], slots[7]);
     std::tie(product->batch, product->m, product->n, product->k) = std::tie(slots[8], slots[9], slots[10], slots[11]);

@@ -5,8 +5,8 @@
 
 namespace tj {
 
-static constexpr std::string_view kNames[kNumDTypes] = {"bool", "i8",  "i16", "i32", "i64", "u8",  "u16",
-                                                        "u32",  "u64", "f16", "f32", "f64", "c64", "c128"};
+static constexpr std::string_view kNames[kNumDTypes] = {"bool", "i8",  "i16", "i32", "i64", "u8",   "u16", "u32",
+                                                        "u64",  "f16", "f32", "f64", "c64", "c128", "bf16"};
 
 std::string_view nameOf(DType t) { return kNames[static_cast<int>(t)]; }
 
@@ -19,10 +19,22 @@ std::optional<DType> parseDType(std::string_view name) {
 
 static std::uint64_t allBits(DType t) { return ~std::uint64_t{0} >> (64 - 8 * byteWidth(t)); }
 
+/// By way of the odd one of the two floats around it, which makes the second rounding give what a single one would.
+static std::uint64_t bfloat16Bits(long double value) {
+  if (std::isnan(value))
+    return 0x7fc0;
+  const auto nearest = static_cast<float>(value);
+  const std::uint32_t odd =
+      (std::bit_cast<std::uint32_t>(nearest) - (std::abs(nearest) > std::abs(value))) | (nearest != value);
+  return (odd + 0x7fff + (odd >> 16 & 1)) >> 16;
+}
+
 /// Converts straight from the source type: going through a double would round a large integer twice.
 template <typename T> static Scalar roundToFloat(DType dtype, T value) {
   if (dtype == DType::F16)
     return {dtype, std::bit_cast<std::uint16_t>(static_cast<_Float16>(static_cast<double>(value)))};
+  if (dtype == DType::BF16)
+    return {dtype, bfloat16Bits(value)};
   if (dtype == DType::F32)
     return {dtype, std::bit_cast<std::uint32_t>(static_cast<float>(value))};
   return {dtype, std::bit_cast<std::uint64_t>(static_cast<double>(value))};
@@ -56,6 +68,8 @@ double Scalar::toDouble() const {
   switch (dtype) {
   case DType::F16:
     return static_cast<double>(std::bit_cast<_Float16>(static_cast<std::uint16_t>(bits)));
+  case DType::BF16:
+    return std::bit_cast<float>(static_cast<std::uint32_t>(bits << 16));
   case DType::F32:
     return std::bit_cast<float>(static_cast<std::uint32_t>(bits));
   case DType::F64:

@@ -9,24 +9,25 @@
 namespace tj {
 
 /// Graph files and the C API store these numbers, so only append.
-enum class DType : std::uint8_t { Bool, I8, I16, I32, I64, U8, U16, U32, U64, F16, F32, F64, C64, C128 };
-constexpr int kNumDTypes = static_cast<int>(DType::C128) + 1;
-/// Those before the complex types: what kernels compute in.
-constexpr int kNumRealDTypes = static_cast<int>(DType::C64);
+enum class DType : std::uint8_t { Bool, I8, I16, I32, I64, U8, U16, U32, U64, F16, F32, F64, C64, C128, BF16 };
+constexpr int kNumDTypes = static_cast<int>(DType::BF16) + 1;
 
-constexpr bool isFloat(DType t) { return t >= DType::F16 && t <= DType::F64; }
+constexpr bool isHalf(DType t) { return t == DType::F16 || t == DType::BF16; }
+constexpr bool isFloat(DType t) { return isHalf(t) || t == DType::F32 || t == DType::F64; }
 constexpr bool isSigned(DType t) { return t >= DType::I8 && t <= DType::I64; }
 constexpr bool isUnsigned(DType t) { return t >= DType::U8 && t <= DType::U64; }
 constexpr bool isInteger(DType t) { return isSigned(t) || isUnsigned(t); }
 constexpr bool isComplex(DType t) { return t == DType::C64 || t == DType::C128; }
 /// The type of a complex type's parts. Any other type is its own.
 constexpr DType realOf(DType t) { return t == DType::C64 ? DType::F32 : t == DType::C128 ? DType::F64 : t; }
+/// What a type is computed and summed in: f32 for the 16-bit floats.
+constexpr DType workingTypeOf(DType t) { return isHalf(t) ? DType::F32 : t; }
 /// The complex type whose parts are f32 or f64.
 constexpr DType complexOf(DType part) { return part == DType::F64 ? DType::C128 : DType::C64; }
 
 /// Bytes per element in memory. A bool is one byte, and any but 0 reads as true.
 constexpr int byteWidth(DType t) {
-  constexpr int kWidths[kNumDTypes] = {1, 1, 2, 4, 8, 1, 2, 4, 8, 2, 4, 8, 8, 16};
+  constexpr int kWidths[kNumDTypes] = {1, 1, 2, 4, 8, 1, 2, 4, 8, 2, 4, 8, 8, 16, 2};
   return kWidths[static_cast<int>(t)];
 }
 

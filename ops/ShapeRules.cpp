@@ -103,7 +103,7 @@ TensorType ShapeRule::pointwise() const {
     return {attrs.type.dtype, data.shape};
   }
   if (op == Op::Complex) {
-    expect(data.dtype != DType::F16, "the parts must be f32 or f64", ErrorKind::Type);
+    expect(!isHalf(data.dtype), "the parts must be f32 or f64", ErrorKind::Type);
     return {complexOf(data.dtype), data.shape};
   }
   expect(!isAboutComplexParts(op) || isComplex(data.dtype), "the operand is not complex", ErrorKind::Type);

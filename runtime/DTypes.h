@@ -12,7 +12,7 @@ struct DTypeInfo {
 };
 
 /// Indexed by `tj_dtype`.
-constexpr std::array<DTypeInfo, 14> kDTypes = {{{"bool", 1},
+constexpr std::array<DTypeInfo, 15> kDTypes = {{{"bool", 1},
                                                 {"i8", 1},
                                                 {"i16", 2},
                                                 {"i32", 4},
@@ -25,7 +25,8 @@ constexpr std::array<DTypeInfo, 14> kDTypes = {{{"bool", 1},
                                                 {"f32", 4},
                                                 {"f64", 8},
                                                 {"c64", 8},
-                                                {"c128", 16}}};
+                                                {"c128", 16},
+                                                {"bf16", 2}}};
 
 /// A complex number is aligned as its parts are.
 constexpr std::size_t alignmentOf(int dtype) { return kDTypes[dtype].bytes >> (kDTypes[dtype].name[0] == 'c'); }

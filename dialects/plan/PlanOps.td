@@ -149,7 +149,7 @@ def Plan_LaunchOp : Plan_Op<"launch", [DeclareOpInterfaceMethods<SymbolUserOpInt
   }];
   let arguments = (ins FlatSymbolRefAttr:$kernel, Variadic<Plan_Buffer>:$buffers, Tj_Sizes:$sizes, StrAttr:$label,
                        OptionalAttr<Tj_Sizes>:$geometry, UnitAttr:$can_fail, OptionalAttr<Tj_Sizes>:$product,
-                       OptionalAttr<DenseI64ArrayAttr>:$product_buffers, OptionalAttr<I64Attr>:$product_bits,
+                       OptionalAttr<DenseI64ArrayAttr>:$product_buffers, OptionalAttr<StrAttr>:$product_dtype,
                        OptionalAttr<DenseBoolArrayAttr>:$written);
   let assemblyFormat = [{
     $kernel $label ` ` `(` $buffers `:` custom<Buffers>(type($buffers)) `)` `sizes` $sizes (`geometry` $geometry^)? attr-dict

@@ -130,7 +130,7 @@ ValueId dropLeadingOnes(Trace &trace, ValueId value, std::size_t rank) {
 }
 
 static ValueId mean(Trace &trace, ValueId value, const std::vector<std::int64_t> &axes, bool keepsDims) {
-  DType dtype = trace.dtypeOf(value), wide = dtype == DType::F16 ? DType::F32 : dtype;
+  DType dtype = trace.dtypeOf(value), wide = workingTypeOf(dtype);
   if (isComplex(dtype)) {
     ValueId real = mean(trace, trace.add(Op::Real, {value}), axes, keepsDims);
     return trace.add(Op::Complex, {real, mean(trace, trace.add(Op::Imag, {value}), axes, keepsDims)});

@@ -88,7 +88,7 @@ private:
     const auto &[dtype, shape] = node.type;
     ValueId range = with(Op::Mul, magnitude(value), kNudgeOfAValue * epsilonOf(dtype));
     if (isSum(node.op) || isProduct(node.op)) {
-      double epsilon = epsilonOf(dtype == DType::F16 ? DType::F32 : dtype);
+      double epsilon = epsilonOf(workingTypeOf(dtype));
       range = result.append(Op::Add, {range, with(Op::Mul, accumulated(value, node), kNudgeOfASum * epsilon)});
     }
     ValueId isFinite = with(Op::Lt, range, std::numeric_limits<double>::infinity());
@@ -109,6 +109,8 @@ private:
 
 double epsilonOf(DType dtype) {
   DType real = realOf(dtype);
+  if (real == DType::BF16)
+    return 0x1p-7;
   return real == DType::F16 ? 0x1p-10 : real == DType::F32 ? 0x1p-23 : real == DType::F64 ? 0x1p-52 : 0;
 }
 

@@ -95,6 +95,8 @@ static DType promoteAsTensor(std::string_view op, DType a, DType b) {
     return complexOf(promoteAsTensor(op, realOf(a), realOf(b)));
   if (kindOf(a) != kindOf(b))
     return a == DType::F64 || b == DType::F64 ? DType::F64 : DType::F32;
+  if (isHalf(a) && isHalf(b) && a != b)
+    return DType::F32;
   if (isSigned(a) != isSigned(b))
     throw Error(ErrorKind::Type, std::string(op) + ": signed and unsigned integers do not mix: " +
                                      std::string(nameOf(a)) + " and " + std::string(nameOf(b)));
@@ -148,7 +150,7 @@ static Kernel chooseAsTensor(const Elementwise &function, DType dtype) {
   case Typing::Float:
   case Typing::Divide:
   case Typing::Power:
-    if (function.op == Op::Complex && dtype == DType::F16)
+    if (function.op == Op::Complex && isHalf(dtype))
       return {function.op, DType::F32};
     return {function.op, isInexact(dtype) ? dtype : DType::F32};
   case Typing::Rounding:

@@ -10,9 +10,9 @@ int PyArray_RUNTIME_VERSION = 0;
 
 namespace tj::frontend {
 
-static constexpr int kTypeNumbers[kNumDTypes] = {NPY_BOOL,    NPY_INT8,    NPY_INT16,     NPY_INT32,     NPY_INT64,
-                                                 NPY_UINT8,   NPY_UINT16,  NPY_UINT32,    NPY_UINT64,    NPY_FLOAT16,
-                                                 NPY_FLOAT32, NPY_FLOAT64, NPY_COMPLEX64, NPY_COMPLEX128};
+static constexpr int kTypeNumbers[] = {NPY_BOOL,    NPY_INT8,    NPY_INT16,     NPY_INT32,     NPY_INT64,
+                                       NPY_UINT8,   NPY_UINT16,  NPY_UINT32,    NPY_UINT64,    NPY_FLOAT16,
+                                       NPY_FLOAT32, NPY_FLOAT64, NPY_COMPLEX64, NPY_COMPLEX128};
 
 static PyArray_Descr *descriptors[kNumDTypes];
 static std::optional<DType> dtypesByNumber[NPY_NTYPES_LEGACY];
@@ -25,7 +25,7 @@ void importNumPy() {
   PyArray_RUNTIME_VERSION = static_cast<int>(PyArray_GetNDArrayCFeatureVersion());
   if (PyArray_GetNDArrayCVersion() != NPY_ABI_VERSION)
     throw py::import_error("tracejit was built for NumPy 2");
-  for (int i = 0; i < kNumDTypes; ++i) {
+  for (std::size_t i = 0; i < std::size(kTypeNumbers); ++i) {
     descriptors[i] = PyArray_DescrFromType(kTypeNumbers[i]);
     dtypesByNumber[kTypeNumbers[i]] = static_cast<DType>(i);
   }
@@ -34,31 +34,42 @@ void importNumPy() {
   errorState = py::object(core.attr("_extobj_contextvar")).release().ptr();
 }
 
-std::optional<DType> dtypeOf(const PyArray_Descr *descriptor) {
-  if (descriptor->type_num < 0 || descriptor->type_num >= NPY_NTYPES_LEGACY || !PyArray_ISNBO(descriptor->byteorder))
+/// ml_dtypes takes far longer to import than tracejit, so that waits until bfloat16 is used.
+static PyArray_Descr *descriptorOf(DType dtype) {
+  PyArray_Descr *&descriptor = descriptors[static_cast<int>(dtype)];
+  if (!descriptor && !PyArray_DescrConverter(py::module_::import("ml_dtypes").attr("bfloat16").ptr(), &descriptor))
+    throw py::error_already_set();
+  return descriptor;
+}
+
+static std::optional<DType> dtypeOf(const PyArray_Descr *descriptor, Flavor flavor) {
+  if (!PyArray_ISNBO(descriptor->byteorder))
     return std::nullopt;
-  return dtypesByNumber[descriptor->type_num];
+  if (descriptor->type_num >= 0 && descriptor->type_num < NPY_NTYPES_LEGACY)
+    return dtypesByNumber[descriptor->type_num];
+  const bool isBfloat16 = descriptor->typeobj && descriptor->typeobj->tp_name == std::string_view("ml_dtypes.bfloat16");
+  return isBfloat16 && flavor == Flavor::Tensor ? std::optional(DType::BF16) : std::nullopt;
 }
 
 DType parseDType(py::handle object) {
+  if (PyUnicode_Check(object.ptr()) && PyUnicode_CompareWithASCIIString(object.ptr(), "bfloat16") == 0)
+    return DType::BF16;
   PyArray_Descr *descriptor = nullptr;
   if (!PyArray_DescrConverter(object.ptr(), &descriptor))
     throw py::error_already_set();
   py::object owner = steal(reinterpret_cast<PyObject *>(descriptor));
-  if (std::optional<DType> dtype = dtypeOf(descriptor))
+  if (std::optional<DType> dtype = dtypeOf(descriptor, Flavor::Tensor))
     return *dtype;
   throw Error(ErrorKind::Type, "tracejit has no dtype " + std::string(py::str(owner)));
 }
 
-py::object dtypeObject(DType dtype) {
-  return borrow(reinterpret_cast<PyObject *>(descriptors[static_cast<int>(dtype)]));
-}
+py::object dtypeObject(DType dtype) { return borrow(reinterpret_cast<PyObject *>(descriptorOf(dtype))); }
 
-bool viewNdarray(py::handle object, Buffer &buffer) {
+bool viewNdarray(py::handle object, Buffer &buffer, Flavor flavor) {
   if (!PyArray_CheckExact(object.ptr()))
     return false;
   PyArrayObject *array = asNdarray(object);
-  std::optional<DType> dtype = dtypeOf(PyArray_DESCR(array));
+  std::optional<DType> dtype = dtypeOf(PyArray_DESCR(array), flavor);
   int rank = PyArray_NDIM(array);
   if (!dtype || rank > kMaxRank || !PyArray_ISALIGNED(array))
     return false;
@@ -84,7 +95,7 @@ py::object makeNdarray(const Buffer &buffer, py::object base, bool isWritable) {
   npy_intp strides[kMaxRank];
   for (int axis = 0; axis < buffer.rank(); ++axis)
     strides[axis] = buffer.strides[axis] * byteWidth(buffer.dtype);
-  PyArray_Descr *descriptor = descriptors[static_cast<int>(buffer.dtype)];
+  PyArray_Descr *descriptor = descriptorOf(buffer.dtype);
   Py_INCREF(descriptor);
   py::object array = steal(PyArray_NewFromDescr(&PyArray_Type, descriptor, buffer.rank(), buffer.shape.begin(), strides,
                                                 buffer.data, isWritable ? NPY_ARRAY_WRITEABLE : 0, nullptr));
@@ -111,15 +122,15 @@ py::object lendNdarray(const Buffer &buffer, bool isWritable) {
 }
 
 py::object makeNumPyScalar(const Buffer &buffer) {
-  return steal(PyArray_Scalar(buffer.data, descriptors[static_cast<int>(buffer.dtype)], nullptr));
+  return steal(PyArray_Scalar(buffer.data, descriptorOf(buffer.dtype), nullptr));
 }
 
-std::optional<Scalar> readNumPyScalar(py::handle object) {
+std::optional<Scalar> readNumPyScalar(py::handle object, Flavor flavor) {
   if (!PyArray_IsScalar(object.ptr(), Generic))
     return std::nullopt;
   PyArray_Descr *descriptor = PyArray_DescrFromScalar(object.ptr());
   py::object owner = steal(reinterpret_cast<PyObject *>(descriptor));
-  std::optional<DType> dtype = dtypeOf(descriptor);
+  std::optional<DType> dtype = dtypeOf(descriptor, flavor);
   if (!dtype || isComplex(*dtype))
     return std::nullopt;
   Scalar value{*dtype};

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "frontend/core/Buffer.h"
+#include "frontend/core/Promotion.h"
 #include "frontend/python/Interop.h"
 
 namespace tj::frontend {
@@ -10,13 +11,13 @@ void importNumPy();
 
 inline PyArrayObject *asNdarray(py::handle object) { return reinterpret_cast<PyArrayObject *>(object.ptr()); }
 
-std::optional<DType> dtypeOf(const PyArray_Descr *descriptor);
 /// Anything that `numpy.dtype` takes. Throws for a type that we lack.
 DType parseDType(py::handle object);
 py::object dtypeObject(DType dtype);
 
 /// Points `buffer` at the memory, with no storage. False unless it is a plain, aligned ndarray of a dtype that we have.
-bool viewNdarray(py::handle object, Buffer &buffer);
+/// Only Tensors have bfloat16: for ndarrays, ml_dtypes defines its arithmetic.
+bool viewNdarray(py::handle object, Buffer &buffer, Flavor flavor = Flavor::NumPy);
 /// Storage that keeps a Python object alive.
 Ref<Storage> storageOwnedBy(py::handle owner);
 
@@ -29,7 +30,7 @@ py::object lendNdarray(const Buffer &buffer, bool isWritable);
 /// The first element.
 py::object makeNumPyScalar(const Buffer &buffer);
 /// Of a scalar that is not complex.
-std::optional<Scalar> readNumPyScalar(py::handle object);
+std::optional<Scalar> readNumPyScalar(py::handle object, Flavor flavor = Flavor::NumPy);
 /// Of a complex number of Python's or NumPy's.
 std::optional<DType> complexScalarType(py::handle object);
 

@@ -12,10 +12,10 @@ namespace tj::frontend {
 
 /// An operand that keeps its own dtype.
 static Operand exact(py::handle object) {
-  return Operand::require(object, isTensor(object) || isStandIn(object) || PyArray_CheckExact(object.ptr()) ||
-                                          isSymInt(object) || PyList_Check(object.ptr())
-                                      ? Flavor::NumPy
-                                      : Flavor::Tensor);
+  bool isNumPys = isTensor(object) || isStandIn(object) || isSymInt(object) || PyList_Check(object.ptr());
+  if (Buffer array; PyArray_CheckExact(object.ptr()))
+    isNumPys = !viewNdarray(object, array, Flavor::Tensor) || array.dtype != DType::BF16;
+  return Operand::require(object, isNumPys ? Flavor::NumPy : Flavor::Tensor);
 }
 
 static ValueId valueOf(Recorder &recorder, const Operand &operand) {
@@ -92,6 +92,7 @@ static void addArrayOps(py::module_ &module) {
     DType target = dtype.is_none() ? commonType(Flavor::Tensor, "", {&operand.type, 1}) : parseDType(dtype);
     return recordTensor([&](Recorder &recorder) { return operand.value(recorder, target); });
   });
+  module.def("dtype", [](py::handle dtype) { return dtypeObject(parseDType(dtype)); });
   module.def("common_type", [](std::string_view op, const py::sequence &objects) {
     std::vector<OperandType> types;
     for (py::handle object : objects)

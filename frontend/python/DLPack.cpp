@@ -1,4 +1,4 @@
-// Shares GPU memory with other libraries. NumPy does the same for the host's, and refuses a GPU's.
+// Shares memory with other libraries.
 #include "frontend/core/Streams.h"
 #include "frontend/python/Builtins.h"
 #include "frontend/python/Objects.h"
@@ -27,6 +27,8 @@ constexpr const char *kCapsuleName = kIsVersioned<Managed> ? "dltensor_versioned
 std::uint8_t typeCodeOf(DType dtype) {
   if (dtype == DType::Bool)
     return kBoolCode;
+  if (dtype == DType::BF16)
+    return kDLBfloat;
   return isComplex(dtype) ? kDLComplex : isFloat(dtype) ? kDLFloat : isSigned(dtype) ? kDLInt : kDLUInt;
 }
 
@@ -35,10 +37,8 @@ DType dtypeWithCode(DLDataType type) {
     if (auto dtype = static_cast<DType>(i);
         type.code == typeCodeOf(dtype) && type.bits == 8 * byteWidth(dtype) && type.lanes == 1)
       return dtype;
-  throw Error(ErrorKind::Type, type.code == kDLBfloat
-                                   ? "tracejit has no dtype bfloat16"
-                                   : "tracejit has no dtype with the DLPack code " + std::to_string(type.code) +
-                                         " and " + std::to_string(type.bits) + " bits");
+  throw Error(ErrorKind::Type, "tracejit has no dtype with the DLPack code " + std::to_string(type.code) + " and " +
+                                   std::to_string(type.bits) + " bits");
 }
 
 template <typename Managed> py::object consume(py::handle capsule) {
@@ -53,14 +53,17 @@ template <typename Managed> py::object consume(py::handle capsule) {
     cell->isReadOnly = managed->flags & kReadOnlyFlag;
   }
   const DLTensor &tensor = managed->dl_tensor;
-  if (tensor.device.device_type != kDLCUDA)
-    throw py::buffer_error("the array is not on a CUDA device");
+  const DLDeviceType kind = tensor.device.device_type;
+  if (kind != kDLCUDA && kind != kDLCPU && kind != kDLCUDAHost && kind != kDLCUDAManaged)
+    throw py::buffer_error("the array is neither in the host's memory nor on a CUDA device");
   if (tensor.ndim > kMaxRank)
     throw Error(ErrorKind::Value, "a Tensor has at most " + std::to_string(kMaxRank) + " axes");
   Buffer &buffer = cell->buffer;
   buffer.dtype = dtypeWithCode(tensor.dtype);
-  buffer.device = TJ_GPU(tensor.device.device_id);
+  buffer.device = kind == kDLCUDA ? TJ_GPU(tensor.device.device_id) : TJ_HOST;
   buffer.data = static_cast<char *>(tensor.data) + tensor.byte_offset;
+  if (reinterpret_cast<std::uintptr_t>(buffer.data) % byteWidth(realOf(buffer.dtype)) != 0)
+    throw Error(ErrorKind::Type, "a Tensor can share only memory that is aligned to its elements");
   buffer.shape = Dims(std::span(tensor.shape, tensor.ndim));
   if (tensor.strides)
     buffer.strides = Dims(std::span(tensor.strides, tensor.ndim));
@@ -83,7 +86,7 @@ template <typename Managed> py::object produce(const Cell &cell) {
   Buffer &buffer = loan->buffer = cell.buffer;
   Managed &managed = loan->managed;
   managed.dl_tensor = {buffer.data,
-                       {kDLCUDA, buffer.device - TJ_GPU(0)},
+                       buffer.device == TJ_HOST ? DLDevice{kDLCPU, 0} : DLDevice{kDLCUDA, buffer.device - TJ_GPU(0)},
                        buffer.rank(),
                        {typeCodeOf(buffer.dtype), static_cast<std::uint8_t>(8 * byteWidth(buffer.dtype)), 1},
                        &buffer.shape[0],
@@ -107,10 +110,10 @@ template <typename Managed> py::object produce(const Cell &cell) {
 }
 
 /// `stream` is the consumer's; -1 if it orders the work itself.
-py::object exportFromGpu(py::handle tensor, std::intptr_t stream, bool isVersioned) {
+py::object exportCapsule(py::handle tensor, std::intptr_t stream, bool isVersioned) {
   const Cell &cell = pinForExport(tensor);
   // A stream's number is its handle: 1 and 2 are the driver's own names for the two default streams.
-  if (stream != -1)
+  if (stream != -1 && cell.buffer.device != TJ_HOST)
     throwIfFailed(
         tj_stream_wait(cell.buffer.device, reinterpret_cast<tj_stream>(stream), currentStream(cell.buffer.device)));
   return isVersioned ? produce<VersionedTensor>(cell) : produce<DLManagedTensor>(cell);
@@ -119,11 +122,11 @@ py::object exportFromGpu(py::handle tensor, std::intptr_t stream, bool isVersion
 } // namespace
 
 void addDLPack(py::module_ &module) {
-  module.def("import_from_gpu", [](py::handle capsule) {
+  module.def("import_capsule", [](py::handle capsule) {
     return PyCapsule_IsValid(capsule.ptr(), kCapsuleName<VersionedTensor>) ? consume<VersionedTensor>(capsule)
                                                                            : consume<DLManagedTensor>(capsule);
   });
-  module.def("export_from_gpu", exportFromGpu);
+  module.def("export_capsule", exportCapsule);
 }
 
 } // namespace tj::frontend

@@ -59,7 +59,7 @@ static py::list runFile(const Executable &executable, const py::tuple &arguments
     Buffer &buffer = buffers[inputs.size()];
     auto view = [&](py::handle array) {
       if (!isTensor(array))
-        return viewNdarray(array, buffer);
+        return viewNdarray(array, buffer, Flavor::Tensor);
       buffer = readOnHost(cellOf(array), "a loaded graph is run");
       return givesTensors = true;
     };

@@ -15,6 +15,8 @@ py::object makeTensor(Ref<Cell> cell, PyTypeObject *type) {
 }
 
 py::object makeStandIn(StandIn state) {
+  if (state.dtype() == DType::BF16)
+    throw NoLowering();
   PyTypeObject *type = state.isScalar ? package.scalarStandIn : package.standIn;
   py::object object = steal(type->tp_alloc(type, 0));
   new (&asStandIn(object)) StandIn(std::move(state));

@@ -43,12 +43,12 @@ void Operand::classify() {
     object = object.attr("_record")();
     return is(Kind::Tensor, DType::F64, isWeak);
   }
-  if (Buffer array; viewNdarray(raw, array))
+  if (Buffer array; viewNdarray(raw, array, flavor))
     return is(Kind::Array, array.dtype, false);
   if (std::optional<DType> dtype = complexScalarType(raw))
     return is(Kind::Number, *dtype, PyComplex_CheckExact(raw) || flavor == Flavor::Tensor);
 
-  if (std::optional<Scalar> scalar = readNumPyScalar(raw)) {
+  if (std::optional<Scalar> scalar = readNumPyScalar(raw, flavor)) {
     if (flavor == Flavor::NumPy)
       return is(Kind::Number, scalar->dtype, false);
     object = object.attr("item")();
@@ -154,7 +154,7 @@ ValueId Operand::value(Recorder &recorder, DType dtype, const Shape &shape) cons
     break;
   default: {
     Buffer array;
-    viewNdarray(object, array);
+    viewNdarray(object, array, flavor);
     array.storage = storageOwnedBy(object);
     raw = recorder.snapshot(array);
   }

@@ -7,7 +7,7 @@ namespace tj::frontend {
 
 static Buffer requireNdarray(py::handle array) {
   Buffer buffer;
-  if (!viewNdarray(array, buffer))
+  if (!viewNdarray(array, buffer, Flavor::Tensor))
     throw Error(ErrorKind::Type, "a Tensor needs aligned bools, integers, floats or complex numbers, with at most " +
                                      std::to_string(kMaxRank) + " axes; this has dtype " +
                                      std::string(py::str(array.attr("dtype"))));
@@ -21,20 +21,6 @@ static py::object copyToTensor(py::handle array) {
   if (!recorder)
     return makeTensor(new Cell(buffer.denseCopy()));
   return recorder->record([&] { return makeTensor(recorder->define(recorder->snapshot(buffer))); });
-}
-
-static py::object shareWithTensor(py::handle array) {
-  Ref<Cell> cell = new Cell(requireNdarray(array));
-  cell->isPinned = true;
-  cell->isReadOnly = !PyArray_ISWRITEABLE(asNdarray(array));
-  return makeTensor(cell);
-}
-
-static py::object shareWithNumPy(py::handle tensor) {
-  const Cell &cell = pinForExport(tensor);
-  if (cell.buffer.device != TJ_HOST)
-    throw py::buffer_error("NumPy cannot share a GPU's memory");
-  return makeNdarray(cell.buffer, makeNdarray(cell.buffer), !cell.isReadOnly);
 }
 
 static StandIn &requireStandIn(py::handle object) {
@@ -100,8 +86,6 @@ private:
 
 void addTransfers(py::module_ &module) {
   module.def("copy_to_tensor", copyToTensor);
-  module.def("share_with_tensor", shareWithTensor);
-  module.def("share_with_numpy", shareWithNumPy);
   module.def("copy_to_numpy", [](py::handle tensor, const char *reason) {
     return makeNdarray(copyUnlocked(readOnHost(cellOf(requireTensor(tensor)), reason), TJ_HOST));
   });

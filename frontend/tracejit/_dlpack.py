@@ -1,4 +1,4 @@
-"""Shares a Tensor's memory with other libraries. NumPy does the work for the host's."""
+"""Shares a Tensor's memory with other libraries."""
 
 from __future__ import annotations
 
@@ -22,14 +22,22 @@ def is_on_gpu(array: Any) -> bool:
 
 def from_dlpack(array: Any) -> Tensor:
     """A Tensor that shares the memory of another library's array, and keeps its dtype."""
-    if not is_on_gpu(array):
-        return _core.share_with_tensor(np.from_dlpack(array))
-    stream = _core.current_stream(1 + array.__dlpack_device__()[1]) or _DEFAULT_STREAM
+    stream = (_core.current_stream(1 + array.__dlpack_device__()[1]) or _DEFAULT_STREAM) if is_on_gpu(array) else None
     try:
         capsule = array.__dlpack__(stream=stream, max_version=(1, 0))
     except TypeError:  # The protocol's way to find a producer from before version 1.
         capsule = array.__dlpack__(stream=stream)
-    return _core.import_from_gpu(capsule)
+    return _core.import_capsule(capsule)
+
+
+def is_foreign(value: Any) -> bool:
+    return not isinstance(value, np.ndarray | np.generic) and hasattr(value, "__dlpack__")
+
+
+def view_of(array: Any) -> Any:
+    """An ndarray that shares the memory, or a Tensor where NumPy cannot: on a GPU, and for bfloat16."""
+    shared = from_dlpack(array)
+    return shared if is_on_gpu(shared) or shared.dtype.kind == "V" else np.from_dlpack(shared)
 
 
 def device_of(tensor: Tensor) -> tuple[int, int]:
@@ -50,8 +58,9 @@ def export(
     wanted = own if dl_device is None else tuple(dl_device)
     if wanted != own and (copy is False or wanted != (_CPU, 0)):
         raise BufferError(f"the Tensor is on {tensor.device}, not on the DLPack device {wanted}; move it with `to`")
-    if wanted[0] == _CPU:
-        array: Any = tensor.numpy() if copy or wanted != own else _core.share_with_numpy(tensor)
-        return array.__dlpack__(stream=stream, max_version=max_version)
+    if wanted != own:
+        tensor = tensor.to("cpu0")
+    elif copy:
+        tensor = tensor.to(tensor.device)
     is_versioned = max_version is not None and max_version[0] >= 1
-    return _core.export_from_gpu(tensor.to(tensor.device) if copy else tensor, stream or _DEFAULT_STREAM, is_versioned)
+    return _core.export_capsule(tensor, stream or _DEFAULT_STREAM, is_versioned)

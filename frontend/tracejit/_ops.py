@@ -55,15 +55,20 @@ def as_tensor(value: Operand) -> Tensor:
     return cast("Tensor", value if isinstance(value, _core.TensorBase) else convert(value, None))
 
 
+def kind_of(dtype: np.dtype[Any]) -> str:
+    """`dtype.kind`, but "f" for bfloat16 too."""
+    return "f" if dtype.type.__name__ == "bfloat16" else dtype.kind
+
+
 def as_float(value: Operand) -> Tensor:
     """Integers and bools become float32. Only for use in a composite."""
     tensor = as_tensor(value)
-    return tensor if tensor.dtype.kind == "f" else _core.cast(tensor, np.float32)
+    return tensor if kind_of(tensor.dtype) == "f" else _core.cast(tensor, np.float32)
 
 
 def widened(tensor: Tensor) -> Tensor:
-    """float16 becomes float32, so that a formula is rounded only once. Only for use in a composite."""
-    return _core.cast(tensor, np.float32) if tensor.dtype == np.float16 else tensor
+    """A 16-bit float becomes float32, so that a formula is rounded only once. Only for use in a composite."""
+    return _core.cast(tensor, np.float32) if tensor.dtype.itemsize == 2 and kind_of(tensor.dtype) == "f" else tensor
 
 
 def as_sizes(sizes: Any) -> list[int]:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from tracejit import _core, _dlpack, _indexing
 from tracejit import functional as F
-from tracejit._ops import DTypeLike, Operand, composite, convert
+from tracejit._ops import DTypeLike, Operand, composite, convert, kind_of
 from tracejit._sizes import SymInt
 from tracejit.device import HOST, CompNode, Device, for_new_tensor, numbered, place, relocation
 from tracejit.functional.elemwise import select
@@ -36,33 +36,33 @@ def _is_traced(value: object) -> bool:
 
 
 def _from_host(data: Any, dtype: DTypeLike) -> Tensor:
-    is_array = isinstance(data, np.ndarray | np.generic)
-    array = np.from_dlpack(data) if not is_array and hasattr(data, "__dlpack__") else np.asarray(data)
+    array = np.asarray(data)
     source = array.dtype.newbyteorder("=")
     if source.kind in "uO" and source.itemsize == 8 and isinstance(data, int | list | tuple):
-        array = np.array(data, dtype or np.int32)  # NumPy took an integer for unsigned or an object only by its size.
+        array = np.array(
+            data, _core.dtype(dtype or np.int32)
+        )  # NumPy took an integer for unsigned or an object only by its size.
         source = array.dtype
-    target: np.dtype[Any] = _DEFAULT_DTYPES.get(source, source) if dtype is None else np.dtype(dtype)
+    target: np.dtype[Any] = _DEFAULT_DTYPES.get(source, source) if dtype is None else _core.dtype(dtype)
     if source.kind in "iu" and target.kind in "iu" and array.size and not np.can_cast(source, target):
         for bound in (int(array.min()), int(array.max())):
             if not np.iinfo(target).min <= bound <= np.iinfo(target).max:
                 raise OverflowError(f"{_core.current_line()}: {bound} does not fit in {target}")
-    if source.kind == "f" and target.kind in "iu":  # Our cast saturates, and NumPy's does not.
+    if kind_of(source) == "f" and target.kind in "iu":  # Our cast saturates, and NumPy's does not.
         return _from_host(array, source).astype(target)
     if source.kind == "c" and target.kind != "c":
         raise TypeError(f"{_core.current_line()}: complex data cannot become {target}; take `.real` or `abs` first")
     with np.errstate(over="ignore"):
         return _core.copy_to_tensor(
-            np.require(array, target if source.kind in "biuf" or target.kind == "c" else source, ["A", "E"])
+            np.require(array, target if kind_of(source) in "biuf" or target.kind == "c" else source, ["A", "E"])
         )
 
 
 def _from_data(data: Any, dtype: DTypeLike) -> Tensor:
     if isinstance(data, Tensor):
         return data if dtype is None else data.astype(dtype)
-    if type(data) is not np.ndarray and _dlpack.is_on_gpu(data):
-        shared = _dlpack.from_dlpack(data)
-        return convert(shared, _DEFAULT_DTYPES.get(shared.dtype, shared.dtype) if dtype is None else dtype)
+    if _dlpack.is_foreign(data) and isinstance(data := _dlpack.view_of(data), Tensor):
+        return convert(data, _DEFAULT_DTYPES.get(data.dtype, data.dtype) if dtype is None else dtype)
     if _core.is_recording():
         if isinstance(data, list | tuple) and _is_traced(data):
             return F.stack([_from_data(item, dtype) for item in data])

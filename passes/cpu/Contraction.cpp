@@ -13,7 +13,7 @@ bool hasFewElements(const Extent &extent) { return extent.size.isConstant() && e
 
 /// Shorter sums do not pay for adding up a vector, or for an epilogue on scalars.
 bool isDeep(const Contraction &product, const Target &target) {
-  return product.k.estimate() >= 2 * std::int64_t{target.lanes(accumulatorOf(product.a.first.dtype))};
+  return product.k.estimate() >= 2 * std::int64_t{target.lanes(workingTypeOf(product.a.first.dtype))};
 }
 
 /// True if all matrices along the last batch axis meet the same `b`, and their rows are evenly spaced.

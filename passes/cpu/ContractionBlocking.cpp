@@ -92,7 +92,7 @@ std::int64_t chooseStreamingDepth(const Size &rowStride, std::int64_t elementByt
 } // namespace
 
 Blocking chooseBlocking(const Contraction &product, const Target &target) {
-  DType stored = product.a.first.dtype, dtype = accumulatorOf(stored);
+  DType stored = product.a.first.dtype, dtype = workingTypeOf(stored);
   Blocking blocking{};
   blocking.lanes = target.lanes(dtype);
   chooseTile(product, target, blocking);

@@ -19,7 +19,7 @@ constexpr int kTermsPerBlock = 256;
 
 /// The dot product of each row with each column, row by row, as scalars.
 Vals emitDots(Builder &b, const ContractionValues &in, ArrayRef<Ptr> rows, ArrayRef<Ptr> columns) {
-  DType dtype = accumulatorOf(rows[0].dtype);
+  DType dtype = workingTypeOf(rows[0].dtype);
   auto pairs = static_cast<unsigned>(rows.size() * columns.size());
   Width width{b.target().lanes(dtype), static_cast<int>(std::bit_floor(std::clamp(kAccumulators / pairs, 1U, 4U)))};
   auto add = [](const Val &x, const Val &y) { return x + y; };
@@ -61,7 +61,7 @@ Vals emitDots(Builder &b, const ContractionValues &in, ArrayRef<Ptr> rows, Array
 
 ContractionLaunch emitDotContraction(Builder &b, const Contraction &product, const ContractionValues &in,
                                      Epilogue epilogue) {
-  DType dtype = accumulatorOf(in.a.first.dtype);
+  DType dtype = workingTypeOf(in.a.first.dtype);
   int rows = static_cast<int>(product.m.size.constant());
   // A task is one vector of columns, done in groups that share their loads of the rows.
   int lanes = product.n.size == 1 ? 1 : b.target().lanes(dtype);

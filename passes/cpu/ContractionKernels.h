@@ -23,7 +23,6 @@ struct ContractionValues {
   emit::Vals batchIndices(emit::Val place) const;
 };
 
-inline DType accumulatorOf(DType operands) { return operands == DType::F64 ? DType::F64 : DType::F32; }
 Size batchCount(const Contraction &product);
 
 /// Outer products in a tile of registers, blocked for the caches: vectors run along the columns. Takes any contraction.

@@ -70,7 +70,7 @@ private:
 };
 
 TiledEmitter::TiledEmitter(Builder &b, const Contraction &product, const ContractionValues &in, Epilogue epilogue)
-    : b(b), product(product), in(in), epilogue(epilogue), dtype(accumulatorOf(in.a.first.dtype)),
+    : b(b), product(product), in(in), epilogue(epilogue), dtype(workingTypeOf(in.a.first.dtype)),
       blocking(chooseBlocking(product, b.target())), tileRows(blocking.tileRows), tileColumns(blocking.tileColumns()) {
   isStreaming = blocking.streamingRows > 0 ? in.m <= blocking.streamingRows : b.constant(DType::Bool, 0);
   readsBInPlace = isStreaming | blocking.isBCompact;

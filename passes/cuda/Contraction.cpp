@@ -31,7 +31,7 @@ class ProductEmitter {
 public:
   ProductEmitter(emit::Builder &b, const loops::Contraction &product, loops::SizeEmitter emitSize)
       : b(b), product(product), multiplier(Multiplier::create(b, product.a.first.dtype, sideFor(product))),
-        sumType(product.a.first.dtype == DType::F64 ? DType::F64 : DType::F32), phase(b.appendArgument()) {
+        sumType(workingTypeOf(product.a.first.dtype)), phase(b.appendArgument()) {
     auto valueOf = [&](const Size &size) { return size.isConstant() ? b.index(size.constant()) : emitSize(size); };
     auto matrixOf = [&](const Ptr &first, const Size &extent, const Size &outerStride, const Size &depthStride) {
       return OperandMatrix{
@@ -128,10 +128,10 @@ private:
         .back();
   }
 
-  /// One running sum of a long row drifts. That costs a second set of registers, which float16 results do not need.
+  /// One running sum of a long row drifts. That costs a second set of registers, which 16-bit results do not need.
   bool sumsInChunks() const {
     const Size &k = product.k.size;
-    return product.a.first.dtype != DType::F16 && (!k.isConstant() || k.constant() > 2 * kChunkDepth);
+    return !isHalf(product.a.first.dtype) && (!k.isConstant() || k.constant() > 2 * kChunkDepth);
   }
 
   void finish(const Square &square, const Val &sums, const Ptr &shared, loops::Epilogue epilogue) const {

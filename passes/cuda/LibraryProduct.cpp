@@ -50,7 +50,7 @@ static void describeProduct(plan::LaunchOp launch, const KernelBody &body) {
     size = size.substitute([&](Symbol symbol) { return arguments.at(symbol.index); });
   launch.setProduct(sizes);
   launch.setProductBuffers(ArrayRef(buffers));
-  launch.setProductBits(8 * byteWidth(ir::dtypeOf(body.contraction().getLhs())));
+  launch.setProductDtype(nameOf(ir::dtypeOf(body.contraction().getLhs())));
 }
 
 void describeProducts(ModuleOp module) {

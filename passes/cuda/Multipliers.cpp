@@ -60,12 +60,13 @@ private:
   int run, bands;
 };
 
-/// `mma.sync.m16n8k16`, on float16. The warps lie two by four. Each has 16 rows of every band and a quarter of the
-/// columns, and a thread has two columns of two rows in each 16 by 8 of them.
+/// `mma.sync.m16n8k16`, on 16-bit floats. The warps lie two by four. Each has 16 rows of every band and a quarter of
+/// the columns, and a thread has two columns of two rows in each 16 by 8 of them.
 class MmaMultiplier final : public Multiplier {
 public:
-  MmaMultiplier(emit::Builder &b, int side)
-      : Multiplier(side, 2 * kStep, 2 * kStep), b(b), bands(side / bandRows), pieces(side / kWarpsAcross / kPiece) {}
+  MmaMultiplier(emit::Builder &b, DType dtype, int side)
+      : Multiplier(side, 2 * kStep, 2 * kStep), b(b), isBfloat(dtype == DType::BF16), bands(side / bandRows),
+        pieces(side / kWarpsAcross / kPiece) {}
 
   /// `ldmatrix` can transpose, so a tile stays as it lies in memory.
   SharedTile tileFor(const OperandMatrix &matrix) const override {
@@ -83,9 +84,10 @@ public:
         for (int piece = 0; piece < pieces; ++piece) {
           const Fragments &pair = columns[piece / 2];
           mlir::Value *own = &parts[firstSum(band, piece)];
-          const Fragments next = call("mma.m16n8k16.row.col.f32.f32", b.typeOf(DType::F32),
-                                      {rows[0], rows[1], rows[2], rows[3], pair[piece % 2], pair[2 + piece % 2], own[0],
-                                       own[1], own[2], own[3]});
+          const Fragments next =
+              call(isBfloat ? "mma.m16n8k16.row.col.bf16" : "mma.m16n8k16.row.col.f32.f32", b.typeOf(DType::F32),
+                   {rows[0], rows[1], rows[2], rows[3], pair[piece % 2], pair[2 + piece % 2], own[0], own[1], own[2],
+                    own[3]});
           llvm::copy(next, own);
         }
       }
@@ -129,20 +131,23 @@ private:
         b.create<LLVM::AddrSpaceCastOp>(LLVM::LLVMPointerType::get(context, kSharedSpace), start.address);
     Fragments fragments = call(deep ? "ldmatrix.sync.aligned.m8n8.x4.b16" : "ldmatrix.sync.aligned.m8n8.x4.trans.b16",
                                b.typeOf(DType::U32), shared);
+    if (isBfloat) // Its intrinsic takes plain words.
+      return fragments;
     for (mlir::Value &pair : fragments)
       pair = b.create<LLVM::BitcastOp>(mlir::VectorType::get(2, mlir::Float16Type::get(context)), pair);
     return fragments;
   }
 
   emit::Builder &b;
+  bool isBfloat;
   int bands, pieces;
 };
 
 } // namespace
 
 std::unique_ptr<Multiplier> Multiplier::create(emit::Builder &b, DType dtype, int wantedSide) {
-  if (dtype == DType::F16)
-    return std::make_unique<MmaMultiplier>(b, std::clamp(wantedSide, 64, 128));
+  if (isHalf(dtype))
+    return std::make_unique<MmaMultiplier>(b, dtype, std::clamp(wantedSide, 64, 128));
   // More float64 sums would not fit in a thread's registers.
   return std::make_unique<FmaMultiplier>(b, dtype, std::clamp(wantedSide, 32, dtype == DType::F64 ? 64 : 128));
 }

@@ -13,7 +13,7 @@ static Ptr aligned(Ptr address) {
 
 SharedTile::SharedTile(OperandMatrix operand, int outer, int depth, bool linesRunAlongDepth)
     : matrix(std::move(operand)), outerSize(outer), depthSize(depth), linesRunAlongDepth(linesRunAlongDepth),
-      word(matrix.first.dtype == DType::F16 ? DType::U32 : matrix.first.dtype) {
+      word(isHalf(matrix.first.dtype) ? DType::U32 : matrix.first.dtype) {
   assert(outer * depth % (runLength() * kBlockThreads) == 0);
 }
 

@@ -42,7 +42,7 @@ private:
   OperandMatrix matrix;
   int outerSize, depthSize;
   bool linesRunAlongDepth;
-  /// What registers hold: float16 goes in pairs.
+  /// What registers hold: 16-bit floats go in pairs.
   DType word;
   emit::Ptr memory;
 };

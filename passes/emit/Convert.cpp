@@ -54,7 +54,30 @@ Val floatToHalf(const Val &x) {
   return bitcast(cast(result | ((bitcast(x, DType::I32) >> 16) & 0x8000), DType::U16), DType::F16);
 }
 
-/// To f32, choosing the odd neighbour if inexact: a second rounding, to f16, then gives what a single one would.
+Val bfloatToFloat(const Val &x) { return bitcast(cast(bitcast(x, DType::U16), DType::U32) << 16, DType::F32); }
+
+Val floatToBfloat(const Val &x) {
+  Builder &b = x.builder();
+  if (b.target().isGpu)
+    return b.map(DType::BF16, x, [&](Type type, ArrayRef<Value> p) -> Value {
+      Value rounded = b.create<arith::TruncFOp>(mlir::BFloat16Type::get(type.getContext()), p[0]);
+      return b.create<arith::BitcastOp>(type, rounded);
+    });
+  // AVX-512's own instruction flushes subnormals.
+  Val bits = bitcast(x, DType::U32);
+  return bitcast(cast(select(isNan(x), 0x7fc0, (bits + 0x7fff + (bits >> 16 & 1)) >> 16), DType::U16), DType::BF16);
+}
+
+/// An f64 that rounds to a narrower float as the integer would: of a large one, the low bits are kept as a single bit.
+Val integerToOddDouble(const Val &x) {
+  if (byteWidth(x.dtype()) < 8)
+    return cast(x, DType::F64);
+  constexpr std::int64_t kLowBits = 0x7ff;
+  Val nearest = cast(x, DType::F64);
+  return select(abs(nearest) < 0x1p53, nearest, cast((x | ((x & kLowBits) + kLowBits)) & ~kLowBits, DType::F64));
+}
+
+/// To f32, choosing the odd neighbour if inexact: a second rounding, to 16 bits, then gives what a single one would.
 Val roundToOddFloat(const Val &x) {
   Val nearest = cast(x, DType::F32);
   Val back = cast(nearest, DType::F64);
@@ -111,8 +134,12 @@ Val cast(const Val &a, DType dtype) {
     return a != 0;
   if (from == DType::Bool && isFloat(dtype))
     return select(a, b.constant(dtype, 1), 0);
-  if (from == DType::F16)
-    return cast(halfToFloat(a), dtype);
+  if (isHalf(from))
+    return cast(from == DType::F16 ? halfToFloat(a) : bfloatToFloat(a), dtype);
+  if (dtype == DType::BF16 && (from == DType::F32 || byteWidth(from) < 4))
+    return floatToBfloat(cast(a, DType::F32));
+  if (dtype == DType::BF16)
+    return floatToBfloat(roundToOddFloat(isFloat(from) ? a : integerToOddDouble(a)));
   // An integer that f32 must round is infinite in f16 anyway.
   if (dtype == DType::F16)
     return floatToHalf(from == DType::F64 ? roundToOddFloat(a) : cast(a, DType::F32));

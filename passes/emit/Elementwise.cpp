@@ -175,7 +175,7 @@ Val emitPointwise(Builder & /*b*/, Op op, ArrayRef<Val> operands, DType result) 
     return select(operands[0], operands[1], operands[2]);
   if (op == Op::Fma)
     return fma(operands[0], operands[1], operands[2]);
-  auto widen = [](const Val &x) { return x.dtype() == DType::F16 ? cast(x, DType::F32) : x; };
+  auto widen = [](const Val &x) { return cast(x, workingTypeOf(x.dtype())); };
   Val first = widen(operands[0]);
   Val value = operands.size() == 1 ? emitUnary(op, first) : emitBinary(op, first, widen(operands[1]));
   return broadcast(cast(value, result), commonWidth(operands));

@@ -53,7 +53,7 @@ Vals resolve(std::initializer_list<Operand> operands) {
 Vals widenHalves(ArrayRef<Val> values) {
   Vals wide;
   for (const Val &value : values)
-    wide.push_back(value.dtype() == DType::F16 ? cast(value, DType::F32) : value);
+    wide.push_back(cast(value, workingTypeOf(value.dtype())));
   return wide;
 }
 

@@ -26,7 +26,7 @@ struct Width {
 
 /// One or more MLIR scalars or 1-d vectors of one dtype. Each operation applies to all parts in turn, so an unrolled
 /// loop body comes out interleaved. A scalar or single-part operand is broadcast to the others' width.
-/// In registers a bool is an i1, and an f16 is its bits in an i16.
+/// In registers a bool is an i1, and a 16-bit float is its bits in an i16.
 class Val {
 public:
   /// A placeholder, to be assigned.

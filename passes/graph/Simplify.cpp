@@ -67,7 +67,7 @@ static Value expandPower(Value base, double exponent, bool strictMath, const Gra
   if (isFloat(dtype) && exponent == -1)
     return build(Op::Div, {build.constantLike(base, 1), base});
   // These round more than once, which half precision cannot afford.
-  if (isFloat(dtype) && (strictMath || dtype == DType::F16))
+  if (isFloat(dtype) && (strictMath || isHalf(dtype)))
     return {};
   if (exponent == 3)
     return build(Op::Mul, {square(base), base});

@@ -24,7 +24,7 @@ int KernelShape::chooseLanes(int index, const Target &target) const {
     if (!op.getNumResults() || !(analysis.freeIn(&op) | KernelBody::boundBy(&op)).contains(index))
       continue;
     DType dtype = realOf(ir::dtypeOf(op.getResult(0)));
-    widest = std::max(widest, byteWidth(dtype == DType::F16 ? DType::F32 : dtype));
+    widest = std::max(widest, byteWidth(workingTypeOf(dtype)));
   }
   int lanes = target.vectorBytes / widest;
   // A narrower register that is full needs no mask.

@@ -131,8 +131,6 @@ static StringAttr combinerNameOf(Operation *op) {
   return combiner ? StringAttr::get(op->getContext(), infoOf(*combiner).mnemonic) : StringAttr();
 }
 
-static DType accumulatorOf(DType dtype) { return dtype == DType::F16 ? DType::F32 : dtype; }
-
 Value KernelBuilder::contraction(Operation *op, const Index &index) {
   Shape extents = ir::shapeOf(op->getResult(0));
   auto digits = space.digitsOf(index, extents);
@@ -162,7 +160,7 @@ Value KernelBuilder::contraction(Operation *op, const Index &index) {
   productDigits = std::move(*digits);
   DType dtype = ir::dtypeOf(lhs);
   return cast(op->getLoc(),
-              plan::ContractOp::create(builder, op->getLoc(), elementType(accumulatorOf(dtype)), lhs, rhs, isPacked),
+              plan::ContractOp::create(builder, op->getLoc(), elementType(workingTypeOf(dtype)), lhs, rhs, isPacked),
               dtype);
 }
 
@@ -172,7 +170,7 @@ Value KernelBuilder::matmul(Operation *op, const Index &index) {
   Size k = space.spanning(ir::shapeOf(op->getOperand(0)).back(), IndexSet::in(index))[0];
   Index left = index, right = index;
   left.back() = right[right.size() - 2] = k;
-  DType dtype = accumulatorOf(ir::dtypeOf(op->getResult(0)));
+  DType dtype = workingTypeOf(ir::dtypeOf(op->getResult(0)));
   Value lhs = cast(op->getLoc(), element(op->getOperand(0), left), dtype);
   Value rhs = cast(op->getLoc(), element(op->getOperand(1), right), dtype);
   return reduce(op, Op::Add, ir::createPrimitive(builder, op->getLoc(), Op::Mul, {lhs, rhs}), IndexSet::in(k),
@@ -187,7 +185,7 @@ Value KernelBuilder::findPlace(Operation *op, const Index &index) {
     place = place * ir::shapeOf(source)[axis] + inner[axis];
   DType dtype = ir::dtypeOf(op->getResult(0));
   // Even if there is one place only: the kernel may have to store or check something on the way.
-  Value value = cast(op->getLoc(), element(source, inner), accumulatorOf(ir::dtypeOf(source)));
+  Value value = cast(op->getLoc(), element(source, inner), workingTypeOf(ir::dtypeOf(source)));
   if (place == 0)
     return ir::createConstant(builder, op->getLoc(), {dtype, 0}, {});
   return plan::ReduceOp::create(builder, op->getLoc(), elementType(dtype), combinerNameOf(op), value,
@@ -204,7 +202,7 @@ Value KernelBuilder::scan(Operation *op, const Index &index) {
     throw Error(ErrorKind::Value, "a fused scan must be its fusion's one result");
   if (index[axis] == 0)
     return value;
-  value = cast(op->getLoc(), value, accumulatorOf(dtype));
+  value = cast(op->getLoc(), value, workingTypeOf(dtype));
   return cast(op->getLoc(),
               plan::ScanOp::create(builder, op->getLoc(), value.getType(), combinerNameOf(op), value, {index[axis]}),
               dtype);
@@ -262,7 +260,7 @@ Value KernelBuilder::compute(Operation *op, const Index &index) {
   if (ir::kindOf(op) == OpKind::Reduce) {
     Op combiner = combinerOf(primitive).value_or(Op::Add);
     Index inner = space.operandOfReduce(op, index);
-    Value operand = cast(op->getLoc(), element(op->getOperand(0), inner), accumulatorOf(dtype));
+    Value operand = cast(op->getLoc(), element(op->getOperand(0), inner), workingTypeOf(dtype));
     return reduce(op, combiner, operand, IndexSet::in(inner)-IndexSet::in(index), attrs.bits == ir::kSumOfProducts);
   }
   if (primitive == Op::Iota || primitive == Op::SizeValue) {

@@ -252,7 +252,7 @@ void Outliner::run(StringRef name) {
       sizes.push_back(instance->parameters[slot].value);
     builder.setInsertionPoint(compute);
     plan::LaunchOp::create(builder, compute.getLoc(), name, compute.getBuffers(), sizes, compute.getLabel(),
-                           ir::SizesAttr(), false, ir::SizesAttr(), DenseI64ArrayAttr(), IntegerAttr(), nullptr);
+                           ir::SizesAttr(), false, ir::SizesAttr(), DenseI64ArrayAttr(), StringAttr(), nullptr);
     compute.erase();
   }
 }

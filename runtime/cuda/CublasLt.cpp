@@ -87,10 +87,14 @@ struct Lines {
   bool isValid;
 };
 
-int typeOfWidth(int bytes) { return bytes == 2 ? lt::kFloat16 : bytes == 4 ? lt::kFloat32 : lt::kFloat64; }
+int codeOf(tj_dtype dtype) {
+  if (widthOf(dtype) == 2)
+    return dtype == TJ_F16 ? lt::kFloat16 : lt::kBfloat16;
+  return dtype == TJ_F32 ? lt::kFloat32 : lt::kFloat64;
+}
 
-std::uint32_t commonAlignment(const Matrices &matrices, int elementBytes) {
-  return 1U << std::countr_zero(addressOf(matrices.data) | matrices.batchStride * elementBytes | 256);
+std::uint32_t commonAlignment(const Matrices &matrices, tj_dtype dtype) {
+  return 1U << std::countr_zero(addressOf(matrices.data) | matrices.batchStride * widthOf(dtype) | 256);
 }
 
 } // namespace
@@ -104,7 +108,7 @@ bool suitsCublasLt(const Matmul &product) {
 
 bool multiplyByCublasLt(const Stream &stream, const Matmul &product, void *result) {
   const lt::Api &api = *cublasLt();
-  const bool isDouble = product.elementBytes == sizeof(double);
+  const bool isDouble = product.operandType == TJ_F64;
   const Descriptor operation(api.cublasLtMatmulDescCreate, api.cublasLtMatmulDescSetAttribute,
                              api.cublasLtMatmulDescDestroy, isDouble ? lt::kComputeFloat64 : lt::kComputeFloat32,
                              isDouble ? lt::kFloat64 : lt::kFloat32);
@@ -112,22 +116,22 @@ bool multiplyByCublasLt(const Stream &stream, const Matmul &product, void *resul
                           api.cublasLtMatmulPreferenceDestroy);
   wishes.set(lt::kMaxWorkspace, kMaxWorkspaceBytes);
   wishes.set(lt::kReductionSchemes, lt::kReduceInComputeType);
-  auto describe = [&](int place, const Matrices &matrices, int bytes, std::int64_t rows, std::int64_t columns) {
+  auto describe = [&](int place, const Matrices &matrices, tj_dtype dtype, std::int64_t rows, std::int64_t columns) {
     const Lines lines(matrices, rows, columns);
     Descriptor layout(api.cublasLtMatrixLayoutCreate, api.cublasLtMatrixLayoutSetAttribute,
-                      api.cublasLtMatrixLayoutDestroy, typeOfWidth(bytes), lines.length, lines.count, lines.stride);
+                      api.cublasLtMatrixLayoutDestroy, codeOf(dtype), lines.length, lines.count, lines.stride);
     layout.set(lt::kBatchCount, static_cast<std::int32_t>(product.batch));
     layout.set(lt::kBatchStride, matrices.batchStride);
-    wishes.set(lt::kAlignmentOfA + place, commonAlignment(matrices, bytes));
+    wishes.set(lt::kAlignmentOfA + place, commonAlignment(matrices, dtype));
     if (place < 2)
       operation.set(place == 0 ? lt::kTransposeA : lt::kTransposeB, std::int32_t{lines.areColumns});
     return layout;
   };
   const Matrices written{static_cast<char *>(result), product.batch > 1 ? product.m * product.n : 0, product.n, 1};
-  const Descriptor a = describe(0, product.rhs, product.elementBytes, product.k, product.n),
-                   b = describe(1, product.lhs, product.elementBytes, product.m, product.k),
-                   c = describe(2, written, product.resultBytes, product.m, product.n);
-  wishes.set(lt::kAlignmentOfA + 3, commonAlignment(written, product.resultBytes));
+  const Descriptor a = describe(0, product.rhs, product.operandType, product.k, product.n),
+                   b = describe(1, product.lhs, product.operandType, product.m, product.k),
+                   c = describe(2, written, product.resultType, product.m, product.n);
+  wishes.set(lt::kAlignmentOfA + 3, commonAlignment(written, product.resultType));
 
   lt::Choice choice = {};
   int found = 0;

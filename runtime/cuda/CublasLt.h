@@ -1,6 +1,7 @@
 // Products by NVIDIA's library, which is opened at its first use and may be missing.
 #pragma once
 
+#include "runtime/DTypes.h"
 #include "runtime/cuda/Driver.h"
 
 namespace tj::runtime::cuda {
@@ -12,13 +13,15 @@ struct Matrices {
 };
 
 struct Matmul {
-  /// Of an operand's element, and of the result's.
-  int elementBytes, resultBytes;
+  tj_dtype operandType, resultType;
   std::int64_t batch, m, n, k;
   Matrices lhs, rhs;
 
   std::int64_t count() const { return batch * m * n; }
 };
+
+constexpr std::int64_t widthOf(tj_dtype dtype) { return static_cast<std::int64_t>(kDTypes[dtype].bytes); }
+constexpr tj_dtype sumTypeOf(tj_dtype operands) { return operands == TJ_F64 ? TJ_F64 : TJ_F32; }
 
 /// 0 without the library.
 std::size_t cublasLtVersion();

@@ -20,7 +20,7 @@ struct Choice {
   int reserved[4];
 };
 
-constexpr int kFloat32 = 0, kFloat64 = 1, kFloat16 = 2, kComputeFloat32 = 68, kComputeFloat64 = 70;
+constexpr int kFloat32 = 0, kFloat64 = 1, kFloat16 = 2, kBfloat16 = 14, kComputeFloat32 = 68, kComputeFloat64 = 70;
 constexpr int kTransposeA = 3, kTransposeB = 4;
 constexpr int kBatchCount = 5, kBatchStride = 6;
 /// The alignments of A, B, C and D have consecutive numbers.

@@ -126,16 +126,16 @@ void GpuDevice::addKernel(const format::LaunchT &step, const Job &job, const std
 
 bool GpuDevice::multiplyByLibrary(const format::LaunchT &step, const Job &job, const std::int64_t *slots) {
   const format::ProductT &described = *step.product;
-  const int bytes = static_cast<int>(described.bits / 8);
+  const auto dtype = static_cast<tj_dtype>(described.dtype);
   auto elementAt = [&](std::uint32_t buffer, std::uint32_t offset) {
-    return static_cast<char *>(job.buffers[buffer]) + slots[offset] * bytes;
+    return static_cast<char *>(job.buffers[buffer]) + slots[offset] * widthOf(dtype);
   };
   auto locate = [&](const format::Matrices &operand) {
     return Matrices{elementAt(operand.buffer(), operand.offset()), slots[operand.batchStride()],
                     slots[operand.rowStride()], slots[operand.columnStride()]};
   };
-  const Matmul product{.elementBytes = bytes,
-                       .resultBytes = described.isPlain ? bytes : std::max(bytes, 4),
+  const Matmul product{.operandType = dtype,
+                       .resultType = described.isPlain ? dtype : sumTypeOf(dtype),
                        .batch = slots[described.batch],
                        .m = slots[described.m],
                        .n = slots[described.n],
@@ -149,7 +149,7 @@ bool GpuDevice::multiplyByLibrary(const format::LaunchT &step, const Job &job, c
   if (!mayUseLibrary(product) || !prefersLibrary(stream, product, !described.isPlain, computeSums))
     return false;
   void *result = described.isPlain ? elementAt(described.resultBuffer, described.resultOffset)
-                                   : reserve(scratch, product.count() * product.resultBytes);
+                                   : reserve(scratch, product.count() * widthOf(product.resultType));
   submit();
   if (!multiplyByCublasLt(stream, product, result))
     return false;

@@ -25,25 +25,29 @@ std::string keyOf(const Gpu &gpu, const Matmul &product, bool hasEpilogue) {
     const bool byRows = matrices.columnStride == 1;
     const std::int64_t strides = matrices.batchStride | (byRows ? matrices.rowStride : matrices.columnStride);
     return concat(byRows ? "rows" : "columns",
-                  (addressOf(matrices.data) | strides * product.elementBytes) % 16 == 0 ? "" : "-unaligned");
+                  (addressOf(matrices.data) | strides * widthOf(product.operandType)) % 16 == 0 ? "" : "-unaligned");
   };
-  return concat(gpu.name, ", cuBLASLt ", cublasLtVersion(), ": f", 8 * product.elementBytes, " ", bucket(product.batch),
-                "x", bucket(product.m), "x", bucket(product.k), "x", bucket(product.n), " ", layoutOf(product.lhs),
-                " by ", layoutOf(product.rhs), product.n * product.resultBytes % 16 == 0 ? "" : " to unaligned",
+  return concat(gpu.name, ", cuBLASLt ", cublasLtVersion(), ": ", kDTypes[product.operandType].name, " ",
+                bucket(product.batch), "x", bucket(product.m), "x", bucket(product.k), "x", bucket(product.n), " ",
+                layoutOf(product.lhs), " by ", layoutOf(product.rhs),
+                product.n * widthOf(product.resultType) % 16 == 0 ? "" : " to unaligned",
                 hasEpilogue ? " with an epilogue" : "");
 }
 
 class DownloadedFloats {
 public:
-  DownloadedFloats(const Stream &stream, void *data, std::size_t count, int width)
-      : block(allocateBlock(count * width)), width(width) {
-    transfer(stream, {block.get(), count * width, TJ_HOST}, {data, count * width, stream.gpu.device});
+  DownloadedFloats(const Stream &stream, void *data, std::size_t count, tj_dtype dtype)
+      : block(allocateBlock(count * widthOf(dtype))), dtype(dtype) {
+    const std::size_t bytes = count * widthOf(dtype);
+    transfer(stream, {block.get(), bytes, TJ_HOST}, {data, bytes, stream.gpu.device});
   }
 
   double operator[](std::size_t index) const {
-    if (width != 2)
-      return width == 4 ? static_cast<float *>(block.get())[index] : static_cast<double *>(block.get())[index];
+    if (widthOf(dtype) != 2)
+      return dtype == TJ_F32 ? static_cast<float *>(block.get())[index] : static_cast<double *>(block.get())[index];
     const int bits = static_cast<std::uint16_t *>(block.get())[index], exponent = bits >> 10 & 31;
+    if (dtype == TJ_BF16)
+      return std::bit_cast<float>(bits << 16);
     const double magnitude =
         exponent == 31 ? NAN : std::ldexp((bits & 1023) + (exponent ? 1024 : 0), std::max(exponent, 1) - 25);
     return bits >> 15 ? -magnitude : magnitude;
@@ -51,16 +55,17 @@ public:
 
 private:
   Block block;
-  int width;
+  tj_dtype dtype;
 };
 
 /// Nothing if the data cannot tell, as when it is all zeros.
 std::optional<bool> agree(const DownloadedFloats &expected, const DownloadedFloats &actual, const Matmul &product) {
-  constexpr double kLargestHalf = 65504;
+  const tj_dtype dtype = product.resultType;
+  const double nearOverflow = dtype == TJ_F16 ? 0x1p15 : dtype == TJ_BF16 ? 0x1p127 : INFINITY;
   double largest = 0, worst = 0;
   for (std::int64_t i = 0; i < product.count(); ++i) {
     const double wanted = expected[i];
-    if (!std::isfinite(wanted) || (product.resultBytes == 2 && std::abs(wanted) > kLargestHalf / 2))
+    if (!std::isfinite(wanted) || std::abs(wanted) > nearOverflow)
       continue;
     if (!std::isfinite(actual[i]))
       return false;
@@ -68,8 +73,8 @@ std::optional<bool> agree(const DownloadedFloats &expected, const DownloadedFloa
     worst = std::max(worst, std::abs(actual[i] - wanted));
   }
   // Two orders of summation differ by far less than this; a product in TF32 differs by more.
-  const double tolerance = product.resultBytes == 2 ? 2e-3 : product.resultBytes == 4 ? 5e-5 : 1e-12;
-  const double smallest = product.resultBytes == 2 ? 0x1p-24 : 0;
+  const double tolerance = dtype == TJ_BF16 ? 8e-3 : dtype == TJ_F16 ? 2e-3 : dtype == TJ_F32 ? 5e-5 : 1e-12;
+  const double smallest = dtype == TJ_F16 ? 0x1p-24 : 0;
   return largest == 0 ? std::nullopt : std::optional(worst <= tolerance * largest + smallest);
 }
 
@@ -85,13 +90,15 @@ std::uint64_t bestTimeOf(const Stream &stream, const std::function<void()> &work
 
 std::optional<Timing> tryTactics(const Stream &stream, const Matmul &product, bool hasEpilogue,
                                  const std::function<void(void *)> &computeSums) {
-  const int sumBytes = std::max(product.elementBytes, 4);
+  const tj_dtype sumType = sumTypeOf(product.operandType);
+  const std::int64_t sumBytes = widthOf(sumType);
   const std::size_t count = product.count();
-  const GpuBlock sums = allocate(stream, count * sumBytes), result = allocate(stream, count * product.resultBytes);
+  const GpuBlock sums = allocate(stream, count * sumBytes),
+                 result = allocate(stream, count * widthOf(product.resultType));
   computeSums(sums.get());
   std::optional<bool> matches = multiplyByCublasLt(stream, product, result.get());
   if (*matches)
-    matches = agree({stream, sums.get(), count, sumBytes}, {stream, result.get(), count, product.resultBytes}, product);
+    matches = agree({stream, sums.get(), count, sumType}, {stream, result.get(), count, product.resultType}, product);
   if (!matches)
     return std::nullopt;
   auto byLibrary = [&] {

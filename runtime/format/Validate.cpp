@@ -148,7 +148,8 @@ private:
   }
 
   void checkProduct(const ProductT &product, std::size_t numBuffers) {
-    check(product.bits == 16 || product.bits == 32 || product.bits == 64, "a product has an unknown type");
+    check((product.dtype >= TJ_F16 && product.dtype <= TJ_F64) || product.dtype == TJ_BF16,
+          "a product has an unknown type");
     for (const Matrices &operand : {product.lhs, product.rhs}) {
       checkIndex(operand.buffer(), numBuffers, "operand");
       checkSlots({operand.offset(), operand.batchStride(), operand.rowStride(), operand.columnStride()});

@@ -7,6 +7,7 @@ import gpu
 import numpy as np
 import pytest
 from capsules import NAME, open_capsule
+from ml_dtypes import bfloat16
 
 import tracejit as tj
 import tracejit.functional as F
@@ -28,7 +29,7 @@ def warm(function, *arrays, **options):
 
 
 @pytest.mark.parametrize("symbolic_shape", [False, True])
-@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+@pytest.mark.parametrize("dtype", [np.float16, bfloat16, np.float32, np.float64])
 def test_a_map_moves_128_bits_at_a_time(dtype, symbolic_shape):
     x, bias = normal(24, 128, dtype=dtype), normal(128, dtype=dtype)
     call = warm(lambda x, bias: F.relu(x + bias), x, bias, symbolic_shape=symbolic_shape)
@@ -70,8 +71,9 @@ def test_sums_are_wide_and_do_not_depend_on_the_order_of_warps(axis, monkeypatch
     assert results[0] == results[1]
 
 
-def test_float16_products_use_tensor_cores_and_fuse_their_epilogue():
-    a, b, bias = (np.sign(normal(*shape, dtype=np.float16)) for shape in [(64, 32), (32, 64), (64,)])
+@pytest.mark.parametrize("dtype", [np.float16, bfloat16])
+def test_16_bit_products_use_tensor_cores_and_fuse_their_epilogue(dtype):
+    a, b, bias = (np.sign(normal(*shape, dtype=dtype)) for shape in [(64, 32), (32, 64), (64,)])
     call = warm(lambda a, b, bias: F.relu(a @ b + bias), a, b, bias)
     assert gpu.counts(call, "kernels", "mma") == [1, 32 * (64 // 16) * (64 // 8) * (32 // 16)]
 

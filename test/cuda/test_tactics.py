@@ -3,6 +3,7 @@
 import gpu
 import numpy as np
 import pytest
+from ml_dtypes import bfloat16
 
 import tracejit as tj
 import tracejit.functional as F
@@ -47,7 +48,7 @@ PRODUCTS = {
 }
 
 
-@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+@pytest.mark.parametrize("dtype", [np.float16, bfloat16, np.float32, np.float64])
 @pytest.mark.parametrize("source", ["generated", "cublaslt"])
 @pytest.mark.parametrize("name", PRODUCTS)
 def test_every_tactic_is_right(name, source, dtype, tmp_path):

@@ -22,18 +22,20 @@ void emitEveryPointwiseOp(Builder &b, DType dtype) {
     if (isPointwise(op) && op != Op::Cast && !isAboutComplexParts(op) && accepts(infoOf(op).dtypes, dtype))
       emitOne(op, infoOf(op).kind == OpKind::Compare ? DType::Bool : dtype);
   }
-  for (int i = 0; i < kNumRealDTypes; ++i)
-    emitOne(Op::Cast, static_cast<DType>(i));
+  for (int i = 0; i < kNumDTypes; ++i)
+    if (!isComplex(static_cast<DType>(i)))
+      emitOne(Op::Cast, static_cast<DType>(i));
 }
 
 TEST_CASE("every pointwise op links for AVX-512") {
-  auto dtype = static_cast<DType>(GENERATE(range(0, kNumRealDTypes)));
+  auto dtype = static_cast<DType>(
+      GENERATE(filter([](int i) { return !isComplex(static_cast<DType>(i)); }, range(0, kNumDTypes))));
   CAPTURE(nameOf(dtype));
   CHECK_NOTHROW(CompiledKernel(Target::lookUp("avx512"), [&](Builder &b) { emitEveryPointwiseOp(b, dtype); }));
 }
 
 TEST_CASE("contractions link for AVX-512") {
-  DType dtype = GENERATE(DType::F16, DType::F32, DType::F64);
+  DType dtype = GENERATE(DType::F16, DType::BF16, DType::F32, DType::F64);
   std::int64_t m = GENERATE(1, 100);
   auto emitProduct = [&](Builder &b) {
     cpu::Contraction product{{}, {m}, {500}, {701}, {b.buffer(0, dtype), {}, 1, m}, {b.buffer(1, dtype), {}, 1, 701}};

@@ -3,6 +3,7 @@
 
 #include <CLI/CLI.hpp>
 
+#include <bit>
 #include <chrono>
 #include <complex>
 #include <optional>
@@ -113,6 +114,8 @@ void printElement(const Array &array, std::size_t index) {
   case TJ_C64:  return print(std::complex<float>(), std::complex<float>());
   case TJ_C128: return print(std::complex<double>(), std::complex<double>());
     // clang-format on
+  case TJ_BF16:
+    std::cout << std::bit_cast<float>(std::uint32_t{static_cast<const std::uint16_t *>(array.data.get())[index]} << 16);
   }
 }
 

@@ -12,9 +12,9 @@ namespace tj::tools {
 namespace {
 
 constexpr std::string_view kMagic = "\x93NUMPY";
-/// NumPy's codes, indexed by `tj_dtype`.
-constexpr std::array<std::string_view, 14> kTypeCodes = {"b1", "i1", "i2", "i4", "i8", "u1", "u2",
-                                                         "u4", "u8", "f2", "f4", "f8", "c8", "c16"};
+/// NumPy's codes, indexed by `tj_dtype`. It saves bfloat16 as two raw bytes.
+constexpr std::array<std::string_view, 15> kTypeCodes = {"b1", "i1", "i2", "i4", "i8", "u1",  "u2", "u4",
+                                                         "u8", "f2", "f4", "f8", "c8", "c16", "V2"};
 
 [[noreturn]] void fail(const std::string &path, const std::string &reason) {
   throw std::runtime_error(path + ": " + reason);

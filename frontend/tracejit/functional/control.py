@@ -14,7 +14,7 @@ import numpy as np
 
 from tracejit import _core
 from tracejit._draws import with_draws
-from tracejit._ops import Operand, as_tensor
+from tracejit._ops import Operand, as_tensor, kind_of
 from tracejit._trees import Tree
 
 if TYPE_CHECKING:
@@ -72,7 +72,7 @@ class _Values:
 
 def _takes(dtype: np.dtype[Any], number: Any) -> bool:
     kinds = "biufc" if isinstance(number, bool) else "iufc" if isinstance(number, int) else "fc"
-    return dtype.kind in ("c" if isinstance(number, complex) else kinds)
+    return kind_of(dtype) in ("c" if isinstance(number, complex) else kinds)
 
 
 def _settle(record: Callable[[], Any], *_: Tensor) -> Any:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tracejit import _core
-from tracejit._ops import Operand, as_float, as_tensor, composite, widened
+from tracejit._ops import Operand, as_float, as_tensor, composite, kind_of, widened
 
 if TYPE_CHECKING:
     from tracejit._tensor import Tensor
@@ -65,13 +65,13 @@ _HUGE = 2.0**28  # From here on, 1 + x * x is x * x even in float64.
 
 
 def float_formula(formula: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    """A composite whose operands are promoted to one float type, and which is rounded to float16 only at its end."""
+    """A composite whose operands are promoted to one float type, and which is rounded to 16 bits only at its end."""
 
     @functools.wraps(formula)
     def op(*operands: Operand, **named: Operand) -> Tensor:
         operands = inspect.signature(formula).bind(*operands, **named).args if named else operands
         common = _core.common_type(formula.__name__, operands)
-        dtype = common if common.kind == "f" else np.dtype(np.float32)
+        dtype = common if kind_of(common) == "f" else np.dtype(np.float32)
         return _core.cast(formula(*(widened(_core.cast(operand, dtype)) for operand in operands)), dtype)
 
     return composite(op)
@@ -186,7 +186,7 @@ def sign(x: Operand) -> Tensor:
 def round(x: Operand) -> Tensor:
     """Halves go away from zero."""
     x = as_tensor(x)
-    if x.dtype.kind != "f":
+    if kind_of(x.dtype) != "f":
         return _core.cast(x, None)
     whole = trunc(x)
     return select(abs(x - whole) >= 0.5, whole + copysign(1, x), whole)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tracejit import _core
-from tracejit._ops import Operand, as_float, as_tensor, at, check_option, composite, shape_error, widened
+from tracejit._ops import Operand, as_float, as_tensor, at, check_option, composite, kind_of, shape_error, widened
 from tracejit.functional.elemwise import add, maximum
 from tracejit.functional.tensor import ones
 from tracejit.functional.windows import PerAxis, padded, per_axis, taps, windows
@@ -45,7 +45,7 @@ def _pooled(
 def max_pool2d(inp: Operand, kernel_size: PerAxis, stride: PerAxis | None = None, padding: PerAxis = 0) -> Tensor:
     """The stride is the window's size by default."""
     x = _images("max_pool2d", as_tensor(inp))
-    lowest = -math.inf if x.dtype.kind == "f" else 0 if x.dtype.kind == "b" else int(np.iinfo(x.dtype).min)
+    lowest = -math.inf if kind_of(x.dtype) == "f" else 0 if x.dtype.kind == "b" else int(np.iinfo(x.dtype).min)
     return _pooled(x, maximum, lowest, kernel_size, stride, padding)
 
 

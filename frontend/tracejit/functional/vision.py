@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from tracejit import _core
-from tracejit._ops import Operand, along, as_float, as_tensor, at, composite, widened
+from tracejit._ops import Operand, along, as_float, as_tensor, at, composite, kind_of, widened
 from tracejit.functional.elemwise import ceil, clip, floor, maximum, minimum, round, select
 from tracejit.functional.ordering import order_along
 from tracejit.functional.tensor import Sizes, as_index
@@ -66,7 +66,9 @@ def _real(value: Operand) -> Tensor:
 
 def _like(result: Tensor, image: Tensor) -> Tensor:
     """Integer images are rounded, and saturate."""
-    return _core.cast(result if image.dtype.kind == "f" or result.dtype.kind != "f" else round(result), image.dtype)
+    return _core.cast(
+        result if kind_of(image.dtype) == "f" or kind_of(result.dtype) != "f" else round(result), image.dtype
+    )
 
 
 def _taps(coordinate: Tensor, mode: str) -> _Taps:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tracejit import _core
 from tracejit.jit.files import Graph, Port
 
 _RANDOM = re.compile(r"#rand\(([^,]+),([^,]+?)((?:,\s*\d+\s*)*)(,\s*\.\.\.\s*)?\)")
@@ -21,8 +22,13 @@ def _encoded(array: NDArray[Any]) -> str:
     return base64.b64encode(file.getvalue()).decode()
 
 
+def _loaded(file: str | io.BytesIO) -> NDArray[Any]:
+    array = np.asarray(np.load(file))
+    return array.view(_core.dtype("bfloat16")) if array.dtype == "V2" else array  # NumPy saves it as raw bytes.
+
+
 def _decoded(text: str) -> NDArray[Any]:
-    return np.asarray(np.load(io.BytesIO(base64.b64decode(text))))
+    return _loaded(io.BytesIO(base64.b64decode(text)))
 
 
 def _array_for(port: Port, source: str, transform: str | None, generator: np.random.Generator) -> NDArray[Any]:
@@ -33,7 +39,7 @@ def _array_for(port: Port, source: str, transform: str | None, generator: np.ran
             raise ValueError(f"input_data: {port.name} has a dynamic axis, so write #rand(low, high, sizes...)")
         array = generator.uniform(float(match[1]), float(match[2]), shape)
     elif source.endswith(".npy"):
-        array = np.load(source)
+        array = _loaded(source)
     else:
         raise ValueError(f"input_data takes .npy files and #rand(low, high, sizes...), not {source!r}")
     array = np.asarray(eval(transform, {"data": array, "np": np}) if transform else array).astype(port.dtype)

@@ -11,7 +11,7 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 
 from tracejit import _core
-from tracejit._dlpack import from_dlpack, is_on_gpu
+from tracejit._dlpack import is_foreign, view_of
 
 File = str | os.PathLike[str] | BinaryIO
 
@@ -89,8 +89,8 @@ class Graph:
         return check_cases(self, tests)
 
     def _to_array(self, place: int, value: Any) -> Any:
-        if not isinstance(value, np.ndarray | np.generic) and hasattr(value, "__dlpack__"):
-            return from_dlpack(value) if is_on_gpu(value) else np.from_dlpack(value)
+        if is_foreign(value):
+            return view_of(value)
         if isinstance(value, list | tuple) or type(value) in (bool, int, float):
             return np.array(value, self.inputs[place].dtype)
         return np.require(value, requirements=["A", "E"])

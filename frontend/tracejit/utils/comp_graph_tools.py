@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tracejit._ops import kind_of
 from tracejit._tensor import Tensor
 from tracejit.core.tensor.megbrain_graph import OpNode, VarNode, load_graph
 from tracejit.jit.files import File, Port
@@ -105,7 +106,7 @@ def replace_oprs(dst: Vars, oprmap: Mapping[OpNode, OpNode] | Iterable[tuple[OpN
 def _as_input(value: Any, port: Port) -> NDArray[Any]:
     """MegEngine makes a Tensor of each input, and has no 0-d ones in a file."""
     array = np.asarray(value)
-    if array.dtype in (np.float64, np.int64) and array.dtype.kind == port.dtype.kind:
+    if array.dtype in (np.float64, np.int64) and array.dtype.kind == kind_of(port.dtype):
         array = Tensor(array, port.dtype).numpy()
     return array.reshape(()) if not port.shape and array.shape == (1,) else array
 

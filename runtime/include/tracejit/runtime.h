@@ -95,7 +95,8 @@ typedef enum tj_dtype {
   TJ_F32,
   TJ_F64,
   TJ_C64, /* A pair of f32: the real part, then the imaginary one. */
-  TJ_C128
+  TJ_C128,
+  TJ_BF16 /* The upper half of an f32. */
 } tj_dtype;
 
 /* "bool", "i8", "f32" and so on; NULL for a number that is no type. */

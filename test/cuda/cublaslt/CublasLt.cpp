@@ -8,6 +8,7 @@
 
 #include <array>
 #include <atomic>
+#include <bit>
 #include <cstdlib>
 #include <cstring>
 #include <map>
@@ -57,6 +58,17 @@ template <typename Function> Function driverFunction(const char *name) {
   return reinterpret_cast<Function>(function);
 }
 
+/// The compiler's own type needs helpers that Debian's libgcc lacks.
+struct Bfloat16 {
+  explicit Bfloat16(double value) {
+    const auto wide = std::bit_cast<std::uint32_t>(static_cast<float>(value));
+    bits = (wide + 0x7fff + (wide >> 16 & 1)) >> 16;
+  }
+  explicit operator double() const { return std::bit_cast<float>(std::uint32_t{bits} << 16); }
+
+  std::uint16_t bits;
+};
+
 /// A batch of column-major matrices, and the host's copy of all the memory that they span.
 class Batch {
 public:
@@ -88,6 +100,8 @@ public:
 
   template <typename Use> auto withElement(std::int64_t matrix, std::int64_t row, std::int64_t column, Use use) {
     void *element = &bytes[offsetOf(matrix, row, column)];
+    if (type() == CUDA_R_16BF)
+      return use(*static_cast<Bfloat16 *>(element));
     if (type() == CUDA_R_16F)
       return use(*static_cast<_Float16 *>(element));
     return type() == CUDA_R_32F ? use(*static_cast<float *>(element)) : use(*static_cast<double *>(element));
@@ -98,7 +112,7 @@ public:
     std::vector<double> values;
     for (std::int64_t row = 0; row < rows; ++row)
       for (std::int64_t column = 0; column < columns; ++column)
-        withElement(matrix, row, column, [&](auto element) { values.push_back(element); });
+        withElement(matrix, row, column, [&](auto element) { values.push_back(static_cast<double>(element)); });
     return values;
   }
 
@@ -106,7 +120,7 @@ public:
   bool isValid;
 
 private:
-  std::size_t width() const { return type() == CUDA_R_16F ? 2 : type() == CUDA_R_32F ? 4 : 8; }
+  std::size_t width() const { return type() == CUDA_R_64F ? 8 : type() == CUDA_R_32F ? 4 : 2; }
   std::size_t offsetOf(std::int64_t matrix, std::int64_t row, std::int64_t column) const {
     return (matrix * layout.get(CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET) + row * rowStride +
             column * columnStride) *
@@ -211,7 +225,7 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t, cublasLtMatmulDesc_t computeDesc
       a.count() != d.count() || b.count() != d.count())
     return CUBLAS_STATUS_INVALID_VALUE;
   if (a.type() != b.type() || (a.type() == CUDA_R_64F) != isDouble || scaleAt(beta) != 0 ||
-      (d.type() != a.type() && (a.type() != CUDA_R_16F || d.type() != CUDA_R_32F)))
+      (d.type() != a.type() && (isDouble || d.type() != CUDA_R_32F)))
     return CUBLAS_STATUS_NOT_SUPPORTED;
   Promises promises;
   std::memcpy(&promises, algo->data, sizeof promises);

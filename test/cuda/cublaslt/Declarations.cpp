@@ -26,7 +26,8 @@ static_assert(sizeof(Choice) == sizeof(RealChoice) && offsetof(RealChoice, algo)
 static_assert(offsetof(Choice, workspaceBytes) == offsetof(RealChoice, workspaceSize));
 static_assert(offsetof(Choice, status) == offsetof(RealChoice, state) && CUBLAS_STATUS_SUCCESS == 0);
 
-static_assert(kFloat16 == CUDA_R_16F && kFloat32 == CUDA_R_32F && kFloat64 == CUDA_R_64F);
+static_assert(kFloat16 == CUDA_R_16F && kBfloat16 == CUDA_R_16BF);
+static_assert(kFloat32 == CUDA_R_32F && kFloat64 == CUDA_R_64F);
 static_assert(kComputeFloat32 == CUBLAS_COMPUTE_32F && kComputeFloat64 == CUBLAS_COMPUTE_64F);
 static_assert(kTransposeA == CUBLASLT_MATMUL_DESC_TRANSA && kTransposeB == CUBLASLT_MATMUL_DESC_TRANSB);
 static_assert(CUBLAS_OP_N == 0 && CUBLAS_OP_T == 1);

@@ -28,6 +28,12 @@ def test_memory_is_shared_both_ways(name):
         assert_array_equal(from_dlpack(traced(theirs)).tolist(), X * 2)
 
 
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_bfloat16_passes_both_ways(device):
+    theirs = torch.from_numpy(X).to(device, torch.bfloat16)
+    assert torch.equal(torch.from_dlpack(tj.functional.mul(theirs, 3)), theirs * 3)
+
+
 def test_a_call_waits_for_the_producers_stream_and_the_consumer_for_the_call():
     traced = tj.trace(lambda x: tj.functional.relu(x) + 1)
     with torch.cuda.stream(torch.cuda.Stream()):

@@ -1,29 +1,34 @@
-"""Questions about dtypes. They are NumPy's: there is no bfloat16, and none is quantized."""
+"""Questions about dtypes. They are NumPy's and bfloat16: none is quantized."""
 
 from typing import Any, NoReturn
 
 import numpy as np
 
-from tracejit._ops import DTypeLike
+from tracejit import _core
+from tracejit._ops import DTypeLike, kind_of
 
 
 def get_dtype_bit(dtype_name: DTypeLike) -> int:
-    return 1 if np.dtype(dtype_name) == np.bool_ else 8 * np.dtype(dtype_name).itemsize
+    return 1 if _core.dtype(dtype_name) == np.bool_ else 8 * _core.dtype(dtype_name).itemsize
 
 
 def is_dtype_equal(dt0: DTypeLike, dt1: DTypeLike) -> bool:
-    return bool(np.dtype(dt0) == np.dtype(dt1))
+    return bool(_core.dtype(dt0) == _core.dtype(dt1))
 
 
 def is_differentible_dtype(dtype: DTypeLike) -> bool:
-    return np.dtype(dtype).kind == "f"
+    return kind_of(_core.dtype(dtype)) == "f"
+
+
+def is_bfloat16(dtype: DTypeLike) -> bool:
+    return _core.dtype(dtype).name == "bfloat16"
 
 
 def is_quantize(dtype: DTypeLike) -> bool:
     return False
 
 
-is_lowbit = is_bfloat16 = is_quantize
+is_lowbit = is_quantize
 
 
 def _refuse(*arguments: Any, **options: Any) -> NoReturn:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from tracejit import _core
 from tracejit.jit import files
 
 
@@ -83,7 +84,9 @@ def load_graph(fpath: files.File) -> CompGraphLoadResult:
         inputs = [variables[number] for number in entry["inputs"]]
         owner = OpNode(entry["id"], entry["name"], entry["type"], entry["params"], inputs, [])
         for output in entry["outputs"]:
-            variable = VarNode(output["id"], output["name"], np.dtype(output["dtype"]), tuple(output["shape"]), owner)
+            variable = VarNode(
+                output["id"], output["name"], _core.dtype(output["dtype"]), tuple(output["shape"]), owner
+            )
             owner.outputs.append(variables.setdefault(variable.id, variable))
     metadata = Metadata(document["metadata"]) if "metadata" in document else None
     graph = files.Graph(executable)

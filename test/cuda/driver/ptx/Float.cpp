@@ -19,7 +19,8 @@ template <size_t Arity, class F> void computeFloats(Statement &s, F) {
   Type type = s.takeType();
   [&]<size_t... I>(std::index_sequence<I...>) {
     if (type.paired)
-      s.emitPlain(applyToFloats<F16, true, F, I...>, Arity);
+      s.emitPlain(type.kind == Type::BFloat ? applyToFloats<BF16, true, F, I...> : applyToFloats<F16, true, F, I...>,
+                  Arity);
     else
       withFormat(type, [&]<class Format>() { s.emitPlain(applyToFloats<Format, false, F, I...>, Arity); });
   }(std::make_index_sequence<Arity>{});
@@ -62,7 +63,7 @@ void decodeClassTest(Statement &s) {
 
 bool decodeFloat(Statement &s) {
   if (std::optional<Type> type = s.modifiers.empty() ? std::nullopt : Type::parse(s.modifiers.back());
-      !type || type->kind != Type::Float)
+      !type || (type->kind != Type::Float && type->kind != Type::BFloat))
     return false;
   // Without a rounding modifier the assembler may fuse a product with a sum. Here it never does.
   if (s.opcode == "add" || s.opcode == "sub" || s.opcode == "mul")
