@@ -16,12 +16,14 @@ tj_add_mlir_library(
   cuda/RoutineScratch.cpp
   cuda/Schedule.cpp
   cuda/SharedTile.cpp
+  cuda/Sharing.cpp
   cuda/Teams.cpp
   cuda/Threads.cpp
   cuda/TurnRows.cpp
   fusion/Fuse.cpp
   fusion/FusionPlanner.cpp
   fusion/Indexing.cpp
+  fusion/ReductionShape.cpp
   fusion/ValueFacts.cpp
   graph/ComplexMath.cpp
   graph/FormFma.cpp
@@ -37,6 +39,7 @@ tj_add_mlir_library(
   loops/Accumulator.cpp
   loops/KernelShape.cpp
   loops/Kernels.cpp
+  loops/Lanes.cpp
   loops/Scanner.cpp
   loops/Scheduling.cpp
   loops/SweepEmitter.cpp

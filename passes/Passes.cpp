@@ -43,8 +43,7 @@ constexpr PassEntry kPasses[] = {
     {scheduleForCpu, "cpu-schedule", "Choose vector indices, and the values to keep in scratch memory"},
     {emitForCpu, "cpu-emit", "Emit each kernel's loops, and give its launches their geometry"},
     {turnRows, "cuda-turn-rows", "Make a row by a matrix a matrix by a column, which is a reduction"},
-    {scheduleForCuda, "cuda-schedule",
-     "Choose the index that threads step along, and the rows to keep in shared memory"},
+    {scheduleForCuda, "cuda-schedule", "Choose the index that threads step along, and the rows to keep in registers"},
     {emitForCuda, "cuda-emit", "Emit what each thread of a kernel does, and give its launches their blocks"},
 };
 

@@ -15,10 +15,8 @@ static bool differsByThread(const Size &size) {
   return differs;
 }
 
-Alignment::Alignment(const KernelBody &body, int index) {
-  constexpr int kLongestRun = 8;
+Alignment::Alignment(const KernelBody &body, int index, int longest) {
   std::vector<Size> starts;
-  int longest = kLongestRun;
   for (Operation &op : body.block()) {
     if (isa<plan::ScanOp>(op) && KernelBody::orderedBy(&op).contains(index))
       return;

@@ -7,7 +7,7 @@ namespace tj::cuda {
 
 class Alignment {
 public:
-  Alignment(const KernelBody &body, int index);
+  Alignment(const KernelBody &body, int index, int longest);
 
   /// The elements of the index that a thread takes at once: 1 if there are no runs, or they can never be aligned.
   int runLength() const { return length; }

@@ -35,41 +35,28 @@ static Geometry emitCalls(emit::Builder &b, const KernelBody &body, ValueEmitter
   return {.tasks = blocks, .work = 0, .grain = kBlockThreads, .scratch = blocks * bytes};
 }
 
-/// Gives each team a row of shared memory for each stage.
-static void placeStages(emit::Builder &b, const KernelBody &body, ValueEmitter &values, int index, int teamSize) {
-  constexpr std::int64_t kRowAlignment = 16;
-  std::int64_t bytes = 0;
-  for (auto stage : body.block().getOps<plan::StageOp>()) {
-    const Size &length = body.extents()[index];
-    if (teamSize == 1 || KernelBody::boundBy(stage) != IndexSet{index} || !length.isConstant())
-      throw Error(ErrorKind::Value, "on a GPU, a plan.stage must be a row of constant length along the vector index");
-    values.placeStage(stage, bytes, plan::loopIndex(index));
-    // Beside a scan, threads past the row's end keep a value too.
-    const std::int64_t padded = llvm::alignTo(length.constant(), std::min(teamSize, kWarpThreads));
-    bytes += llvm::alignTo(padded * byteWidth(ir::dtypeOf(stage)), kRowAlignment);
-  }
-  if (bytes > 0)
-    values.setScratch(sharedArray(b, DType::U8, kBlockThreads / teamSize * bytes) + threadIndex(b) / teamSize * bytes);
-}
-
-static Size emitSweeps(emit::Builder &b, const KernelShape &shape, ValueEmitter &values) {
+static Geometry emitSweeps(emit::Builder &b, const KernelShape &shape, ValueEmitter &values) {
   const KernelBody &body = shape.body();
   if (body.vectorIndices().size() > 1)
     throw Error(ErrorKind::Value, "on a GPU, a kernel has at most one vector index");
-  if (body.vectorIndices().empty() && body.block().getOps<plan::StageOp>().empty())
-    return GridEmitter(b, shape, values).emitGrid();
   const int index = body.vectorIndices().empty() ? 0 : *body.vectorIndices().begin();
-  const ThreadTeam team(b, body.vectorIndices().empty() ? 1 : teamSizeFor(shape, index));
-  placeStages(b, body, values, index, team.size());
-  auto emitWith = [&](int runLength) {
-    return GridEmitter(b, shape, values, runLength, team.size() > 1 ? &team : nullptr).emitGrid();
+  const Sharing sharing = body.vectorIndices().empty() ? Sharing() : Sharing(shape, index);
+  for (auto stage : body.block().getOps<plan::StageOp>())
+    if (!sharing.isOneStep || KernelBody::boundBy(stage) != IndexSet{index})
+      throw Error(ErrorKind::Value,
+                  "on a GPU, a plan.stage must be a short row of constant length along the vector index");
+  ThreadTeam team(b, sharing);
+  auto emitWith = [&](int run) {
+    return GridEmitter(b, shape, values, sharing, run, sharing.team > 1 ? &team : nullptr).emitGrid();
   };
-  const Alignment alignment(body, index);
+  Geometry geometry{.tasks = 0, .work = 0, .grain = sharing.blockThreads()};
+  const Alignment alignment(body, index, static_cast<int>(llvm::bit_ceil<unsigned>(sharing.elements)));
   if (alignment.runLength() == 1)
-    return emitWith(1);
-  Size blocks;
-  b.ifThen(alignment.test(b, values), [&] { blocks = emitWith(alignment.runLength()); }, [&] { emitWith(1); });
-  return blocks;
+    geometry.tasks = emitWith(1);
+  else
+    b.ifThen(
+        alignment.test(b, values), [&] { geometry.tasks = emitWith(alignment.runLength()); }, [&] { emitWith(1); });
+  return geometry;
 }
 
 static Geometry emitBody(emit::Builder &b, const KernelShape &shape, ValueEmitter &values) {
@@ -82,7 +69,7 @@ static Geometry emitBody(emit::Builder &b, const KernelShape &shape, ValueEmitte
       GridEmitter epilogue(b, shape, values);
       geometry = loops::emitProduct(b, shape, values, epilogue, emitContraction);
     } else {
-      geometry.tasks = emitSweeps(b, shape, values);
+      geometry = emitSweeps(b, shape, values);
     }
     // No buffer overlaps one that is written, and only a routine's threads read what others wrote.
     for (BlockArgument argument : b.function().getArguments())
@@ -90,12 +77,8 @@ static Geometry emitBody(emit::Builder &b, const KernelShape &shape, ValueEmitte
         b.function().setArgAttr(argument.getArgNumber(), LLVM::LLVMDialect::getNoAliasAttrName(),
                                 attributes.getUnitAttr());
   }
-  SmallVector<Attribute> bounds{attributes.getStrArrayAttr({"nvvm.maxntid", geometry.grain.str()})};
-  // Unless it is told that two blocks will do, the assembler spills a small kernel's registers to fit one more on a
-  // multiprocessor. A product may need all the registers that one block can have.
-  if (!shape.body().contraction())
-    bounds.push_back(attributes.getStrArrayAttr({"nvvm.minctasm", "2"}));
-  b.function().setPassthroughAttr(attributes.getArrayAttr(bounds));
+  b.function().setPassthroughAttr(
+      attributes.getArrayAttr(attributes.getStrArrayAttr({"nvvm.maxntid", geometry.grain.str()})));
   return geometry;
 }
 

@@ -13,16 +13,14 @@ namespace tj::cuda {
 
 class GridEmitter : public loops::SweepEmitter {
 public:
-  /// A thread takes `runLength` elements at once. More than one must be aligned, and divide the extent.
-  GridEmitter(emit::Builder &b, const loops::KernelShape &shape, loops::ValueEmitter &values, int runLength = 1,
-              const ThreadTeam *team = nullptr);
+  /// Runs of more than one element must be aligned, and divide the extent.
+  GridEmitter(emit::Builder &b, const loops::KernelShape &shape, loops::ValueEmitter &values,
+              const Sharing &sharing = {}, int run = 1, ThreadTeam *team = nullptr);
 
   /// Gives the number of blocks that leaves each team one point. Fewer will do.
   Size emitGrid();
 
 private:
-  emit::Vals forIndex(int index, const emit::Val &begin, const emit::Val &end, emit::Vals state, Body body,
-                      Body endBlock) override;
   /// A point's number has these digits, the slowest first. Each counts `scale` steps of its index.
   struct Digit {
     int index;
@@ -30,14 +28,28 @@ private:
     int scale = 1;
   };
 
+  emit::Vals forIndex(int index, const emit::Val &begin, const emit::Val &end, emit::Vals state, Body body,
+                      Body endBlock) override;
+  loops::Lanes lanesOf(int index) const override;
+  loops::Lanes lanesAt(int index, const emit::Val &position, const emit::Val &end) const;
+  bool unrolls(int index, std::int64_t steps) const;
+
+  void layOutMap(int along);
   std::optional<int> crossingIndex(int along) const;
-  void tile(int along, int across);
+  std::optional<int> indexToWalk(int along) const;
   void emitPoint(const emit::Val &point);
   void emitAt(llvm::ArrayRef<int> order, llvm::ArrayRef<emit::Val> positions);
-  Size stepsOf(int index) const;
-  loops::Lanes lanesOf(int index) const;
+  void emitWalk(int index, const emit::Val &first);
+  Size lengthOf(int index) const { return upperBoundOf(body.extents()[index]); }
 
-  const ThreadTeam *sharers;
+  Sharing sharing;
+  ThreadTeam *sharers;
+  int run;
+  /// The threads that take neighbouring runs.
+  int neighbours;
+  /// A thread takes `walkSteps` values of this index in a loop, to reuse what does not depend on it.
+  std::optional<int> walked;
+  int walkSteps = 1;
   std::vector<Digit> digits;
   Size points = 1;
 };

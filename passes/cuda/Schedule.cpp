@@ -1,6 +1,6 @@
-// Chooses the index that neighbouring threads step along, and keeps in shared memory the rows that a later pass needs.
+// Chooses the index that neighbouring threads step along, and keeps in registers the rows that a later pass needs.
 #include "passes/Passes.h"
-#include "passes/cuda/Teams.h"
+#include "passes/cuda/Sharing.h"
 #include "passes/loops/Scheduling.h"
 
 using namespace mlir;
@@ -10,24 +10,30 @@ namespace tj::cuda {
 /// In waits for memory: those that the whole device needs for the traffic, and those of one thread.
 static double costOfStepping(const loops::KernelShape &shape, int index) {
   constexpr double kElementsInFlight = 1 << 18, kElementsPerSector = 8;
+  // Against an element that comes from memory.
+  constexpr double kCachedElement = 0.1, kShuffles = 0.25;
   const KernelBody &body = shape.body();
-  const int team = teamSizeFor(shape, index);
-  double cost = 0;
+  const Sharing sharing(shape, index);
+  const int fastest = sharing.columns > 1 ? sharing.columnIndex : index;
+  double traffic = 0, waits = 0;
   for (Operation &op : body.block()) {
+    const IndexSet &loops = body.freeIn(&op);
+    if (isa<plan::ReduceOp>(op) && KernelBody::boundBy(&op).contains(index))
+      traffic += shape.count(loops | body.grid()) * sharing.team * kShuffles;
     if (!isa<plan::LoadOp, plan::StoreOp>(op))
       continue;
-    const IndexSet &loops = body.freeIn(&op);
-    std::optional<Size> stride = body.strideOf(&op, index);
+    std::optional<Size> stride = body.strideOf(&op, fastest);
     double waste = stride ? std::clamp(std::abs(shape.estimate(*stride)), 1.0, kElementsPerSector) : kElementsPerSector;
     // Along a short index, most neighbours of a thread are in other rows.
-    if (!loops.empty() && (!loops.contains(index) || shape.extent(index) < kElementsPerSector))
+    if (!loops.empty() && (!loops.contains(fastest) || shape.extent(fastest) < kElementsPerSector))
       waste = std::max(waste, 1.25);
     // A sector that is written in part must be merged in the cache.
-    cost += shape.count(loops) * waste * (isa<plan::StoreOp>(op) ? 1.5 : 1) / kElementsInFlight;
-    cost +=
-        std::ceil(shape.count(loops - body.grid()) / (loops.contains(index) ? team : 1)) * waste / kElementsPerSector;
+    traffic += shape.count(loops) * waste * (isa<plan::StoreOp>(op) ? 1.5 : 1);
+    traffic += (shape.count(loops | body.grid()) - shape.count(loops)) * kCachedElement *
+               (loops.contains(index) ? waste : 1.0 / sharing.elements);
+    waits += std::ceil(shape.count(loops - body.grid()) / (loops.contains(index) ? sharing.team : 1)) * waste;
   }
-  return cost;
+  return traffic / kElementsInFlight + waits / kElementsPerSector;
 }
 
 static bool canStepAlong(const KernelBody &body, int index) {
@@ -37,24 +43,15 @@ static bool canStepAlong(const KernelBody &body, int index) {
   });
 }
 
-/// Each thread recalls only what it has kept itself, so no barrier is needed.
 static void keepRows(plan::KernelOp kernel, const loops::KernelShape &shape, int index) {
-  // Six such blocks fit on one multiprocessor of any supported device.
-  constexpr std::int64_t kSharedBytes = 16 << 10;
+  constexpr int kRegisterBytes = 192;
   const KernelBody &body = shape.body();
-  const Size &length = body.extents()[index];
-  if (body.grid().contains(index) || body.grid().size() + 1 != std::ssize(body.extents()) || !length.isConstant() ||
-      length == 0)
+  const Sharing sharing(shape, index);
+  if (!sharing.isOneStep || body.grid().size() + 1 != std::ssize(body.extents()))
     return;
-  int widest = 1;
-  for (Operation &op : body.block())
-    for (Value result : op.getResults())
-      widest = std::max(widest, byteWidth(ir::dtypeOf(result)));
-  const std::int64_t bytes = kBlockThreads / teamSizeFor(shape, index) * length.constant() * widest;
   auto stepCost = [](Operation *op) { return isa<plan::LoadOp>(op) ? loops::kWorthStaging : costOf(op); };
-  // One row of a block may take twice as much: reading it from memory again would cost more than the lost blocks.
   loops::stageRows(KernelBody(*kernel.getBody()), stepCost,
-                   static_cast<int>(std::max<std::int64_t>(kSharedBytes / bytes, bytes <= 2 * kSharedBytes)));
+                   kRegisterBytes / (sharing.elements * std::max(widestAlong(body, index), 4)));
 }
 
 static void schedule(plan::KernelOp kernel, const Target &target) {

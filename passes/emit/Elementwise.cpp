@@ -102,6 +102,9 @@ bool isNeverNan(const Val &x) {
 Val extremum(Op op, Val x, Val y) {
   if (x.dtype() == DType::Bool)
     return op == Op::Max ? x | y : x & y;
+  if (x.builder().target().isGpu && x.dtype() == DType::F32)
+    return op == Op::Max ? x.builder().map<mlir::LLVM::MaximumOp>(x.dtype(), {x, y})
+                         : x.builder().map<mlir::LLVM::MinimumOp>(x.dtype(), {x, y});
   // The test of a narrower operand is cheaper, and often leaves the loop.
   if (!isNeverNan(x) && (isNeverNan(y) || y.width().total() < x.width().total()))
     std::swap(x, y);
@@ -175,6 +178,8 @@ Val emitPointwise(Builder & /*b*/, Op op, ArrayRef<Val> operands, DType result) 
     return select(operands[0], operands[1], operands[2]);
   if (op == Op::Fma)
     return fma(operands[0], operands[1], operands[2]);
+  if (op == Op::CopySign && isHalf(result)) // A GPU's conversion drops the sign of a NaN.
+    return bitcast((bitcast(operands[0], DType::U16) & 0x7fff) | (bitcast(operands[1], DType::U16) & 0x8000), result);
   auto widen = [](const Val &x) { return cast(x, workingTypeOf(x.dtype())); };
   Val first = widen(operands[0]);
   Val value = operands.size() == 1 ? emitUnary(op, first) : emitBinary(op, first, widen(operands[1]));

@@ -1,7 +1,7 @@
 // What the math functions share: the layout of floats, polynomials, and a way to leave the vector.
 #pragma once
 
-#include "passes/emit/Builder.h"
+#include "passes/emit/Elementwise.h"
 
 #include "llvm/ADT/SmallVectorExtras.h"
 
@@ -33,7 +33,10 @@ inline Val withSignOf(const Val &magnitude, const Val &sign) {
 }
 
 /// NaN stays NaN.
-inline Val clamp(const Val &x, double low, double high) { return min(high, max(low, x)); }
+inline Val clamp(const Val &x, double low, double high) {
+  Val raised = emitPointwise(x.builder(), Op::Max, {constantLike(x, low), x}, x.dtype());
+  return emitPointwise(x.builder(), Op::Min, {constantLike(x, high), raised}, x.dtype());
+}
 
 /// By Horner's rule: the parts of an unrolled loop hide its latency.
 inline Val polynomial(const Val &x, Coefficients coefficients) {

@@ -1,6 +1,7 @@
 // Puts the planner's kernels into `tj.fusion` ops. Afterwards no primitive with a result is outside one, but
 // `tj.empty`.
 #include "passes/Passes.h"
+#include "passes/Target.h"
 #include "passes/fusion/FusionPlanner.h"
 #include "passes/graph/Rewrite.h"
 
@@ -26,7 +27,8 @@ static ir::FusionOp createFusion(const PlannedKernel &kernel) {
 
 void fuse(ModuleOp module, const PassOptions &options) {
   for (auto graph : module.getOps<ir::GraphOp>()) {
-    std::vector<PlannedKernel> kernels = planFusion(graph, /*fusesOps=*/options.level >= 2);
+    std::vector<PlannedKernel> kernels =
+        planFusion(graph, /*fusesOps=*/options.level >= 2, Target::lookUp(options.target).isGpu);
     // All are built first, as building one looks its operands up among the original values.
     auto fusions = llvm::map_to_vector(kernels, createFusion);
     for (auto [kernel, fusion] : llvm::zip(kernels, fusions))

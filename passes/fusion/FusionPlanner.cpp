@@ -19,6 +19,8 @@ namespace {
 constexpr int kCheap = 3;
 /// Under a broadcast the alternative is a kernel of its own for a small tensor, so a little more is worth repeating.
 constexpr int kCheapUnderBroadcast = 8;
+/// A GPU's thread does this much, from its cache, in the time that a value takes to reach memory and come back.
+constexpr int kCheapFromGpuCache = 64;
 /// LLVM's time grows faster than a block's length, and a longer body gains nothing: it is bound by arithmetic.
 constexpr int kMaxKernelCost = 600;
 /// Dividing the indices of this many elements takes less time than a launch.
@@ -80,7 +82,7 @@ using Refusal = const char *;
 
 class FusionPlanner {
 public:
-  FusionPlanner(ir::GraphOp graph, bool fusesOps) : facts(graph), fusesOps(fusesOps) {}
+  FusionPlanner(ir::GraphOp graph, bool fusesOps, bool isForGpu) : facts(graph, isForGpu), fusesOps(fusesOps) {}
   std::vector<PlannedKernel> run();
 
 private:
@@ -307,7 +309,9 @@ Refusal FusionPlanner::refuseInlining(Operation *op, ArrayRef<Access> accesses) 
   for (const Access &access : accesses)
     if (Refusal refusal = refuseAt(op, access))
       return refusal;
-  if (accesses.size() > 1 && value.cost > kCheap)
+  const bool hitsCache = facts.isForGpu() && accesses.size() > 1 && accesses.front().kernel == accesses.back().kernel &&
+                         value.cost * std::ssize(accesses) <= kCheapFromGpuCache;
+  if (accesses.size() > 1 && value.cost > kCheap && !hitsCache)
     return accesses.front().kernel == accesses.back().kernel ? "it is read at several indices, and is dear to recompute"
                                                              : "several kernels read it, and it is dear to recompute";
   return nullptr;
@@ -540,6 +544,8 @@ std::vector<PlannedKernel> FusionPlanner::run() {
 
 } // namespace
 
-std::vector<PlannedKernel> planFusion(ir::GraphOp graph, bool fusesOps) { return FusionPlanner(graph, fusesOps).run(); }
+std::vector<PlannedKernel> planFusion(ir::GraphOp graph, bool fusesOps, bool isForGpu) {
+  return FusionPlanner(graph, fusesOps, isForGpu).run();
+}
 
 } // namespace tj

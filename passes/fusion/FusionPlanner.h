@@ -16,6 +16,6 @@ struct PlannedKernel {
 
 /// Covers every primitive of the graph that has a used result, but `tj.empty`. Unless `fusesOps`, a kernel holds one
 /// op with its views and constants.
-std::vector<PlannedKernel> planFusion(ir::GraphOp graph, bool fusesOps);
+std::vector<PlannedKernel> planFusion(ir::GraphOp graph, bool fusesOps, bool isForGpu);
 
 } // namespace tj

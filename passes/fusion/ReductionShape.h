@@ -1,7 +1,6 @@
-// When a reduction is too long for one task. Fusion and the pass that splits reductions both ask.
+// When a reduction is too long for one task, and how it is then cut. Fusion and the pass that splits reductions both
+// ask.
 #pragma once
-
-#include <cmath>
 
 namespace tj {
 
@@ -12,15 +11,14 @@ constexpr double kEnoughTasks = 8;
 
 /// A reduction as [outer, reduced, inner] in memory order, by estimated counts of elements.
 struct ReductionShape {
+  bool isOnGpu = false;
   double outer = 1, reduced = 1, inner = 1;
 
-  bool wantsChunks() const {
-    // Walking down the columns of a slab pays only while the slab stays in the second-level cache.
-    constexpr double kCachedSlab = 1 << 16, kColumnsPerTask = 64, kShortestChunked = 256;
-    if (outer * reduced * inner < 2 * kSmallKernel || reduced < kShortestChunked)
-      return false;
-    return outer * std::ceil(inner / kColumnsPerTask) < kEnoughTasks || (inner > 1 && reduced * inner > kCachedSlab);
-  }
+  bool wantsChunks() const;
+  /// An axis that is cut should be at least this long.
+  double enoughChunks() const;
+  /// How much of `reduced` a chunk should take.
+  double chunkLength() const;
 };
 
 } // namespace tj

@@ -9,7 +9,8 @@ namespace tj {
 /// Also keeps the sum over a diamond-shaped graph from growing without bound.
 constexpr int kDear = 1000;
 
-GraphFacts::GraphFacts(ir::GraphOp graph) : estimates(graph->getParentOfType<ModuleOp>()) {
+GraphFacts::GraphFacts(ir::GraphOp graph, bool isForGpu)
+    : estimates(graph->getParentOfType<ModuleOp>()), forGpu(isForGpu) {
   DenseMap<Value, int> updatedAt;
   DenseMap<Value, Value> latestIn;
   graph.getBody()->walk<WalkOrder::PreOrder>([&](Operation *op) {
@@ -57,7 +58,7 @@ ValueFacts GraphFacts::derive(Operation *op) const {
 
 ReductionShape GraphFacts::shapeOfReduction(Operation *reduce) const {
   ArrayRef<std::int64_t> axes = ir::attrsOf(reduce).axes;
-  ReductionShape shape;
+  ReductionShape shape{forGpu};
   for (auto [axis, size] : llvm::enumerate(ir::shapeOf(reduce->getOperand(0)))) {
     auto place = static_cast<std::int64_t>(axis);
     bool isInner = !axes.empty() && place > axes.back();

@@ -23,7 +23,9 @@ struct ValueFacts {
 
 class GraphFacts {
 public:
-  explicit GraphFacts(ir::GraphOp graph);
+  GraphFacts(ir::GraphOp graph, bool isForGpu);
+
+  bool isForGpu() const { return forGpu; }
 
   /// All ops but those inside fusions, in the order of execution; a loop comes before its body.
   llvm::ArrayRef<mlir::Operation *> ops() const { return ordered; }
@@ -36,6 +38,7 @@ private:
   ValueFacts derive(mlir::Operation *op) const;
 
   ir::SizeEstimates estimates;
+  bool forGpu;
   std::vector<mlir::Operation *> ordered;
   llvm::DenseMap<mlir::Operation *, int> positions;
   llvm::DenseMap<mlir::Value, ValueFacts> facts;

@@ -102,7 +102,7 @@ Val Accumulator::result(emit::Vals state) const {
   return acrossLanes ? combineLanes(value, combineTwo) : value;
 }
 
-Val Accumulator::placeOf(const Val &extreme, const emit::Vals &state, ValueEmitter &values) const {
+Val Accumulator::placeOf(const Val &extreme, const emit::Vals &state, const Lanes &lanes, ValueEmitter &values) const {
   const Val &best = state[slot], &places = state[slot + 1];
   if (!acrossLanes)
     return places;
@@ -111,7 +111,7 @@ Val Accumulator::placeOf(const Val &extreme, const emit::Vals &state, ValueEmitt
   if (!stride)
     throw Error(ErrorKind::Value, "the place that a reduction finds must be linear in its last index");
   Val isExtreme = isFloat(best.dtype()) ? (best == extreme) | isNan(best) : best == extreme;
-  Val found = select(isExtreme, places + b.iota(dtype, width) * cast(values.evaluate(*stride), dtype),
+  Val found = select(isExtreme, places + lanes.offsets(b, dtype) * cast(values.evaluate(*stride), dtype),
                      b.constant(identityOf(Op::Min, dtype)));
   return combineLanes(found, [](const Val &x, const Val &y) { return emit::min(x, y); });
 }

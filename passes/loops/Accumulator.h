@@ -32,7 +32,8 @@ public:
   void endBlock(emit::Vals &state) const;
   /// The combined value, even if the op gives its place.
   emit::Val result(emit::Vals state) const;
-  emit::Val placeOf(const emit::Val &extreme, const emit::Vals &state, ValueEmitter &values) const;
+  /// `lanes` are those of the last index.
+  emit::Val placeOf(const emit::Val &extreme, const emit::Vals &state, const Lanes &lanes, ValueEmitter &values) const;
 
 private:
   emit::Val combine(const emit::Val &a, const emit::Val &c) const;

@@ -33,9 +33,9 @@ void Scanner::start(emit::Vals &state) {
 Val Scanner::lastOf(const Val &elements) const {
   if (!acrossLanes)
     return elements;
-  if (team)
-    return team->valueOf(elements, b.index(team->size() - 1));
   Val part = elements.part(elements.numParts() - 1);
+  if (team)
+    return team->valueOf(part, b.index(team->size() - 1));
   return pickLanes(part, part, SmallVector<std::int64_t>(part.lanes(), part.lanes() - 1));
 }
 

@@ -134,7 +134,10 @@ void SweepEmitter::emitSweep(const IndexSet &indices, ArrayRef<Operation *> ops)
   for (const Accumulator &accumulator : sweep.accumulators) {
     plan::ReduceOp reduce = accumulator.op();
     Val combined = accumulator.result(state);
-    values.define(reduce, reduce.getPlaceAttr() ? accumulator.placeOf(combined, state, values) : combined);
+    values.define(reduce, reduce.getPlaceAttr()
+                              ? accumulator.placeOf(combined, state,
+                                                    lanesOf(sweep.indices.empty() ? 0 : sweep.indices.back()), values)
+                              : combined);
     for (Operation *op : ops)
       if (findsPlaceOf(reduce, op))
         values.define(op->getResult(0), combined);
@@ -159,8 +162,8 @@ Vals SweepEmitter::emitNest(const Sweep &sweep, std::size_t level, Vals state) {
     for (Operation *op : sweep.ops) {
       if (auto stage = dyn_cast<plan::StageOp>(op))
         values.keep(stage);
-      else if (isa<plan::StoreOp>(op) && team && !values.lanes()) // The whole team has the same value.
-        b.ifThen(team->rank() == 0, [&] { values.emit(op); });
+      else if (isa<plan::StoreOp>(op) && team) // Without lanes, the whole team has the same value.
+        b.ifThen(values.lanes() ? team->mayStore() : team->mayStore() & (team->rank() == 0), [&] { values.emit(op); });
       else if (isa<plan::StoreOp>(op))
         values.emit(op);
     }

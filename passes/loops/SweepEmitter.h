@@ -29,6 +29,7 @@ protected:
   void computeAhead(llvm::ArrayRef<mlir::Value> needed, const IndexSet &unbound,
                     llvm::ArrayRef<mlir::Operation *> stores = {});
   emit::Width widthOf(int index) const { return widths.lookup(index); }
+  virtual Lanes lanesOf(int index) const { return {index, widthOf(index), std::nullopt}; }
   llvm::SmallVector<int> inLoopOrder(const IndexSet &indices) const;
 
   emit::Builder &b;

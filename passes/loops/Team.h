@@ -13,6 +13,8 @@ public:
   virtual int size() const = 0;
   /// This thread's I64 number in the team.
   virtual emit::Val rank() const = 0;
+  /// False for a team that has no point of its own, and repeats another's only to reach the block's barriers.
+  virtual emit::Val mayStore() const = 0;
   /// The values of all threads, combined in a fixed order.
   virtual emit::Val combine(const emit::Val &value, emit::Combiner combiner) const = 0;
   /// The value that the thread with this rank has.

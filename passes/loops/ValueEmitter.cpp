@@ -84,7 +84,7 @@ Val ValueEmitter::evaluate(const Factor &factor, bool perLane) {
     if (auto found = frame.indices.find(number);
         found != frame.indices.end() && factor.symbol.kind == Symbol::Kind::Loop) {
       bool isVector = perLane && currentLanes && currentLanes->index == number;
-      return isVector ? found->second + b.iota(DType::I64, currentLanes->width) : found->second;
+      return isVector ? found->second + currentLanes->offsets(b, DType::I64) : found->second;
     }
   throw Error(ErrorKind::Value, "a kernel uses " + Size(factor.symbol).str() + " where it has no value");
 }
@@ -128,12 +128,6 @@ Ptr ValueEmitter::addressOf(const Ptr &base, const Size &address) {
   return base + evaluate(address - inner - address.constant()) + evaluate(inner) + address.constant();
 }
 
-Ptr ValueEmitter::startOfRun(const Ptr &base, const Size &address) {
-  Ptr start = addressOf(base, address);
-  start.isAligned = currentLanes && currentLanes->isAligned;
-  return start;
-}
-
 /// Counted in its parts, a complex element lies at twice its address.
 Val ValueEmitter::load(plan::LoadOp op) {
   DType dtype = ir::dtypeOf(op);
@@ -145,7 +139,7 @@ Val ValueEmitter::load(plan::LoadOp op) {
     if (!lanes)
       return loadWhere(condition, addressOf(base, address), 1, {});
     if (stride)
-      return loadWhere(condition, addressOf(base, address), evaluate(*stride * parts), lanes->width, lanes->count);
+      return lanes->load(addressOf(base, address), evaluate(*stride * parts), condition);
     // Where any element is wanted, the buffer has a first one.
     Val offsets = broadcast(select(condition, evaluate(address, /*perLane=*/true), 0), lanes->width);
     Val wanted = lanes->count ? condition & b.firstLanes(*lanes->count, lanes->width) : condition;
@@ -162,7 +156,7 @@ Val ValueEmitter::load(plan::LoadOp op) {
       return emit::load(addressOf(base, address));
     if (!stride)
       return gather(base, broadcast(evaluate(address, /*perLane=*/true), lanes->width), lanes->count);
-    return loadStrided(startOfRun(base, address), evaluate(*stride * parts), lanes->width, lanes->count);
+    return lanes->load(addressOf(base, address), evaluate(*stride * parts));
   };
   if (!isComplex(dtype))
     return loadPart(0);
@@ -174,7 +168,7 @@ Val ValueEmitter::load(plan::LoadOp op) {
 
 Val ValueEmitter::nonNegative(plan::NonNegativeOp op) {
   std::optional<Size> step = variesByLane(op) ? body.strideOf(op, currentLanes->index) : std::nullopt;
-  if (step != 1 && step != -1)
+  if ((step != 1 && step != -1) || currentLanes->run != 0)
     return evaluate(op.getValue(), /*perLane=*/true) >= 0;
   // Counters as wide as the data, rather than 64 bits.
   int bytes = b.target().vectorBytes / currentLanes->width.lanes;
@@ -212,10 +206,9 @@ void ValueEmitter::store(plan::StoreOp op) {
       scatter(value, base, broadcast(evaluate(address, /*perLane=*/true), lanes->width), lanes->count, combine);
       continue;
     }
-    Ptr to = startOfRun(base, address);
+    Ptr to = addressOf(base, address);
     Val step = evaluate(*stride * parts);
-    storeStrided(combine ? combine(loadStrided(to, step, lanes->width, lanes->count), value) : value, to, step,
-                 lanes->count);
+    lanes->store(combine ? combine(lanes->load(to, step), value) : value, to, step);
   }
 }
 
@@ -243,12 +236,21 @@ void ValueEmitter::placeStage(plan::StageOp stage, const Size &offset, const Siz
 
 Ptr ValueEmitter::addressInStage(plan::StageOp stage) {
   const Stage &place = stages.at(stage);
-  return startOfRun((scratch + evaluate(place.offset)).as(ir::dtypeOf(stage)), place.address);
+  return addressOf((scratch + evaluate(place.offset)).as(ir::dtypeOf(stage)), place.address);
 }
 
 // A stage's rows are padded to whole registers, so neither side needs a mask.
 void ValueEmitter::keep(plan::StageOp stage) {
-  emit::store(broadcast(get(stage.getValue()), widthOf(stage.getValue())), addressInStage(stage));
+  Val value = broadcast(get(stage.getValue()), widthOf(stage.getValue()));
+  if (stages.contains(stage))
+    emit::store(value, addressInStage(stage));
+  else
+    inRegisters[stage] = value;
+}
+
+Val ValueEmitter::recall(plan::RecallOp op) {
+  auto stage = op.getStage().getDefiningOp<plan::StageOp>();
+  return stages.contains(stage) ? emit::load(addressInStage(stage), widthOf(op)) : inRegisters.at(stage);
 }
 
 namespace {
@@ -278,7 +280,7 @@ bool ValueEmitter::isTransposition(Operation *op) const {
 void ValueEmitter::transpose(Operation *op) {
   auto [stage, access] = StagedAccess(op);
   int along = *KernelBody::boundBy(stage).begin();
-  auto [across, width, count, isAligned] = *currentLanes;
+  auto [across, width, count, run, spacing] = *currentLanes;
   Val length = evaluate(body.extents()[along]);
   Scope start(*this, along, b.index(0));
   // Bytes that stand for bools move as they are.
@@ -318,9 +320,7 @@ void ValueEmitter::emit(Operation *op) {
                DType dtype = ir::dtypeOf(result), bits = dtype == DType::F32 ? DType::I32 : DType::I64;
                return bitcast(cast(evaluate(value.getValue(), /*perLane=*/true), isFloat(dtype) ? bits : dtype), dtype);
              })
-             .Case([&](plan::RecallOp recall) {
-               return emit::load(addressInStage(recall.getStage().getDefiningOp<plan::StageOp>()), widthOf(result));
-             })
+             .Case([&](plan::RecallOp recalled) { return recall(recalled); })
              .Case([&](ir::ConstantOp) { return b.constant(Scalar{ir::dtypeOf(result), ir::attrsOf(op).bits}); })
              .Case([&](ir::ComplexOp) { return pairOf(get(op->getOperand(0)), get(op->getOperand(1))); })
              .Case<ir::RealOp, ir::ImagOp>([&](auto) { return halfOf(get(op->getOperand(0)), isa<ir::ImagOp>(op)); })

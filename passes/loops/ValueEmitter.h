@@ -1,21 +1,12 @@
 // Emits the ops of a kernel in index notation that need no loop of their own, and remembers what is computed where.
 #pragma once
 
-#include "passes/emit/Builder.h"
+#include "passes/loops/Lanes.h"
 #include "passes/plan/KernelBody.h"
 
 #include <deque>
 
 namespace tj::loops {
-
-/// The elements of one index that the current code handles at once, from that index's value on.
-struct Lanes {
-  int index;
-  emit::Width width;
-  emit::Count count;
-  /// Each run of consecutive elements that is loaded or stored starts at a multiple of its size.
-  bool isAligned = false;
-};
 
 class ValueEmitter {
 public:
@@ -56,7 +47,8 @@ public:
   void setScratch(const emit::Ptr &memory) { scratch = memory; }
   /// Gives a stage its place: `offset` bytes into the scratch memory, with these strides for its indices.
   void placeStage(plan::StageOp stage, const Size &offset, const Size &address);
-  /// Writes the stage's operand for the current indices.
+  /// Writes the stage's operand for the current indices. A stage with no place stays in registers, so its whole row
+  /// must be the current lanes.
   void keep(plan::StageOp stage);
 
   /// True for a stage of a load, or a store of a stage, that runs along rows of memory while the lanes run across them.
@@ -79,12 +71,12 @@ private:
   emit::Val evaluate(const Size &size, bool perLane);
   emit::Val evaluate(const Factor &factor, bool perLane);
   emit::Ptr addressOf(const emit::Ptr &base, const Size &address);
-  emit::Ptr startOfRun(const emit::Ptr &base, const Size &address);
   bool variesByLane(mlir::Operation *op) const;
   emit::Val load(plan::LoadOp op);
   emit::Val nonNegative(plan::NonNegativeOp op);
   void store(plan::StoreOp op);
   emit::Ptr addressInStage(plan::StageOp stage);
+  emit::Val recall(plan::RecallOp op);
   emit::Val checkIndex(plan::CheckIndexOp op);
 
   emit::Builder &b;
@@ -93,6 +85,7 @@ private:
   std::optional<Lanes> currentLanes;
   llvm::DenseMap<std::int32_t, plan::CheckIndexOp> checks;
   llvm::DenseMap<mlir::Operation *, Stage> stages;
+  llvm::DenseMap<mlir::Operation *, emit::Val> inRegisters;
   emit::Ptr scratch, status;
 };
 

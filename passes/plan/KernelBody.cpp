@@ -76,6 +76,7 @@ KernelBody::KernelBody(Block &block) : ops(&block) {
         vectorized.insert(static_cast<int>(extentOf.size()));
       gridIndices.insert(static_cast<int>(extentOf.size()));
       extentOf.push_back(index.getExtent());
+      free[&op] = {};
       continue;
     }
     analyze(&op);

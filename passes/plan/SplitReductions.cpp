@@ -1,6 +1,7 @@
 // A long reduction with few results becomes two kernels: one reduces chunks in parallel, and the original combines
 // them. The chunks follow from the shape alone, so results do not depend on the number of threads.
 #include "passes/Passes.h"
+#include "passes/Target.h"
 #include "passes/fusion/Indexing.h"
 #include "passes/fusion/ReductionShape.h"
 #include "passes/plan/KernelBody.h"
@@ -20,8 +21,8 @@ struct Sweep {
 
 class Splitter {
 public:
-  Splitter(plan::ComputeOp compute, const ir::SizeEstimates &estimates)
-      : compute(compute), body(*compute.getBody()), estimates(estimates) {}
+  Splitter(plan::ComputeOp compute, const ir::SizeEstimates &estimates, bool isForGpu)
+      : compute(compute), body(*compute.getBody()), estimates(estimates), isForGpu(isForGpu) {}
   bool splitOneSweep();
 
 private:
@@ -35,6 +36,7 @@ private:
   plan::ComputeOp compute;
   KernelBody body;
   const ir::SizeEstimates &estimates;
+  bool isForGpu;
 };
 
 SmallVector<Sweep> Splitter::outermostSweeps() const {
@@ -172,15 +174,13 @@ void Splitter::split(const Sweep &sweep, int index, std::int64_t chunk) {
 }
 
 bool Splitter::splitOneSweep() {
-  // Enough rows that a chunk's partial results are a small part of what it reads.
-  constexpr double kFewestRows = 32;
   for (const Sweep &sweep : outermostSweeps()) {
     // Any other store over more than the grid would run on the few tasks that are left.
     if (llvm::any_of(body.effects(),
                      [&](Operation *store) { return body.freeIn(store) != body.grid() && !runsWith(sweep, store); }))
       continue;
     IndexSet inner = innerIndices(sweep);
-    ReductionShape shape{count(body.grid() - inner), count(sweep.indices), count(inner)};
+    ReductionShape shape{isForGpu, count(body.grid() - inner), count(sweep.indices), count(inner)};
     // Another reduction over the same index would be cut into chunks too.
     bool isAlone = llvm::all_of(body.block().getOps<plan::ReduceOp>(), [&](plan::ReduceOp other) {
       return body.depthOf(other) >= body.depthOf(sweep.reductions.front()) ||
@@ -188,12 +188,12 @@ bool Splitter::splitOneSweep() {
     });
     if (!shape.wantsChunks() || !isAlone)
       continue;
-    const int *outermost = llvm::find_if(sweep.indices, [&](int i) { return extent(i) >= 2 * kEnoughTasks; });
+    const int *outermost = llvm::find_if(sweep.indices, [&](int i) { return extent(i) >= shape.enoughChunks(); });
     // The first of equal values must lie in the first of their chunks.
     bool isOrdered = llvm::any_of(sweep.reductions, [](Operation *op) { return !KernelBody::orderedBy(op).empty(); });
     int index = outermost != sweep.indices.end() && !isOrdered ? *outermost : *sweep.indices.begin();
     double rest = shape.reduced / extent(index);
-    double chunk = std::max(kSmallKernel / 2 / (rest * shape.inner), shape.inner > 1 ? kFewestRows / rest : 1);
+    double chunk = shape.chunkLength() / rest;
     auto length = static_cast<std::int64_t>(
         llvm::bit_floor(static_cast<std::uint64_t>(std::max(1.0, std::min(chunk, extent(index) / 2)))));
     if (length == 1 && rest == 1)
@@ -206,12 +206,13 @@ bool Splitter::splitOneSweep() {
 
 } // namespace
 
-void splitReductions(ModuleOp module, const PassOptions &) {
+void splitReductions(ModuleOp module, const PassOptions &options) {
+  const bool isForGpu = Target::lookUp(options.target).isGpu;
   ir::SizeEstimates estimates(module);
   SmallVector<plan::ComputeOp> computes;
   module.walk([&](plan::ComputeOp compute) { computes.push_back(compute); });
   for (plan::ComputeOp compute : computes)
-    while (!compute.getOps<plan::ReduceOp>().empty() && Splitter(compute, estimates).splitOneSweep()) {
+    while (!compute.getOps<plan::ReduceOp>().empty() && Splitter(compute, estimates, isForGpu).splitOneSweep()) {
     }
 }
 

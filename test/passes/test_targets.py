@@ -9,7 +9,12 @@ import pytest
 
 TESTS = Path(__file__).parents[1]
 NUMERICAL = [
-"frontend/test_bfloat16", "passes/test_pointwise", "passes/test_math_accuracy", "passes/test_contraction", "frontend/test_ordering"]
+    "frontend/test_bfloat16",
+    "passes/test_pointwise",
+    "passes/test_math_accuracy",
+    "passes/test_contraction",
+    "frontend/test_ordering",
+]
 # The CPUs share their loops and their runtime. A GPU has its own, so all that uses them runs on it too.
 STRUCTURAL = [
     *("passes/test_rearranging", "passes/test_loops_in_place", "frontend/test_scatter", "frontend/test_control"),
