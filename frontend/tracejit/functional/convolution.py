@@ -1,4 +1,4 @@
-"""Convolutions, as a matmul with the input's windows. A bias is added by plain broadcasting."""
+"""Convolutions. A bias is added by plain broadcasting."""
 
 from __future__ import annotations
 
@@ -11,17 +11,21 @@ from tracejit import _core
 from tracejit._ops import Operand, along, as_tensor, at, check_option, composite, layer, shape_error
 from tracejit.functional.elemwise import abs, clip, floor, select
 from tracejit.functional.math import matmul
-from tracejit.functional.tensor import swapaxes, zeros
-from tracejit.functional.windows import PerAxis, per_axis, windows
+from tracejit.functional.windows import (
+    PerAxis,
+    columns_of,
+    contracted,
+    convolve,
+    convolve_transposed,
+    even_windows,
+    flipped,
+    per_axis,
+)
 
 if TYPE_CHECKING:
     from tracejit._tensor import Tensor
 
 __all__ = ["conv1d", "conv2d", "conv3d", "conv_transpose2d", "conv_transpose3d", "deformable_conv2d", "local_conv2d"]
-
-
-def _flipped(weight: Tensor, rank: int) -> Tensor:
-    return weight[(..., *[slice(None, None, -1)] * rank)]
 
 
 def _grouped(x: Tensor, weight: Operand, rank: int, groups: int, conv_mode: str) -> Tensor:
@@ -34,17 +38,7 @@ def _grouped(x: Tensor, weight: Operand, rank: int, groups: int, conv_mode: str)
     if kernels.ndim != rank + 3 or kernels.shape[0] != groups:
         expected = f"{rank + 2} axes" if groups == 1 else f"{rank + 3} axes, the first of size {groups}"
         raise shape_error("convolution", f"with groups={groups} the weight needs {expected}, but has {given.shape}")
-    return _flipped(kernels, rank) if conv_mode.lower() == "convolution" else kernels
-
-
-def _contracted(columns: Tensor, kernels: Tensor, rank: int) -> Tensor:
-    """Of windows `(N, C, *kernel, *places)` with a weight `(G, O, I, *kernel)`."""
-    groups, outputs, inputs, *kernel = map(int, kernels.shape)
-    if columns.shape[1] != groups * inputs:
-        raise shape_error("convolution", f"the weight takes {groups * inputs} channels, not {columns.shape[1]}")
-    batch, places, depth = columns.shape[0], columns.shape[-rank:], inputs * math.prod(kernel)
-    product = kernels.reshape(groups, outputs, depth) @ columns.reshape(batch, groups, depth, math.prod(places))
-    return product.reshape(batch, groups * outputs, *places)
+    return flipped(kernels, rank) if conv_mode.lower() == "convolution" else kernels
 
 
 @composite
@@ -60,7 +54,7 @@ def _convolution(
 ) -> Tensor:
     x = as_tensor(inp)
     kernels = _grouped(x, weight, rank, groups, mode)
-    return _contracted(windows(x, [*map(int, kernels.shape[3:])], stride, padding, dilation), kernels, rank)
+    return convolve(x, kernels, even_windows(kernels.shape[3:], stride, padding, dilation))
 
 
 @composite
@@ -75,20 +69,15 @@ def _transposed_convolution(
     groups: int,
     mode: str,
 ) -> Tensor:
-    """Spreads the input out with zeros, and convolves that."""
     x = as_tensor(inp)
-    kernels = swapaxes(_flipped(_grouped(x, weight, rank, groups, mode), rank), 1, 2)
-    kernel = [*map(int, kernels.shape[3:])]
-    strides, dilations = per_axis("stride", stride, rank), per_axis("dilation", dilation, rank)
-    cuts, extras = per_axis("padding", padding, rank, 0), per_axis("output_padding", output_padding, rank, 0)
-    for i, axis in enumerate(range(2, x.ndim)):
-        reach = dilations[i] * (kernel[i] - 1)
-        end = reach + (x.shape[axis] - 1) * strides[i] + 1
-        length = end + reach + extras[i]
-        spread = zeros((*x.shape[:axis], length, *x.shape[axis + 1 :]), dtype=x.dtype)
-        spread[at(axis, slice(reach, end, strides[i]))] = x
-        x = spread[at(axis, slice(cuts[i], length - cuts[i]))]
-    return _contracted(windows(x, kernel, 1, 0, dilations), kernels, rank)
+    kernels = _grouped(x, weight, rank, groups, mode)
+    windows, extras = (
+        even_windows(kernels.shape[3:], stride, padding, dilation),
+        per_axis("output_padding", output_padding, rank, 0),
+    )
+    return convolve_transposed(
+        x, kernels, [w._replace(after=w.after - extra) for w, extra in zip(windows, extras, strict=True)]
+    )
 
 
 def _biased(result: Tensor, bias: Operand, compute_mode: str = "default") -> Tensor:
@@ -192,7 +181,7 @@ def local_conv2d(
         raise shape_error("local_conv2d", f"takes an input of 4 axes and a weight of 7, not {x.shape}, {kernels.shape}")
     groups, height, width, inputs, *kernel, outputs = map(int, kernels.shape)
     batch, depth = x.shape[0], inputs * math.prod(kernel)
-    columns = windows(x, kernel, stride, padding, dilation)
+    columns = columns_of(x, even_windows(kernel, stride, padding, dilation))
     if columns.shape[1:] != (groups * inputs, *kernel, height, width):
         raise shape_error("local_conv2d", f"the weight {kernels.shape} does not suit the input {x.shape}")
     rows = _core.transpose(columns.reshape(batch, groups, depth, height, width), (1, 3, 4, 0, 2))
@@ -242,4 +231,4 @@ def deformable_conv2d(
     leading = [along(_core.iota(size, np.int32), axis, 7) for axis, size in enumerate(source.shape[:3])]
     first, *others = (_core.gather(source, [*leading, i, j]) * (a * b) for i, a in around[0] for j, b in around[1])
     columns = sum(others, first) * mask.reshape(taps_shape)
-    return _biased(_contracted(columns.reshape(batch, channels, *kernel, *places), kernels, 2), bias, compute_mode)
+    return _biased(contracted(columns.reshape(batch, channels, *kernel, *places), kernels, 2), bias, compute_mode)

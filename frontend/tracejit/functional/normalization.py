@@ -10,7 +10,7 @@ from tracejit import _core
 from tracejit._ops import Operand, along, as_float, as_tensor, composite, shape_error, widened
 from tracejit.functional.elemwise import sqrt
 from tracejit.functional.math import mean
-from tracejit.functional.windows import padded, taps
+from tracejit.functional.windows import Window, pool
 
 if TYPE_CHECKING:
     from tracejit._tensor import Tensor
@@ -167,5 +167,6 @@ def local_response_norm(
     if kernel_size % 2 == 0:
         raise ValueError(f"{_core.current_line()}: local_response_norm: kernel_size must be odd, not {kernel_size}")
     x = widened(inp)
-    first, *others = taps(padded(x * x, 1, kernel_size // 2, 0), 1, kernel_size, 1, 1)
-    return _core.cast(x * (k + alpha * sum(others, first)) ** -beta, inp.dtype)
+    channels = Window(kernel_size, before=kernel_size // 2, after=kernel_size // 2)
+    squares = pool(x * x, "sum", [channels, *[Window(1)] * (x.ndim - 2)])
+    return _core.cast(x * (k + alpha * squares) ** -beta, inp.dtype)

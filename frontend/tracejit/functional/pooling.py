@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tracejit import _core
-from tracejit._ops import Operand, as_float, as_tensor, at, check_option, composite, kind_of, shape_error, widened
-from tracejit.functional.elemwise import add, maximum
+from tracejit._ops import Operand, as_float, as_tensor, at, check_option, composite, shape_error, widened
 from tracejit.functional.tensor import ones
-from tracejit.functional.windows import PerAxis, padded, per_axis, taps, windows
+from tracejit.functional.windows import PerAxis, Window, even_windows, per_axis, pool, unfold
 
 if TYPE_CHECKING:
     from tracejit._tensor import Tensor
@@ -27,26 +25,17 @@ def _images(op: str, x: Tensor) -> Tensor:
     return x
 
 
-def _pooled(
-    x: Tensor, combine: Callable[..., Tensor], fill: float, kernel: PerAxis, stride: PerAxis | None, padding: PerAxis
-) -> Tensor:
-    """A maximum or a sum over a rectangle is one over its rows, and then over those."""
-    sizes, widths = per_axis("kernel_size", kernel, 2), per_axis("padding", padding, 2, 0)
-    strides = sizes if stride is None else per_axis("stride", stride, 2)
-    if any(width >= size for width, size in zip(widths, sizes, strict=True)):
+def _windows(kernel: PerAxis, stride: PerAxis | None, padding: PerAxis) -> list[Window]:
+    windows = even_windows(per_axis("kernel_size", kernel, 2), kernel if stride is None else stride, padding)
+    if any(window.before >= window.size for window in windows):
         raise ValueError(f"{_core.current_line()}: the padding {padding} must be less than the window {kernel}")
-    x = padded(padded(x, 2, widths[0], fill), 3, widths[1], fill)
-    for axis, size, step in zip((2, 3), sizes, strides, strict=True):
-        x = functools.reduce(combine, taps(x, axis, size, step, 1))
-    return x
+    return windows
 
 
 @composite
 def max_pool2d(inp: Operand, kernel_size: PerAxis, stride: PerAxis | None = None, padding: PerAxis = 0) -> Tensor:
     """The stride is the window's size by default."""
-    x = _images("max_pool2d", as_tensor(inp))
-    lowest = -math.inf if kind_of(x.dtype) == "f" else 0 if x.dtype.kind == "b" else int(np.iinfo(x.dtype).min)
-    return _pooled(x, maximum, lowest, kernel_size, stride, padding)
+    return pool(_images("max_pool2d", as_tensor(inp)), "max", _windows(kernel_size, stride, padding))
 
 
 @composite
@@ -60,10 +49,11 @@ def avg_pool2d(
     """With the mode "average", the padding counts as zeros."""
     check_option("mode", mode.lower(), ("average", "average_count_exclude_padding"))
     x = _images("avg_pool2d", as_float(inp))
-    total = _pooled(widened(x), add, 0, kernel_size, stride, padding)
+    windows = _windows(kernel_size, stride, padding)
+    total = pool(widened(x), "sum", windows)
     if mode.lower() == "average" or not any(per_axis("padding", padding, 2, 0)):
         return _core.cast(total / math.prod(per_axis("kernel_size", kernel_size, 2)), x.dtype)
-    return _core.cast(total / _pooled(ones((1, 1, *x.shape[2:])), add, 0, kernel_size, stride, padding), x.dtype)
+    return _core.cast(total / pool(ones((1, 1, *x.shape[2:])), "sum", windows), x.dtype)
 
 
 def _adaptive(x: Tensor, oshp: Any, reduction: str) -> Tensor:
@@ -100,5 +90,4 @@ def sliding_window(
 ) -> Tensor:
     """Gives `(N, C, OH, OW, KH, KW)`."""
     x = _images("sliding_window", as_tensor(inp))
-    kernel = per_axis("kernel_size", kernel_size, 2)
-    return _core.transpose(windows(x, kernel, stride, padding, dilation), (0, 1, 4, 5, 2, 3))
+    return unfold(x, even_windows(per_axis("kernel_size", kernel_size, 2), stride, padding, dilation))
