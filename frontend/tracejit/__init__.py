@@ -58,7 +58,7 @@ __all__ = [
     "utils",
 ]
 
-_LAZY_PACKAGES = ("core", "cuda", "logger", "module", "traced_module", "utils")
+_LAZY_PACKAGES = ("core", "cuda", "logger", "module", "onnx", "torch", "traced_module", "utils")
 _LOGGER_FUNCTIONS = ("enable_debug_log", "get_logger", "set_log_file", "set_log_level")
 
 
