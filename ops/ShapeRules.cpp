@@ -1,6 +1,6 @@
 // inferType(): one rule for each kind of primitive.
 #include "ops/Error.h"
-#include "ops/Primitive.h"
+#include "ops/Window.h"
 
 #include <algorithm>
 
@@ -42,6 +42,7 @@ private:
   TensorType broadcast() const;
   TensorType reduce() const;
   TensorType matmul() const;
+  TensorType slide() const;
   TensorType gather(std::span<const TensorType *const> indices) const;
   TensorType scan() const;
   TensorType scatter() const;
@@ -166,6 +167,30 @@ TensorType ShapeRule::matmul() const {
   return result;
 }
 
+TensorType ShapeRule::slide() const {
+  const Shape &from = operand(0).shape, &to = attrs.type.shape;
+  const std::size_t numWindows = attrs.sizes.size();
+  expect(attrs.axes.size() == 3 * numWindows && numWindows + (isConvolution(op) ? 2 : 0) == from.size() &&
+             to.size() == from.size() && std::ranges::all_of(attrs.axes, [](std::int64_t each) { return each > 0; }),
+         "needs a margin and a positive size, stride and dilation for each axis of space");
+  if (!isConvolution(op))
+    return declared();
+  const Shape &kernels = operand(1).shape;
+  expect(operand(0).dtype == operand(1).dtype, "dtypes differ", ErrorKind::Type);
+  expect(numWindows > 0 && kernels.size() == 3 && isStatic(kernels) && kernels[0] != 0 && from.back().isConstant(),
+         "needs an axis of space, and constant numbers of groups and channels");
+  const std::vector<Window> windows = windowsOf(attrs);
+  const std::optional<Size> inputs = exactDiv(kernels[1], countTaps(windows));
+  expect(inputs && from.back() == kernels[0] * *inputs && to.back() == kernels[0] * kernels[2] && to[0] == from[0],
+         "the batch or the channels differ");
+  if (op == Op::WinogradConv)
+    expect(operand(0).dtype == DType::F32 && numWindows == 2 && windows[0].size == windows[1].size &&
+               (windows[0].size == 4 || windows[0].size == 6) && kernels[0] == 1 &&
+               exactDiv(from.back(), kPanelColumns) && exactDiv(to.back(), kPanelColumns),
+           "needs f32, squares of 4 or 6 taps a side, one group, and channels in whole panels");
+  return declared();
+}
+
 TensorType ShapeRule::gather(std::span<const TensorType *const> indices) const {
   auto numIndices = static_cast<int>(indices.size());
   expect(numIndices >= 1 && numIndices <= operand(0).rank(), "needs from one index to one for each axis",
@@ -246,7 +271,13 @@ TensorType ShapeRule::other() const {
     checkWindow(operand(0).shape, attrs.type.shape);
     return declared();
   case Op::Matmul:
+  case Op::Attend:
     return matmul();
+  case Op::Conv:
+  case Op::WinogradConv:
+  case Op::WindowSum:
+  case Op::WindowMax:
+    return slide();
   case Op::Gather:
     return gather(operands.subspan(1));
   case Op::Concat:

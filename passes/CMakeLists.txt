@@ -4,6 +4,7 @@ add_subdirectory(routines)
 tj_add_mlir_library(
   tj_passes
   Passes.cpp
+  cpu/Attention.cpp
   cpu/EmitKernels.cpp
   cpu/LoopEmitter.cpp
   cpu/Schedule.cpp
@@ -26,16 +27,22 @@ tj_add_mlir_library(
   fusion/ReductionShape.cpp
   fusion/ValueFacts.cpp
   graph/ComplexMath.cpp
+  graph/FoldScales.cpp
+  graph/FormAttention.cpp
   graph/FormFma.cpp
   graph/Hoist.cpp
+  graph/KnownValues.cpp
+  graph/MergeProducts.cpp
   graph/PrepareWeights.cpp
   graph/Prune.cpp
   graph/Rewrite.cpp
   graph/Simplify.cpp
+  graph/SinkTransposes.cpp
   graph/SplitComplex.cpp
   graph/SplitConcat.cpp
   graph/Stabilize.cpp
   graph/Unmask.cpp
+  graph/WinogradWeights.cpp
   loops/Accumulator.cpp
   loops/KernelShape.cpp
   loops/Kernels.cpp
@@ -46,6 +53,7 @@ tj_add_mlir_library(
   loops/ValueEmitter.cpp
   plan/KernelBody.cpp
   plan/KernelBuilder.cpp
+  plan/KernelWindows.cpp
   plan/LowerToPlan.cpp
   plan/OutlineKernels.cpp
   plan/PlanMemory.cpp

@@ -29,6 +29,10 @@ constexpr PassEntry kPasses[] = {
     {stabilize, "tj-stabilize", "Rewrite log(exp(a)) and its kin into forms that do not overflow"},
     {unmask, "tj-unmask", "Compute all elements and select, where a mask packs some only to assign or sum them"},
     {hoist, "tj-hoist", "Move work out of loops: what no round changes and, from level 2, products of scanned rows"},
+    {sinkTransposes, "tj-sink-transposes", "Keep channels last from one convolution to the next"},
+    {foldScales, "tj-fold-scales", "Fold a known scale of each channel, as of batch norm, into the weights before it"},
+    {formAttention, "tj-form-attention", "Turn a matmul of a softmax of a matmul into tj.attend"},
+    {mergeProducts, "tj-merge-products", "Multiply one matrix by several weights at once"},
     {prepareWeights, "tj-prepare-weights", "Move work on weights into @prepare; from level 2, pack matrices there"},
     {formFma, "tj-form-fma", "Fuse each product with one use into the sum that uses it"},
     {splitConcat, "tj-split-concat",
@@ -103,6 +107,10 @@ void addPhase(OpPassManager &passes, Phase phase, const PassOptions &options) {
   case Phase::Fuse:
     add(unmask, options.level >= 2);
     add(hoist, options.level >= 1);
+    add(sinkTransposes, options.level >= 2);
+    add(foldScales, options.level >= 2 && !options.strictMath);
+    add(formAttention, options.level >= 2 && !options.strictMath && !isGpu);
+    add(mergeProducts, options.level >= 2);
     add(turnRows, isGpu);
     add(prepareWeights, options.level >= 1);
     add(formFma, options.level >= 2 && !options.strictMath);

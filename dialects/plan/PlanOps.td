@@ -266,10 +266,24 @@ def Plan_ContractOp : Plan_KernelPart<"contract", [Pure]> {
   let description = [{
     The kernel's indices are the batch indices, then m, n and k, and the rest of it is the epilogue. The addresses are
     linear in them, but for the second if it is `packed`: that matrix lies in whole panels of 16 columns.
+
+    With `windows`, k is two indices of constant extents: a tap, and a place in that tap's run. The first load may then
+    have a condition, and need be linear only in the last. With `winograd` too, the batch is the image and its row, and
+    the taps are those of the square of results of that side which starts at the pixel.
+
+    With `softmax`, the first operand is any value, whose softmax along k is taken; with `drops_nan`, a NaN in that
+    counts as 0. One more index follows k. An earlier `plan.contract`, whose columns are k, may sum over it.
   }];
-  let arguments = (ins Tj_Value:$lhs, Tj_Value:$rhs, UnitAttr:$packed);
+  let arguments = (ins Tj_Value:$lhs, Tj_Value:$rhs, UnitAttr:$packed, UnitAttr:$windows,
+                       OptionalAttr<I64Attr>:$winograd, UnitAttr:$softmax, UnitAttr:$drops_nan);
   let results = (outs Tj_Value:$result);
-  let assemblyFormat = "$lhs `,` $rhs (`packed` $packed^)? attr-dict `:` type($lhs) `,` type($rhs) `->` type($result)";
+  let builders = [OpBuilder<(ins "::mlir::Type":$type, "::mlir::Value":$lhs, "::mlir::Value":$rhs, "bool":$packed), [{
+    build($_builder, $_state, type, lhs, rhs, packed, false, {}, false, false);
+  }]>];
+  let assemblyFormat = [{
+    $lhs `,` $rhs oilist(`packed` $packed | `windows` $windows | `winograd` $winograd | `softmax` $softmax |
+                         `drops_nan` $drops_nan) attr-dict `:` type($lhs) `,` type($rhs) `->` type($result)
+  }];
 }
 
 def Plan_StoreOp : Plan_KernelPart<"store"> {

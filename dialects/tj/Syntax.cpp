@@ -196,6 +196,13 @@ static Keywords keywordsOf(Op op) {
     return {.flag = "tensors"};
   case Op::Matmul:
     return {.flag = "packed"};
+  case Op::Conv:
+  case Op::WinogradConv:
+  case Op::WindowSum:
+  case Op::WindowMax:
+    return {.sizes = "before", .axes = "windows", .flag = op == Op::Conv ? "packed" : ""};
+  case Op::Attend:
+    return {.flag = "drops_nan"};
   case Op::Sort:
   case Op::ArgSort:
     return {.flag = "descending"};

@@ -34,7 +34,7 @@ namespace tj::ir {
 
 /// `Attrs::bits` of a `ReduceSum` whose operand, a product, need not be rounded before it is added.
 constexpr std::uint64_t kSumOfProducts = 1;
-/// `Attrs::bits` of a `Matmul` whose second operand is a view of a matrix packed in panels.
+/// `Attrs::bits` of a `Matmul` or a `Conv` whose second operand is a view of a matrix packed in panels.
 constexpr std::uint64_t kPackedMatrix = 1;
 
 inline const TensorType &typeOf(mlir::Value value) { return mlir::cast<ValueType>(value.getType()).getTensor(); }

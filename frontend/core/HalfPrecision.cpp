@@ -59,7 +59,8 @@ private:
   /// Kernels compute on f16 in f32, so only a chain of steps needs the wider type.
   bool worksInHalf(const Node &node) const {
     OpKind kind = infoOf(node.op).kind;
-    if (kind == OpKind::View || node.op == Op::Matmul || node.op == Op::Concat || node.op == Op::Gather)
+    if (kind == OpKind::View || node.op == Op::Matmul || node.op == Op::Conv || node.op == Op::Concat ||
+        node.op == Op::Gather)
       return std::ranges::none_of(node.operands, [&](ValueId operand) {
         return isInternal(operand, node.location) && result.typeOf(values[operand]).dtype == DType::F32;
       });

@@ -29,8 +29,8 @@ static Seconds workOf(const Trace &trace, const Node &node) {
   const bool isPiecewise = node.op == Op::UpdateSlice || node.op == Op::Gather || node.op == Op::Scatter;
   const TensorType &worked = isPiecewise ? trace.typeOf(node.operands.back()) : node.type;
   double elements = countOf(trace, worked.shape), bytes = elements * byteWidth(worked.dtype);
-  if (node.op == Op::Matmul)
-    return kPerProductByte * bytes * countOf(trace, {trace.typeOf(node.operands[0]).shape.back()});
+  if (node.op == Op::Matmul || node.op == Op::Conv)
+    return kPerProductByte * bytes * countOf(trace, {trace.typeOf(node.operands[1]).shape.end()[-2]});
   for (ValueId operand : std::span(node.operands).subspan(isPiecewise)) {
     const Node &source = trace.graph.nodes()[operand];
     if (source.op != Op::Constant && source.op != Op::Broadcast)

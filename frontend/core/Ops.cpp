@@ -234,6 +234,18 @@ ValueId matmul(Trace &trace, ValueId a, ValueId b) {
   return reshape(trace, product, batch);
 }
 
+ValueId slide(Trace &trace, Op op, std::vector<ValueId> operands, std::span<const Window> windows, Shape places) {
+  Shape image = trace.typeOf(operands[0]).shape;
+  if (op == Op::Conv) {
+    const Shape kernels = trace.typeOf(operands[1]).shape;
+    image.back() = kernels[0] * floorDiv(kernels[1], countTaps(windows));
+    operands[0] = retype(trace, operands[0], image);
+    places.insert(places.begin(), image[0]);
+    places.push_back(kernels[0] * kernels[2]);
+  }
+  return trace.add(op, std::move(operands), attrsWith(windows, std::move(places)));
+}
+
 ValueId concat(Trace &trace, std::vector<ValueId> parts, int axis) {
   const TensorType first = trace.typeOf(parts.front());
   for (ValueId &part : parts) {

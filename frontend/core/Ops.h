@@ -2,6 +2,7 @@
 #pragma once
 
 #include "frontend/core/Trace.h"
+#include "ops/Window.h"
 
 namespace tj::frontend {
 
@@ -33,6 +34,8 @@ ValueId reduce(Trace &trace, std::string_view name, ValueId value, const std::ve
                bool keepsDims);
 /// With NumPy's rules for batches and vectors.
 ValueId matmul(Trace &trace, ValueId a, ValueId b);
+/// An op with windows, which has that many places along their axes. The number of channels must be known to fit.
+ValueId slide(Trace &trace, Op op, std::vector<ValueId> operands, std::span<const Window> windows, Shape places);
 ValueId concat(Trace &trace, std::vector<ValueId> parts, int axis);
 /// Gives them one shape, and returns it.
 Shape broadcastIndices(Trace &trace, std::span<ValueId> indices);

@@ -52,7 +52,10 @@ static constexpr Elementwise kFunctions[] = {
     {"logical_xor", "logical_xor", Op::Xor, Typing::Logical},
     {"left_shift", "left_shift", Op::Shl, Typing::Shift},
     {"right_shift", "right_shift", Op::Shr, Typing::Shift},
-    {"integer_xor", nullptr, Op::Xor, Typing::Shift}, // For hashes: `^` takes no integer Tensors.
+    // For hashes and importers: `&`, `|` and `^` take no integer Tensors.
+    {"integer_and", nullptr, Op::And, Typing::Shift},
+    {"integer_or", nullptr, Op::Or, Typing::Shift},
+    {"integer_xor", nullptr, Op::Xor, Typing::Shift},
     {"where", nullptr, Op::Select, Typing::Select},
 };
 

@@ -96,6 +96,10 @@ ContractionLaunch emitContraction(Builder &b, const Contraction &product, SizeEm
   if (batchCount(product) * product.m.size * product.n.size == 0)
     return {0, 0, 1, 0};
   auto valueOf = [&](const Size &size) { return size.isConstant() ? b.index(size.constant()) : emitSize(size); };
+  if (product.windows && product.windows->winogradSide)
+    return emitWinogradContraction(b, product, emitValues(product, valueOf), valueOf, epilogue);
+  if (product.windows)
+    return emitTiledContraction(b, product, emitValues(product, valueOf), epilogue);
   if (rowsContinueAcrossBatch(product))
     return emitWithLongerRows(b, product, valueOf, epilogue);
 

@@ -99,11 +99,12 @@ Blocking chooseBlocking(const Contraction &product, const Target &target) {
   unsigned steps = kUnrolledProducts / (blocking.tileRows * blocking.tileVectors);
   blocking.unroll = std::min(static_cast<int>(std::bit_floor(steps)), kMaxUnroll);
 
-  blocking.packsA = stored != dtype || (product.a.columnStride != 1 && product.m.size != 1 &&
-                                        !isCompact(product.k.size, product.a.columnStride, dtype));
+  const bool isAStrided =
+      product.a.columnStride != 1 && product.m.size != 1 && !isCompact(product.k.size, product.a.columnStride, dtype);
+  blocking.packsA = !product.windows && (stored != dtype || isAStrided);
   bool hasLiveRows = !product.isBPacked && stored == dtype && product.b.columnStride == 1;
   blocking.isBCompact = hasLiveRows && isCompact(product.k.size, product.b.rowStride, dtype);
-  bool isBLarge = hasLiveRows && !blocking.isBCompact;
+  bool isBLarge = hasLiveRows && !blocking.isBCompact && !product.windows;
   std::int64_t m = product.m.size.isConstant() ? product.m.size.constant() : 0;
   blocking.prefetchesLiveB = isBLarge && m > blocking.tileRows && m <= kShallowRows;
   const bool staysInL1 = blocking.prefetchesLiveB && target.vectorBytes == 64;

@@ -1,4 +1,4 @@
-// The two ways to emit a contraction, and what they share.
+// The ways to emit a contraction, and what they share.
 #pragma once
 
 #include "passes/cpu/Contraction.h"
@@ -28,6 +28,10 @@ Size batchCount(const Contraction &product);
 /// Outer products in a tile of registers, blocked for the caches: vectors run along the columns. Takes any contraction.
 ContractionLaunch emitTiledContraction(emit::Builder &b, const Contraction &product, const ContractionValues &in,
                                        Epilogue epilogue);
+
+/// For windows with a `winogradSide`.
+ContractionLaunch emitWinogradContraction(emit::Builder &b, const Contraction &product, const ContractionValues &in,
+                                          SizeEmitter emitSize, Epilogue epilogue);
 
 /// The most rows that `emitDotContraction` takes.
 constexpr int kMaxDotRows = 4;

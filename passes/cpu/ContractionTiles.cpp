@@ -9,6 +9,7 @@
 #include "passes/cpu/RegisterTile.h"
 
 #include <bit>
+#include <numeric>
 
 namespace tj::cpu {
 
@@ -20,6 +21,9 @@ namespace {
 constexpr int kLineBytes = 64;
 /// The epilogue may be long, and is emitted once for each part.
 constexpr int kMaxEpilogueParts = 4;
+
+/// Windows are copied in steps of up to this many elements, so blocks are whole steps deep.
+constexpr int kWindowUnit = 32;
 
 /// A range of rows, columns or k.
 struct Span {
@@ -46,6 +50,7 @@ private:
   Panels allocatePanels(std::int64_t count, int width);
   void emitRun(Place place, const Span &run);
   void packB(const Place &place);
+  void gatherWindows(const Place &place, const Span &rows);
   void emitStrip(const Place &place, const Val &tileRow);
   void emitTile(const Place &place, const Val &tileRow, int rows, const Val &tileColumn, int vectors, const Ptr &sums);
   void aimAtA(RegisterTile &tile, const Place &place, const Val &tileRow, int rows) const;
@@ -67,6 +72,9 @@ private:
   std::int64_t scratchElements = 0;
   Panels packedA, packedB;
   Ptr allSums;
+  /// One strip of a convolution's first operand, row by row.
+  Ptr windowRows;
+  std::int64_t windowPitch = 0;
 };
 
 TiledEmitter::TiledEmitter(Builder &b, const Contraction &product, const ContractionValues &in, Epilogue epilogue)
@@ -76,8 +84,13 @@ TiledEmitter::TiledEmitter(Builder &b, const Contraction &product, const Contrac
   readsBInPlace = isStreaming | blocking.isBCompact;
   // With k = 0 one empty block still gives the zeros.
   depthBlocks = max(ceilDiv(in.k, select(isStreaming, b.index(blocking.streamingDepth), blocking.depth)), 1);
-  blockDepth = min((ceilDiv(in.k, depthBlocks) + (kMaxUnroll - 1)) & -kMaxUnroll, in.k);
+  const int depthUnit = product.windows ? kWindowUnit : kMaxUnroll;
+  blockDepth = min((ceilDiv(in.k, depthBlocks) + (depthUnit - 1)) & -depthUnit, in.k);
 
+  if (product.windows) {
+    windowPitch = static_cast<std::int64_t>(llvm::alignTo(blocking.depth, kWindowUnit)) + 2 * std::int64_t{kWindowUnit};
+    windowRows = allocate(tileRows * windowPitch);
+  }
   if (blocking.packsA)
     packedA = allocatePanels(blocking.bandRows, tileRows);
   if (!product.isBPacked)
@@ -97,7 +110,7 @@ Panels TiledEmitter::allocatePanels(std::int64_t count, int width) {
   int pitch = static_cast<int>(std::bit_ceil(static_cast<unsigned>(width)));
   // One line more keeps the panels out of each other's cache sets.
   std::int64_t panelStride = blocking.depth * pitch + kLineBytes / byteWidth(dtype);
-  return {allocate(count / width * panelStride), width, pitch, panelStride};
+  return {allocate(count / width * panelStride), width, pitch, b.index(panelStride)};
 }
 
 ContractionLaunch TiledEmitter::emit() {
@@ -166,9 +179,33 @@ void TiledEmitter::packB(const Place &place) {
               panels);
 }
 
+/// A store may pass the end of its run, where the next run or the row's padding lies.
+void TiledEmitter::gatherWindows(const Place &place, const Span &rows) {
+  const std::int64_t run = product.windows->run, taps = product.k.size.constant() / run;
+  const bool isWhole = depthBlocks.constantInt() == 1;
+  const std::int64_t step =
+      run < kWindowUnit ? run : std::max<std::int64_t>(std::gcd(run, kWindowUnit), blocking.lanes);
+  const Width width{blocking.lanes, static_cast<int>(llvm::divideCeil(step, blocking.lanes))};
+  const bool isExact = run % width.total() == 0 && (isWhole || kWindowUnit % width.total() == 0);
+  const Val end = place.depths.first + place.depths.size;
+  b.forLoop(0, rows.size, 1, [&](const Val &row) {
+    b.forLoop(place.depths.first / run, isWhole ? b.index(taps) : ceilDiv(end, run), 1, [&](const Val &tap) {
+      const Val from = isWhole ? b.index(0) : max(place.depths.first - tap * run, 0);
+      const Val to = isWhole ? b.index(run) : min(end - tap * run, run);
+      b.forLoop(from, to, width.total(), [&](const Val &offset) {
+        const Val elements =
+            product.windows->load({place.batch, rows.first + row, tap, offset, width, isExact ? Count() : to - offset});
+        store(cast(elements, dtype), windowRows + (row * windowPitch - place.depths.first + tap * run + offset));
+      });
+    });
+  });
+}
+
 void TiledEmitter::emitStrip(const Place &place, const Val &tileRow) {
   Val firstRow = place.band.first + tileRow * tileRows;
   Span rows{firstRow, min(in.m - firstRow, tileRows)};
+  if (product.windows)
+    gatherWindows(place, rows);
   // Sums that are finished at once need not outlive the strip.
   Ptr sums = select(depthBlocks == 1, allSums, place.sums + tileRow * (tileRows * blocking.blockColumns));
   auto emitTiles = [&](int height) {
@@ -221,6 +258,14 @@ void TiledEmitter::emitTile(const Place &place, const Val &tileRow, int rows, co
 }
 
 void TiledEmitter::aimAtA(RegisterTile &tile, const Place &place, const Val &tileRow, int rows) const {
+  if (product.windows) {
+    tile.rowStep = b.index(1);
+    // Rows past a symbolic end repeat the last one.
+    const Val last = in.m - 1 - place.band.first - tileRow * tileRows;
+    for (int row = 0; row < rows; ++row)
+      tile.rows.push_back(windowRows + (in.m.constant() ? b.index(row) : min(last, row)) * windowPitch);
+    return;
+  }
   if (blocking.packsA) {
     tile.rowStep = b.index(packedA.pitch);
     for (int row = 0; row < rows; ++row)

@@ -1,5 +1,6 @@
 // Replaces each `plan.kernel` with its loops for the CPU.
 #include "passes/Passes.h"
+#include "passes/cpu/Attention.h"
 #include "passes/cpu/Contraction.h"
 #include "passes/cpu/LoopEmitter.h"
 
@@ -9,8 +10,9 @@ namespace tj::cpu {
 
 static Geometry emitBody(emit::Builder &b, const KernelShape &shape, ValueEmitter &values) {
   LoopEmitter emitter(b, shape, values);
-  if (shape.body().contraction())
-    return loops::emitProduct(b, shape, values, emitter, emitContraction);
+  if (plan::ContractOp product = shape.body().contraction())
+    return product.getSoftmax() ? emitAttention(b, shape, values, emitter)
+                                : loops::emitProduct(b, shape, values, emitter, emitContraction);
   // A map's inner loop steps all its operands by one index already, and for a stencil the search is most of the
   // compile.
   if (shape.body().block().getOps<plan::ReduceOp>().empty())

@@ -19,7 +19,7 @@ struct Panels {
   int width = 0;
   /// A power of two. What fills the rest of it, and of the last panel, is zeros or other elements of the block.
   int pitch = 0;
-  std::int64_t panelStride = 0;
+  emit::Val panelStride;
 };
 
 /// Reads only elements of the block.

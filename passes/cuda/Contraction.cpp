@@ -85,6 +85,8 @@ private:
   void emitSquare(const Val &number, loops::Epilogue epilogue) {
     const Square square = locate(number);
     OperandMatrix left = lhs, right = rhs;
+    left.windows = product.windows;
+    left.batch = square.batch;
     for (auto [axis, position] : llvm::zip_equal(batchAxes, square.batch)) {
       left.first = left.first + position * axis.lhsStride;
       right.first = right.first + position * axis.rhsStride;

@@ -25,7 +25,7 @@ static plan::StoreOp plainStoreOf(const KernelBody &body) {
   return value == body.contraction().getResult() ? store : nullptr;
 }
 
-static void describeProduct(plan::LaunchOp launch, const KernelBody &body) {
+static void describeForLibrary(plan::LaunchOp launch, const KernelBody &body) {
   const int k = static_cast<int>(body.extents().size()) - 1, n = k - 1, m = n - 1;
   std::vector<Size> sizes;
   SmallVector<std::int64_t> buffers;
@@ -56,12 +56,12 @@ static void describeProduct(plan::LaunchOp launch, const KernelBody &body) {
 void describeProducts(ModuleOp module) {
   DenseMap<StringAttr, std::unique_ptr<KernelBody>> products;
   for (auto kernel : module.getOps<plan::KernelOp>())
-    if (!kernel.getOps<plan::ContractOp>().empty())
+    if (llvm::any_of(kernel.getOps<plan::ContractOp>(), [](plan::ContractOp each) { return !each.getWindows(); }))
       products[kernel.getSymNameAttr()] = std::make_unique<KernelBody>(*kernel.getBody());
   for (auto program : module.getOps<plan::ProgramOp>())
     program.walk([&](plan::LaunchOp launch) {
       if (auto found = products.find(launch.getKernelAttr().getAttr()); found != products.end())
-        describeProduct(launch, *found->second);
+        describeForLibrary(launch, *found->second);
     });
 }
 

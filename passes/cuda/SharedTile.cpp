@@ -1,5 +1,7 @@
 #include "passes/cuda/SharedTile.h"
 
+#include <numeric>
+
 namespace tj::cuda {
 
 using emit::Ptr;
@@ -38,6 +40,22 @@ SharedTile::Place SharedTile::placeOf(int run) const {
   return matrix.runsAlongDepth ? Place{line, start} : Place{start, line};
 }
 
+Val SharedTile::loadWindows(const Place &place, const Val &count) const {
+  emit::Builder &b = *matrix.first.builder;
+  const std::int64_t run = matrix.windows->run;
+  // The most elements that never reach from one tap into the next.
+  const emit::Width together{1, static_cast<int>(std::gcd(run, runLength()))};
+  Vals parts;
+  for (int i = 0; i < runLength(); i += together.parts) {
+    const Val k = place.depth + i;
+    parts.push_back(b.ifElse(
+        count > i,
+        [&] { return Vals{matrix.windows->load({matrix.batch, place.outer, k / run, k % run, together, {}})}; },
+        [&] { return Vals{b.constant(matrix.first.dtype, 0, together)}; })[0]);
+  }
+  return join(parts);
+}
+
 Val SharedTile::fetchRun(const Place &place) const {
   emit::Builder &b = *matrix.first.builder;
   const bool deep = matrix.runsAlongDepth;
@@ -47,7 +65,7 @@ Val SharedTile::fetchRun(const Place &place) const {
   const Val &step = deep ? matrix.depthStride : matrix.outerStride;
   const emit::Width words{1, kAccessBytes / byteWidth(word)};
   auto oneByOne = [&] {
-    const Val elements = loadStrided(start, step, {1, runLength()}, count);
+    const Val elements = matrix.windows ? loadWindows(place, count) : loadStrided(start, step, {1, runLength()}, count);
     if (word == elements.dtype())
       return Vals{elements};
     const Val halves = cast(bitcast(elements, DType::U16), word);
@@ -56,6 +74,8 @@ Val SharedTile::fetchRun(const Place &place) const {
       pairs.push_back(halves.part(2 * i) | halves.part(2 * i + 1) << 16);
     return Vals{join(pairs)};
   };
+  if (matrix.windows)
+    return oneByOne()[0];
   const Val isWhole = (step == 1) & (count >= runLength()) & ((addressOf(start) & (kAccessBytes - 1)) == 0);
   return b.ifElse(isWhole, [&] { return Vals{load(aligned(start.as(word)), words)}; }, oneByOne)[0];
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "passes/cuda/Threads.h"
+#include "passes/loops/Contraction.h"
 
 namespace tj::cuda {
 
@@ -11,6 +12,9 @@ struct OperandMatrix {
   emit::Val outerExtent, depthExtent, outerStride, depthStride;
   /// Whether neighbours in memory are taken to be neighbours in k.
   bool runsAlongDepth;
+  /// If set, these have the elements, for this place in the batch.
+  const loops::Windows *windows = nullptr;
+  emit::Vals batch = {};
 };
 
 class SharedTile {
@@ -37,6 +41,7 @@ private:
   int lineLength() const;
   /// Where one of this thread's runs starts in the tile.
   Place placeOf(int run) const;
+  emit::Val loadWindows(const Place &place, const emit::Val &count) const;
   emit::Val fetchRun(const Place &place) const;
 
   OperandMatrix matrix;

@@ -10,7 +10,7 @@ using namespace mlir;
 
 void tj::turnRows(ModuleOp module, const PassOptions & /*options*/) {
   for (Operation *op : unfusedPrimitives(module)) {
-    if (!isContraction(op) || ir::shapeOf(op->getResult(0)).end()[-2] != 1)
+    if (!isa<ir::MatmulOp>(op) || !isContraction(op) || ir::shapeOf(op->getResult(0)).end()[-2] != 1)
       continue;
     OpBuilder builder(op);
     GraphBuilder build(builder, op->getLoc());

@@ -27,6 +27,9 @@ constexpr int kMaxKernelCost = 600;
 constexpr double kFewElements = 64;
 /// A scatter often runs on one core, where it should not do much more than find its places.
 constexpr int kCheapInScatter = 32;
+/// The two products of an attention take about ten times this for each logit.
+constexpr int kCheapInLogits = 24;
+constexpr std::int64_t kSmallMask = 1 << 16;
 constexpr int kMaxReductions = 8;
 /// Each result is a stream of writes, and a core keeps up with only so many.
 constexpr std::size_t kMaxResults = 8;
@@ -40,6 +43,9 @@ struct Kernel {
   IndexSet domain = {}, grid = {};
   bool gridIsFixed = false;
   bool hasContraction = false;
+  /// Of an attention that may yet take in the product of queries and keys: its last two indices.
+  Index scoresAt = {};
+  DType scoresType = DType::F32;
   /// Its one result is that of a solitary op.
   bool isSolitary = false;
   int numReductions = 0, cost = 0;
@@ -65,6 +71,8 @@ struct Access {
   bool needsMemory = false;
   /// It is for a part of a concatenation, so the index is often out of range.
   bool isInPart = false;
+  /// It is for the logits of an attention, which are computed row by row and never stored.
+  bool isInLogits = false;
 
   Access at(Index other) const {
     Access moved = *this;
@@ -94,20 +102,24 @@ private:
   Refusal refuseAt(Operation *op, const Access &access) const;
   Refusal refuseRowValue(Operation *reduction, const Access &access) const;
   Refusal refuseContraction(Operation *op, const Access &access) const;
+  Refusal refuseInLogits(Operation *op, const Access &access) const;
+  bool isLargeMask(Operation *op, const Access &access) const;
   bool canStoreInPassing(Operation *op, ArrayRef<Access> accesses) const;
   void store(Operation *op, ArrayRef<Access> accesses, StringRef reason);
 
   void addToKernel(Operation *op, Access access);
   void addReduction(Operation *op, Access access);
-  void addMatmul(Operation *op, const Access &access);
+  void addOwnLoops(Operation *op, const Access &access);
   void addConcat(Operation *op, Access access);
   void addUpdate(Operation *op, const Access &access);
   void addScatter(Operation *op, const Access &access);
   void need(Value value, Access access);
   void needStored(Value value, int position);
+  void needStored(Value value, Kernel &kernel);
 
   double count(const IndexSet &indices) const;
-  bool isStridedMatrix(Value value);
+  bool isStridedMatrix(Value value, bool inAnyBatch);
+  void needLogits(Value logits, Kernel &kernel);
   bool readsOnlyWhatItWrites(Operation *update) const;
 
   GraphFacts facts;
@@ -131,6 +143,12 @@ double FusionPlanner::count(const IndexSet &indices) const {
 void FusionPlanner::needStored(Value value, int position) {
   int &first = storedFor.try_emplace(value, position).first->second;
   first = std::min(first, position);
+}
+
+void FusionPlanner::needStored(Value value, Kernel &kernel) {
+  needStored(value, kernel.position);
+  if (Operation *op = value.getDefiningOp(); ir::kindOf(op) == OpKind::Source)
+    storedSources.emplace_back(&kernel, op);
 }
 
 void FusionPlanner::need(Value value, Access access) {
@@ -203,6 +221,7 @@ std::vector<Access> FusionPlanner::takeAccesses(Value value) {
     same->walksColumns |= access.walksColumns;
     same->needsMemory |= access.needsMemory;
     same->isInPart |= access.isInPart;
+    same->isInLogits |= access.isInLogits;
   }
   return distinct;
 }
@@ -250,6 +269,23 @@ Refusal FusionPlanner::refuseContraction(Operation *op, const Access &access) co
   return nullptr;
 }
 
+/// For an op that is no view and not pointwise.
+Refusal FusionPlanner::refuseInLogits(Operation *op, const Access &access) const {
+  const Index &corner = access.kernel->scoresAt;
+  const bool isScores = isa<ir::MatmulOp>(op) && isContraction(op) && !hasPackedOperand(op) && !corner.empty() &&
+                        ArrayRef(access.index).take_back(2) == ArrayRef(corner) &&
+                        !IndexSet::in(ArrayRef(access.index).drop_back(2)).intersects(IndexSet::in(corner)) &&
+                        workingTypeOf(ir::dtypeOf(op->getResult(0))) == access.kernel->scoresType;
+  return isScores ? nullptr : "the logits of an attention hold only one product, of its queries and keys";
+}
+
+/// Storing it would make the memory of an attention grow with the square of the length.
+bool FusionPlanner::isLargeMask(Operation *op, const Access &access) const {
+  const Size size = elementCount(ir::shapeOf(op->getResult(0)));
+  return access.isInLogits && facts.of(op->getResult(0)).cost <= kCheapInLogits &&
+         IndexSet::in(access.index).size() > 1 && (!size.isConstant() || size.constant() > kSmallMask);
+}
+
 Refusal FusionPlanner::refuseAt(Operation *op, const Access &access) const {
   const Kernel &kernel = *access.kernel;
   ValueFacts value = facts.of(op->getResult(0));
@@ -275,16 +311,19 @@ Refusal FusionPlanner::refuseAt(Operation *op, const Access &access) const {
     if (Refusal refusal = refuseRowValue(value.reduction, access))
       return refusal;
   }
+  if (access.isInLogits && !ir::isPointwise(op) && !isa<ir::ConcatOp>(op))
+    return refuseInLogits(op, access);
   if (isContraction(op))
     return refuseContraction(op, access);
 
   IndexSet used = IndexSet::in(access.index);
-  if (isa<ir::MatmulOp>(op) && (kernel.hasContraction || used != access.scope || used != kernel.domain))
+  if (hasOwnLoops(op) && (kernel.hasContraction || used != access.scope || used != kernel.domain))
     return "its consumer does not read each element of the product exactly once";
   if (isa<ir::GatherOp>(op) && !space.covers(access.index, ir::shapeOf(op->getResult(0))))
     return "its consumer would not check every index";
   bool isRepeated = used != access.scope && !used.empty() && used != kernel.grid && !value.reduction;
-  if (isRepeated && value.cost > kCheapUnderBroadcast && count(access.scope) * value.cost > kSmallKernel)
+  if (isRepeated && value.cost > kCheapUnderBroadcast && count(access.scope) * value.cost > kSmallKernel &&
+      !isLargeMask(op, access))
     return "it would be computed again for each element that it is broadcast to";
   return nullptr;
 }
@@ -311,7 +350,8 @@ Refusal FusionPlanner::refuseInlining(Operation *op, ArrayRef<Access> accesses) 
       return refusal;
   const bool hitsCache = facts.isForGpu() && accesses.size() > 1 && accesses.front().kernel == accesses.back().kernel &&
                          value.cost * std::ssize(accesses) <= kCheapFromGpuCache;
-  if (accesses.size() > 1 && value.cost > kCheap && !hitsCache)
+  const bool isMask = llvm::all_of(accesses, [&](const Access &access) { return isLargeMask(op, access); });
+  if (accesses.size() > 1 && value.cost > kCheap && !hitsCache && !isMask)
     return accesses.front().kernel == accesses.back().kernel ? "it is read at several indices, and is dear to recompute"
                                                              : "several kernels read it, and it is dear to recompute";
   return nullptr;
@@ -327,8 +367,8 @@ bool FusionPlanner::canStoreInPassing(Operation *op, ArrayRef<Access> accesses) 
   Value value = op->getResult(0);
   IndexSet used = IndexSet::in(access.index);
   bool isOncePerElement = used == access.scope && used.includes(kernel.grid) && access.enclosingReductions <= 1;
-  return !kernel.isSolitary && !access.walksColumns && !access.isInPart && kernel.results.size() < kMaxResults &&
-         storedFor.lookup_or(value, INT_MAX) > kernel.position &&
+  return !kernel.isSolitary && !access.walksColumns && !access.isInPart && !access.isInLogits &&
+         kernel.results.size() < kMaxResults && storedFor.lookup_or(value, INT_MAX) > kernel.position &&
          (isOncePerElement || (facts.of(value).reduction && !access.inChunkedReduction)) &&
          (used == kernel.domain || !kernel.hasContraction) && space.covers(access.index, ir::shapeOf(value)) &&
          !refuseAt(op, access);
@@ -377,21 +417,45 @@ void FusionPlanner::addReduction(Operation *op, Access access) {
   need(op->getOperand(0), std::move(access));
 }
 
-bool FusionPlanner::isStridedMatrix(Value value) {
+bool FusionPlanner::isStridedMatrix(Value value, bool inAnyBatch) {
   Index index = space.spanning(ir::shapeOf(value));
   auto [root, place] = space.belowViews(value, index);
-  return isLinear(addressOf(place, stridesOf(root)));
+  const Size address = addressOf(place, stridesOf(root));
+  if (!inAnyBatch)
+    return isLinear(address);
+  return llvm::all_of(IndexSet::in(ArrayRef(index).take_back(2)), [&](int inMatrix) {
+    std::optional<Size> stride = address.coefficientOf(plan::loopSymbol(inMatrix));
+    return stride && IndexSet::in(*stride).empty();
+  });
 }
 
-void FusionPlanner::addMatmul(Operation *op, const Access &access) {
+void FusionPlanner::needLogits(Value logits, Kernel &kernel) {
+  const Shape &shape = ir::shapeOf(logits);
+  // The keys get an index of their own, so that no need of the epilogue is taken for one of these.
+  Index index = space.spanning(ArrayRef(shape).drop_back());
+  index.push_back(plan::loopIndex(space.addIndex(shape.back())));
+  kernel.scoresAt = ArrayRef(index).take_back(2);
+  kernel.scoresType = workingTypeOf(ir::dtypeOf(logits));
+  need(logits, {.kernel = &kernel, .index = index, .scope = IndexSet::in(index), .isInLogits = true});
+}
+
+void FusionPlanner::addOwnLoops(Operation *op, const Access &access) {
   Kernel &kernel = *access.kernel;
+  kernel.scoresAt.clear();
   kernel.hasContraction |= isContraction(op);
   kernel.numReductions += !isContraction(op);
   kernel.gridIsFixed = true;
   for (OpOperand &operand : op->getOpOperands()) {
-    bool isPacked = operand.getOperandNumber() == 1 && ir::attrsOf(op).bits == ir::kPackedMatrix;
-    if (isContraction(op) && !isPacked && !isStridedMatrix(operand.get())) {
-      needStored(operand.get(), kernel.position);
+    const bool isFirst = operand.getOperandNumber() == 0;
+    if (isFirst && isa<ir::AttendOp>(op)) {
+      needLogits(operand.get(), kernel);
+      continue;
+    }
+    // Each element of an image is read many times, so its channels had better lie side by side.
+    const bool isImage = isFirst && isa<ir::ConvOp, ir::WinogradConvOp>(op);
+    if (isImage || (isContraction(op) && (isFirst || !hasPackedOperand(op)) &&
+                    !isStridedMatrix(operand.get(), access.isInLogits || isa<ir::AttendOp>(op)))) {
+      needStored(operand.get(), kernel);
       continue;
     }
     Index index = space.spanning(ir::shapeOf(operand.get()));
@@ -429,9 +493,7 @@ bool FusionPlanner::readsOnlyWhatItWrites(Operation *update) const {
 }
 
 void FusionPlanner::addUpdate(Operation *op, const Access &access) {
-  needStored(op->getOperand(0), access.kernel->position);
-  if (Operation *whole = op->getOperand(0).getDefiningOp(); ir::kindOf(whole) == OpKind::Source)
-    storedSources.emplace_back(access.kernel, whole);
+  needStored(op->getOperand(0), *access.kernel);
   if (ir::kindOf(op) == OpKind::Scatter)
     return addScatter(op, access);
   // A temporary of the slice's size is cheaper than a copy of the whole.
@@ -474,8 +536,8 @@ void FusionPlanner::addToKernel(Operation *op, Access access) {
   }
   if (ir::kindOf(op) == OpKind::Reduce)
     return addReduction(op, std::move(access));
-  if (isa<ir::MatmulOp>(op))
-    return addMatmul(op, access);
+  if (hasOwnLoops(op))
+    return addOwnLoops(op, access);
   if (isUpdate(op))
     return addUpdate(op, access);
   if (isa<ir::ConcatOp>(op))

@@ -1,6 +1,7 @@
 #include "passes/fusion/Indexing.h"
 
 #include "dialects/plan/Plan.h"
+#include "ops/Window.h"
 
 using namespace mlir;
 
@@ -82,8 +83,21 @@ Value belowReshapes(Value value) {
 }
 
 bool isContraction(Operation *op) {
-  return isa<ir::MatmulOp>(op) && isFloat(ir::dtypeOf(op->getResult(0))) && ir::shapeOf(op->getResult(0)).back() != 1;
+  if (!isa<ir::MatmulOp, ir::ConvOp, ir::WinogradConvOp>(op))
+    return isa<ir::AttendOp>(op);
+  const auto &[dtype, right] = ir::typeOf(op->getOperand(1));
+  if (!isFloat(dtype) || right.back() == 1)
+    return false;
+  // With one channel in each of several groups, vectors are better off running along the groups.
+  const Size &channels = ir::shapeOf(op->getOperand(0)).back();
+  return isa<ir::MatmulOp>(op) || (channels != 0 && (right[0] == 1 || right[0] != channels));
 }
+
+bool hasPackedOperand(Operation *op) {
+  return isa<ir::WinogradConvOp>(op) || (!isa<ir::AttendOp>(op) && ir::attrsOf(op).bits == ir::kPackedMatrix);
+}
+
+bool hasOwnLoops(Operation *op) { return isa<ir::MatmulOp, ir::AttendOp>(op) || hasWindows(*ir::primitiveOf(op)); }
 
 bool isUpdate(Operation *op) { return isa_and_nonnull<ir::UpdateSliceOp>(op) || ir::kindOf(op) == OpKind::Scatter; }
 

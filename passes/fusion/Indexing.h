@@ -24,8 +24,13 @@ bool isAlwaysBelow(const Size &size, const Size &limit, llvm::ArrayRef<Size> ext
 std::optional<std::pair<int, Size>> findIndexToSplit(const Size &size, llvm::ArrayRef<Size> extents);
 /// A kernel's loops run over this value's shape rather than that of its reshaped result, and so need no division.
 mlir::Value belowReshapes(mlir::Value value);
-/// True for a matmul that the contraction emitter takes. Any other is a sum of products like those that users write.
+/// True for a matmul or a convolution that the contraction emitter takes. Any other is a sum of products like those
+/// that users write.
 bool isContraction(mlir::Operation *op);
+/// True for a contraction whose second operand is a view of panels.
+bool hasPackedOperand(mlir::Operation *op);
+/// True for an op that sums products or slides windows: it reads its operands from memory, in loops of its own.
+bool hasOwnLoops(mlir::Operation *op);
 /// True for a slice update or a scatter: it writes its last operand over a part of its first.
 bool isUpdate(mlir::Operation *op);
 /// True for an op whose elements cannot be computed one by one, so that it is always the one result of a kernel.

@@ -1,9 +1,12 @@
 // Moves what depends only on weights from @main into @prepare, whose results @main reads as derived weights. The
 // compiler never sees a weight's data, so this is its constant folding of anything larger than a scalar.
 #include "dialects/plan/Plan.h"
+#include "ops/Window.h"
 #include "passes/Passes.h"
 #include "passes/Target.h"
-#include "passes/graph/Rewrite.h"
+#include "passes/fusion/Indexing.h"
+#include "passes/graph/KnownValues.h"
+#include "passes/graph/WinogradWeights.h"
 
 #include "mlir/IR/IRMapping.h"
 
@@ -16,50 +19,30 @@ namespace {
 
 class WeightPreparer {
 public:
-  explicit WeightPreparer(ir::GraphOp main) : main(main) {}
-  void run(bool packs);
+  WeightPreparer(ir::GraphOp main, const PassOptions &options)
+      : main(main), options(options), estimates(main->getParentOfType<ModuleOp>()), known(findKnownValues(main)) {}
+  void run();
 
 private:
-  void findKnownValues(ArrayRef<Operation *> ops);
   Value copyToPrepare(Value value);
   /// Makes `prepared`, a value of @prepare, a derived weight of @main.
   Value publish(Value prepared);
-  Value packed(Value matrix);
-  void packOperandOf(Operation *matmul);
+  /// A derived weight with `change` applied to `source`, made once for each `form`.
+  Value derive(Value source, int form, function_ref<Value(const GraphBuilder &, Value)> change);
+  void packOperandOf(Operation *product);
+  void putTapsFirst(Operation *convolution);
   void hoistBelowViews(Value value);
   OpBuilder inPrepare();
 
   ir::GraphOp main, prepare;
-  /// For each value that needs no argument: the number of weight elements that it is made from.
-  DenseMap<Value, double> known;
+  const PassOptions &options;
+  ir::SizeEstimates estimates;
+  KnownValues known;
   IRMapping copies;
-  DenseMap<Value, Value> panelsOf;
+  DenseMap<std::pair<Value, int>, Value> derived;
   llvm::SetVector<Value> hoisted;
   std::int64_t numDerived = 0;
 };
-
-double numElements(Value value) { return static_cast<double>(elementCount(ir::shapeOf(value)).constant()); }
-
-void WeightPreparer::findKnownValues(ArrayRef<Operation *> ops) {
-  // A result much larger than its sources would cost more to store and read than to compute.
-  constexpr double kMaxGrowth = 2, kAlwaysSmall = 1 << 14;
-  for (auto weight : main.getOps<ir::WeightOp>())
-    known[weight] = numElements(weight);
-  for (Operation *op : ops) {
-    // An index can be out of range, and that error belongs to the call.
-    if (ir::kindOf(op) == OpKind::Effect || ir::kindOf(op) == OpKind::Scatter || isa<ir::GatherOp>(op) ||
-        !isStatic(ir::shapeOf(op->getResult(0))) || !isStatic(ir::attrsOf(op).sizes) ||
-        !llvm::all_of(op->getOperands(), [&](Value v) { return known.contains(v); }))
-      continue;
-    double sources = 0;
-    for (Value operand : op->getOperands())
-      sources += known[operand];
-    double size = numElements(op->getResult(0));
-    if (ir::kindOf(op) == OpKind::View || ir::kindOf(op) == OpKind::Source ||
-        size <= std::max(kMaxGrowth * sources, kAlwaysSmall))
-      known[op->getResult(0)] = std::min(sources, size);
-  }
-}
 
 OpBuilder WeightPreparer::inPrepare() {
   if (!prepare) {
@@ -110,43 +93,74 @@ Shape paddedToPanels(Shape shape) {
   return shape;
 }
 
-/// [..., K, N] as a derived weight of [..., panels, K, 16].
-Value WeightPreparer::packed(Value matrix) {
-  Value &panels = panelsOf[matrix];
-  if (panels)
-    return panels;
-  Value copy = copyToPrepare(matrix);
-  OpBuilder builder = inPrepare();
-  GraphBuilder build(builder, matrix.getLoc());
+/// From [..., K, N] to [..., panels, K, 16].
+Value inPanels(const GraphBuilder &build, Value matrix) {
   const TensorType &type = ir::typeOf(matrix);
   Shape shape = paddedToPanels(type.shape);
   if (shape != type.shape)
-    copy = build(Op::UpdateSlice, {build(Op::Constant, {}, {.type = {type.dtype, shape}}), copy}, windowAtOrigin(type));
+    matrix =
+        build(Op::UpdateSlice, {build(Op::Constant, {}, {.type = {type.dtype, shape}}), matrix}, windowAtOrigin(type));
   shape.back() = floorDiv(shape.back(), kPanelColumns);
   shape.emplace_back(kPanelColumns);
-  panels = publish(build(Op::Transpose, build.view(Op::Reshape, copy, shape), swappingRowsAndPanels(type.rank() + 1)));
-  return panels;
+  return build(Op::Transpose, build.view(Op::Reshape, matrix, shape), swappingRowsAndPanels(type.rank() + 1));
 }
 
-void WeightPreparer::packOperandOf(Operation *matmul) {
-  Value operand = matmul->getOperand(1), matrix = operand;
-  if (Operation *broadcast = ir::definedBy(operand, Op::Broadcast))
+/// A view of the matrix with that many columns.
+Value fromPanels(const GraphBuilder &build, Value panels, const Size &columns) {
+  Value view = build(Op::Transpose, panels, swappingRowsAndPanels(ir::typeOf(panels).rank()));
+  TensorType type = ir::typeOf(view);
+  type.shape.pop_back();
+  type.shape.back() = columns;
+  view = build.view(Op::Reshape, view, paddedToPanels(type.shape));
+  return ir::typeOf(view) == type ? view : build(Op::Slice, view, windowAtOrigin(type));
+}
+
+Value WeightPreparer::derive(Value source, int form, function_ref<Value(const GraphBuilder &, Value)> change) {
+  Value &weight = derived[{source, form}];
+  if (!weight) {
+    Value copy = copyToPrepare(source);
+    OpBuilder builder = inPrepare();
+    weight = publish(change(GraphBuilder(builder, source.getLoc()), copy));
+  }
+  return weight;
+}
+
+void WeightPreparer::packOperandOf(Operation *product) {
+  Value operand = product->getOperand(1), matrix = operand;
+  if (Operation *broadcast = ir::definedBy(operand, Op::Broadcast); broadcast && isa<ir::MatmulOp>(product))
     matrix = broadcast->getOperand(0);
   const TensorType &type = ir::typeOf(matrix);
-  if (known.lookup(matrix) == 0 || !isFloat(type.dtype) || type.rank() < 2 || type.shape.back() == 1 ||
+  if (known.lookup(matrix) == 0 || type.rank() < 2 ||
       !std::equal(type.shape.end() - 2, type.shape.end(), ir::shapeOf(operand).end() - 2))
     return;
-  Value panels = packed(matrix);
-  OpBuilder builder(matmul);
-  GraphBuilder build(builder, matmul->getLoc());
-  Value view = build(Op::Transpose, panels, swappingRowsAndPanels(type.rank() + 1));
-  view = build.view(Op::Reshape, view, paddedToPanels(type.shape));
-  if (ir::typeOf(view) != type)
-    view = build(Op::Slice, view, windowAtOrigin(type));
+  const int side = isa<ir::ConvOp>(product) && !options.strictMath ? chooseWinogradSide(product, estimates) : 0;
+  Value panels = derive(matrix, side, [&](const GraphBuilder &build, Value copy) {
+    return inPanels(build, side ? transformKernels(build, copy, side) : copy);
+  });
+  OpBuilder builder(product);
+  GraphBuilder build(builder, product->getLoc());
+  Value view = fromPanels(build, panels, type.shape.back());
   if (matrix != operand)
     view = build.view(Op::Broadcast, view, ir::shapeOf(operand));
-  Value product = build(Op::Matmul, {matmul->getOperand(0), view}, {.bits = ir::kPackedMatrix});
-  matmul->getResult(0).replaceAllUsesWith(product);
+  std::vector<Window> windows = windowsOf(ir::attrsOf(product));
+  for (Window &window : windows)
+    window.size = side ? side + 2 : window.size;
+  Attrs attrs = attrsWith(windows, ir::shapeOf(product->getResult(0)));
+  attrs.bits = side ? 0 : ir::kPackedMatrix;
+  product->getResult(0).replaceAllUsesWith(
+      build(side ? Op::WinogradConv : *ir::primitiveOf(product), {product->getOperand(0), view}, attrs));
+}
+
+/// Lanes run along the groups of a depthwise convolution, and along the columns of any other.
+void WeightPreparer::putTapsFirst(Operation *convolution) {
+  const Attrs swap{.axes = {1, 0, 2}};
+  Value kernels = convolution->getOperand(1);
+  if (known.lookup(kernels) == 0)
+    return;
+  Value stored =
+      derive(kernels, -1, [&](const GraphBuilder &build, Value copy) { return build(Op::Transpose, copy, swap); });
+  OpBuilder builder(convolution);
+  convolution->setOperand(1, GraphBuilder(builder, convolution->getLoc())(Op::Transpose, stored, swap));
 }
 
 void WeightPreparer::hoistBelowViews(Value value) {
@@ -157,13 +171,18 @@ void WeightPreparer::hoistBelowViews(Value value) {
     hoisted.insert(value);
 }
 
-void WeightPreparer::run(bool packs) {
+void WeightPreparer::run() {
   SmallVector<Operation *> ops = unfusedPrimitives(main);
-  findKnownValues(ops);
+  const bool packs = !Target::lookUp(options.target).isGpu;
   DenseSet<Operation *> dead;
-  for (Operation *op : ops)
-    if (packs && isa<ir::MatmulOp>(op) && !known.contains(op->getResult(0)))
+  for (Operation *op : ops) {
+    if (options.level < 2 || !isa<ir::MatmulOp, ir::ConvOp>(op) || known.contains(op->getResult(0)))
+      continue;
+    if (packs && isContraction(op))
       packOperandOf(op);
+    else if (isa<ir::ConvOp>(op))
+      putTapsFirst(op);
+  }
   for (Operation *op : llvm::reverse(ops))
     if (op->getNumResults() && llvm::all_of(op->getUsers(), [&](Operation *user) { return dead.contains(user); }))
       dead.insert(op);
@@ -185,9 +204,8 @@ void WeightPreparer::run(bool packs) {
 } // namespace
 
 void prepareWeights(ModuleOp module, const PassOptions &options) {
-  auto main = module.lookupSymbol<ir::GraphOp>("main");
-  if (main && !module.lookupSymbol("prepare") && !main.getOps<ir::WeightOp>().empty())
-    WeightPreparer(main).run(/*packs=*/options.level >= 2 && !Target::lookUp(options.target).isGpu);
+  if (ir::GraphOp main = mainWithWeights(module))
+    WeightPreparer(main, options).run();
 }
 
 } // namespace tj

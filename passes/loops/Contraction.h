@@ -23,6 +23,23 @@ struct Matrices {
   Size rowStride, columnStride;
 };
 
+/// Consecutive elements in the run of one tap of one row.
+struct WindowRun {
+  llvm::ArrayRef<emit::Val> batch;
+  emit::Val row, tap, offset;
+  emit::Width width;
+  emit::Count count;
+};
+
+/// The rows of a convolution's first operand: each is a run of elements for each tap.
+struct Windows {
+  std::int64_t run;
+  /// Gives zeros for the margins.
+  llvm::function_ref<emit::Val(const WindowRun &)> load;
+  /// If not 0, see `plan.contract`.
+  int winogradSide = 0;
+};
+
 /// [batch..., m, k] by [batch..., k, n].
 struct Contraction {
   std::vector<Extent> batch;
@@ -30,6 +47,8 @@ struct Contraction {
   Matrices a, b;
   /// Each matrix of `b` is [ceil(n / 16)][k][16], with anything in the padding. Its row and column strides are unused.
   bool isBPacked = false;
+  /// If set, only the dtype of `a` counts.
+  const Windows *windows = nullptr;
 };
 
 /// Finished sums for consecutive columns of one row.

@@ -8,46 +8,76 @@ namespace tj::loops {
 
 Size strideOfOperand(const KernelBody &body, Value operand, int index) {
   auto load = operand.getDefiningOp<plan::LoadOp>();
-  if (std::optional<Size> stride = load && body.extents().size() >= 3 ? body.strideOf(load, index) : std::nullopt)
+  if (std::optional<Size> stride = load && body.rowIndex() >= 0 ? body.strideOf(load, index) : std::nullopt)
     return *stride;
   throw Error(ErrorKind::Value, "plan.contract needs two loads whose addresses are linear in m, n and k");
 }
 
-Geometry emitProduct(emit::Builder &b, const KernelShape &shape, ValueEmitter &values, SweepEmitter &sweeps,
-                     ContractionEmitter emitContraction) {
-  plan::ContractOp contract = shape.body().contraction();
-  ArrayRef<Size> extents = shape.body().extents();
-  int k = static_cast<int>(extents.size()) - 1, n = k - 1, m = n - 1;
-  auto extent = [&](int index) { return Extent{extents[index], static_cast<std::int64_t>(shape.extent(index))}; };
+static Contraction describeProduct(emit::Builder &b, const KernelShape &shape, ValueEmitter &values) {
+  const KernelBody &body = shape.body();
+  plan::ContractOp contract = body.contraction();
+  const int m = body.rowIndex(), n = m + 1, k = static_cast<int>(body.extents().size()) - 1;
+  auto extent = [&](int index) {
+    return Extent{body.extents()[index], static_cast<std::int64_t>(shape.extent(index))};
+  };
   auto matrices = [&](Value operand, int row, int column, bool isPacked) {
-    auto load = operand.getDefiningOp<plan::LoadOp>();
-    auto stride = [&](int index) { return strideOfOperand(shape.body(), operand, index); };
+    auto stride = [&](int index) { return strideOfOperand(body, operand, index); };
     Size rowStride = stride(row), columnStride = isPacked ? 0 : stride(column);
     std::vector<Size> batchStrides(m);
     for (int index = 0; index < m; ++index)
       batchStrides[index] = stride(index);
+    auto load = operand.getDefiningOp<plan::LoadOp>();
     Size offset = atFirstStep(load.getAddress());
     emit::Ptr first = b.buffer(static_cast<int>(load.getBuffer()), ir::dtypeOf(load)) + values.evaluate(offset);
     return Matrices{first, batchStrides, rowStride, columnStride};
   };
-
-  Matrices lhs = matrices(contract.getLhs(), m, k, false),
-           rhs = matrices(contract.getRhs(), k, n, contract.getPacked());
-  Contraction product{{}, extent(m), extent(n), extent(k), lhs, rhs, contract.getPacked()};
+  Contraction product{{}, extent(m), extent(n), extent(k), {}, {}, contract.getPacked()};
   for (int index = 0; index < m; ++index)
     product.batch.push_back(extent(index));
-  auto epilogue = [&](const ResultRun &run) {
-    // Scopes of their own, so that addresses add the column last.
-    ValueEmitter::Scope batch(values, llvm::to_vector(llvm::seq(m)), run.batch);
-    ValueEmitter::Scope row(values, m, run.row);
-    emit::Width width = run.sums.width();
-    ValueEmitter::Scope columns(values, n, run.column,
-                                width.total() > 1 ? std::optional(Lanes{n, width, run.count}) : std::nullopt);
-    values.define(contract, run.sums);
-    sweeps.emitStores();
+  if (!contract.getWindows())
+    product.a = matrices(contract.getLhs(), m, k, false);
+  product.b = matrices(contract.getRhs(), k, n, contract.getPacked());
+  if (contract.getWindows())
+    product.a = {product.b.first, std::vector<Size>(m), 0, 1};
+  return product;
+}
+
+RunScope::RunScope(ValueEmitter &values, ArrayRef<emit::Val> batch, const emit::Val &row, const emit::Val &column,
+                   const Lanes &lanes)
+    : ofBatch(values, llvm::to_vector(llvm::seq<int>(batch.size())), batch),
+      ofRow(values, static_cast<int>(batch.size()), row),
+      ofColumns(values, lanes.index, column, lanes.width.total() > 1 ? std::optional(lanes) : std::nullopt) {}
+
+void emitEpilogue(const KernelBody &body, ValueEmitter &values, SweepEmitter &sweeps, const ResultRun &run) {
+  RunScope scope(values, run.batch, run.row, run.column, {body.rowIndex() + 1, run.sums.width(), run.count});
+  values.define(body.contraction(), run.sums);
+  sweeps.emitStores();
+}
+
+Geometry emitProduct(emit::Builder &b, const KernelShape &shape, ValueEmitter &values, SweepEmitter &sweeps,
+                     ContractionEmitter emitContraction) {
+  const KernelBody &body = shape.body();
+  plan::ContractOp contract = body.contraction();
+  if (contract.getSoftmax())
+    throw Error(ErrorKind::Value, "this target has no plan.contract with a softmax");
+  const int k = static_cast<int>(body.extents().size()) - 1, tap = k - 1;
+  Contraction product = describeProduct(b, shape, values);
+
+  auto loadRun = [&](const WindowRun &run) {
+    ValueEmitter::Scope ofTap(values, tap, run.tap);
+    RunScope scope(values, run.batch, run.row, run.offset, {k, run.width, run.count});
+    return broadcast(sweeps.compute(contract.getLhs()), run.width);
   };
-  ContractionLaunch launch =
-      emitContraction(b, product, [&](const Size &size) { return values.evaluate(size); }, epilogue);
+  const Windows windows{product.k.size.constant(), loadRun, static_cast<int>(contract.getWinograd().value_or(0))};
+  if (contract.getWindows()) {
+    product.k.size = product.k.size * body.extents()[tap];
+    if (!product.k.size.isConstant() || product.k.size == 0)
+      throw Error(ErrorKind::Value, "the windows of a plan.contract need constant extents other than 0");
+    product.windows = &windows;
+  }
+  ContractionLaunch launch = emitContraction(
+      b, product, [&](const Size &size) { return values.evaluate(size); },
+      [&](const ResultRun &run) { emitEpilogue(body, values, sweeps, run); });
   return {launch.tasks, launch.work, launch.grain, launch.scratchBytes};
 }
 
@@ -55,6 +85,8 @@ static Geometry emitKernel(plan::KernelOp kernel, int numBuffers, const Target &
   KernelShape shape(kernel, target);
   if (shape.body().effects().empty())
     throw Error(ErrorKind::Value, "kernel @" + kernel.getSymName().str() + " stores nothing");
+  if (shape.body().contraction() && shape.body().rowIndex() < 0)
+    throw Error(ErrorKind::Value, "plan.contract needs indices for m, n and k");
   OpBuilder at(kernel);
   auto module = ModuleOp::create(at, kernel.getLoc(), kernel.getSymName());
   emit::Builder b(OpBuilder::atBlockEnd(module.getBody()), kernel.getLoc(), kernel.getSymName(), target,

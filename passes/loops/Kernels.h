@@ -21,6 +21,20 @@ using ContractionEmitter =
 /// Of an operand of a `plan.contract`. Throws unless that is a load whose address is linear in the index.
 Size strideOfOperand(const KernelBody &body, mlir::Value operand, int index);
 
+/// Gives the indices of a contraction's batch, its row, and the index of `lanes` their values. Each has a scope of its
+/// own, so that addresses add the column last.
+class RunScope {
+public:
+  RunScope(ValueEmitter &values, llvm::ArrayRef<emit::Val> batch, const emit::Val &row, const emit::Val &column,
+           const Lanes &lanes);
+
+private:
+  ValueEmitter::Scope ofBatch, ofRow, ofColumns;
+};
+
+/// All that follows a kernel's contraction.
+void emitEpilogue(const KernelBody &body, ValueEmitter &values, SweepEmitter &sweeps, const ResultRun &run);
+
 /// The body of a kernel that has a `plan.contract`.
 Geometry emitProduct(emit::Builder &b, const KernelShape &shape, ValueEmitter &values, SweepEmitter &sweeps,
                      ContractionEmitter emitContraction);

@@ -181,6 +181,11 @@ Vals SweepEmitter::emitNest(const Sweep &sweep, std::size_t level, Vals state) {
                   isBlocked ? Body(endBlock) : Body());
 }
 
+Val SweepEmitter::compute(Value value) {
+  computeAhead(value, {});
+  return values.get(value);
+}
+
 void SweepEmitter::emitStores() {
   if (auto call = dyn_cast<plan::CallOp>(body.effects().front()))
     values.call(call);

@@ -18,6 +18,8 @@ public:
 
   /// The stores and all that they need, once the grid's indices have values.
   void emitStores();
+  /// One value and all that it needs, once its indices have values.
+  emit::Val compute(mlir::Value value);
 
 protected:
   using Body = llvm::function_ref<emit::Vals(emit::Vals)>;

@@ -59,9 +59,10 @@ void KernelBody::analyze(Operation *op) {
 
   IndexSet bound = boundBy(op);
   if (isa<plan::ContractOp>(op)) {
-    for (int index = 0; index < static_cast<int>(extentOf.size()); ++index)
-      indices.insert(index);
-    bound.insert(static_cast<int>(extentOf.size()) - 1);
+    const int m = rowIndex(), count = static_cast<int>(extentOf.size());
+    const int column = op == contract.getOperation() ? m + 1 : m + 2;
+    for (int index = 0; index < count; ++index)
+      (index <= m || index == column ? indices : bound).insert(index);
   }
   for (int index : indices | bound)
     indices |= IndexSet::in(extentOf[index]);
@@ -69,7 +70,14 @@ void KernelBody::analyze(Operation *op) {
   depths[op] = depth + isa<plan::ReduceOp, plan::StageOp, plan::StoreOp>(op);
 }
 
+int KernelBody::rowIndex() const {
+  plan::ContractOp product = contract;
+  return static_cast<int>(extentOf.size()) - (product.getWindows() || product.getSoftmax() ? 4 : 3);
+}
+
 KernelBody::KernelBody(Block &block) : ops(&block) {
+  for (auto product : block.getOps<plan::ContractOp>())
+    contract = product;
   for (Operation &op : block) {
     if (auto index = dyn_cast<plan::IndexOp>(op)) {
       if (index.getVector())
@@ -82,8 +90,6 @@ KernelBody::KernelBody(Block &block) : ops(&block) {
     analyze(&op);
     if (isa<plan::StoreOp, plan::CallOp>(op))
       effectOps.push_back(&op);
-    if (auto product = dyn_cast<plan::ContractOp>(op))
-      contract = product;
   }
   // A scan's loop may have no other index, even if a reduction must then be repeated.
   const bool scans = !block.getOps<plan::ScanOp>().empty();

@@ -18,7 +18,10 @@ public:
   const IndexSet &grid() const { return gridIndices; }
   /// Stores, or one call.
   llvm::ArrayRef<mlir::Operation *> effects() const { return effectOps; }
+  /// The last, if there are two.
   plan::ContractOp contraction() const { return contract; }
+  /// The m of that contraction, which is also the number of its batch indices.
+  int rowIndex() const;
 
   /// The indices that the op's value is a function of; for a store, all that it runs over.
   const IndexSet &freeIn(mlir::Operation *op) const { return free.at(op); }

@@ -89,15 +89,16 @@ Value KernelBuilder::nonNegative(const Size &size) {
   return test;
 }
 
+void KernelBuilder::requireNonNegative(const Size &size) {
+  if (size.isKnownNonNegative())
+    return;
+  Value test = nonNegative(size);
+  inRange = inRange ? ir::createPrimitive(builder, location, Op::And, {inRange, test}) : test;
+}
+
 Value KernelBuilder::concat(Operation *op, const Index &index) {
   const std::int64_t axis = ir::attrsOf(op).axes[0];
   const Value outer = inRange;
-  auto require = [&](const Size &size) {
-    if (size.isKnownNonNegative())
-      return;
-    Value test = nonNegative(size);
-    inRange = inRange ? ir::createPrimitive(builder, op->getLoc(), Op::And, {inRange, test}) : test;
-  };
   Index inPart = index;
   Size place = index[axis];
   Value result;
@@ -105,9 +106,9 @@ Value KernelBuilder::concat(Operation *op, const Index &index) {
     const Size &extent = ir::shapeOf(part)[axis];
     inPart[axis] = extent == 1 ? 0 : place;
     if (extent != 1 && number > 0)
-      require(place);
+      requireNonNegative(place);
     if (extent != 1 && number + 1 < op->getNumOperands())
-      require(extent - 1 - place);
+      requireNonNegative(extent - 1 - place);
     Value value = element(part, inPart);
     inRange = outer;
     result =
@@ -131,45 +132,83 @@ static StringAttr combinerNameOf(Operation *op) {
   return combiner ? StringAttr::get(op->getContext(), infoOf(*combiner).mnemonic) : StringAttr();
 }
 
-Value KernelBuilder::contraction(Operation *op, const Index &index) {
-  Shape extents = ir::shapeOf(op->getResult(0));
-  auto digits = space.digitsOf(index, extents);
+bool KernelBuilder::beginContraction(Operation *op, const Index &index) {
+  auto digits = space.digitsOf(index, ir::shapeOf(op->getResult(0)));
   if (!isContraction(op) || !digits || IndexSet::in(index) != domainIndices || !contractionIndices.empty())
-    return {};
-  extents.push_back(ir::shapeOf(op->getOperand(0)).back());
-  std::vector<int> indices;
-  Index left, right;
-  for (const Size &extent : extents)
-    left.push_back(plan::loopIndex(indices.emplace_back(space.addIndex(extent))));
-  right = left;
-  left.erase(left.end() - 2);
-  right.erase(right.end() - 3);
-  std::swap(right.back(), right[right.size() - 2]);
-
-  bool isPacked = ir::attrsOf(op).bits == ir::kPackedMatrix;
-  auto isMatrix = [&](Value value, bool packed) {
-    auto matrix = value.getDefiningOp<plan::LoadOp>();
-    return matrix && matrix.getWith().empty() && (packed || llvm::all_of(indices, [&](int i) {
-                                                    return matrix.getAddress().coefficientOf(plan::loopSymbol(i));
-                                                  }));
-  };
-  Value lhs = element(op->getOperand(0), left), rhs = element(op->getOperand(1), right);
-  if (!isMatrix(lhs, false) || !isMatrix(rhs, isPacked))
-    return {};
-  contractionIndices = std::move(indices);
+    return false;
   productDigits = std::move(*digits);
-  DType dtype = ir::dtypeOf(lhs);
-  return cast(op->getLoc(),
-              plan::ContractOp::create(builder, op->getLoc(), elementType(workingTypeOf(dtype)), lhs, rhs, isPacked),
-              dtype);
+  return true;
+}
+
+Size KernelBuilder::addProductIndex(const Size &extent) {
+  return plan::loopIndex(contractionIndices.emplace_back(space.addIndex(extent)));
+}
+
+bool KernelBuilder::isMatrix(Value value, bool isPacked) const {
+  auto matrix = value.getDefiningOp<plan::LoadOp>();
+  return matrix && matrix.getWith().empty() && (isPacked || llvm::all_of(contractionIndices, [&](int index) {
+                                                  return matrix.getAddress().coefficientOf(plan::loopSymbol(index));
+                                                }));
+}
+
+plan::ContractOp KernelBuilder::contract(Operation *op, Value lhs, Value rhs) {
+  return plan::ContractOp::create(builder, op->getLoc(), elementType(workingTypeOf(ir::dtypeOf(rhs))), lhs, rhs,
+                                  hasPackedOperand(op));
+}
+
+std::pair<Index, Index> KernelBuilder::operandsOfProduct(Index place, const Size &k) {
+  Index right = place;
+  place.back() = right.end()[-2] = k;
+  return {place, right};
+}
+
+Value KernelBuilder::contraction(Operation *op, const Index &index) {
+  if (!beginContraction(op, index))
+    return {};
+  const Shape &shape = ir::shapeOf(op->getResult(0));
+  Index place;
+  for (const Size &extent : shape)
+    place.push_back(addProductIndex(extent));
+  productOffset = addressOf(place, denseStrides(shape));
+  auto [left, right] = operandsOfProduct(place, addProductIndex(ir::shapeOf(op->getOperand(0)).back()));
+  Value lhs = element(op->getOperand(0), left), rhs = element(op->getOperand(1), right);
+  if (isMatrix(lhs) && isMatrix(rhs, hasPackedOperand(op)))
+    return cast(op->getLoc(), contract(op, lhs, rhs), ir::dtypeOf(lhs));
+  contractionIndices.clear();
+  return {};
+}
+
+Value KernelBuilder::attention(Operation *op, const Index &index) {
+  if (!beginContraction(op, index))
+    throw Error(ErrorKind::Value, "a fusion must read each element of an attend exactly once");
+  const Shape &shape = ir::shapeOf(op->getResult(0));
+  Index place;
+  for (const Size &extent : shape) {
+    const Size own = addProductIndex(extent);
+    place.push_back(extent == 1 ? 0 : own);
+  }
+  productOffset = addressOf(place, denseStrides(shape));
+  auto [left, right] = operandsOfProduct(place, addProductIndex(ir::shapeOf(op->getOperand(0)).back()));
+  awaitsScores = true;
+  Value logits = element(op->getOperand(0), left);
+  if (std::exchange(awaitsScores, false))
+    addProductIndex(0);
+  plan::ContractOp product = contract(op, logits, element(op->getOperand(1), right));
+  product.setSoftmax(true);
+  product.setDropsNan(ir::attrsOf(op).bits != 0);
+  return cast(op->getLoc(), product, ir::dtypeOf(logits));
 }
 
 Value KernelBuilder::matmul(Operation *op, const Index &index) {
+  if (std::exchange(awaitsScores, false)) {
+    auto [left, right] = operandsOfProduct(index, addProductIndex(ir::shapeOf(op->getOperand(0)).back()));
+    Value queries = element(op->getOperand(0), left);
+    return cast(op->getLoc(), contract(op, queries, element(op->getOperand(1), right)), ir::dtypeOf(queries));
+  }
   if (Value product = contraction(op, index))
     return product;
   Size k = space.spanning(ir::shapeOf(op->getOperand(0)).back(), IndexSet::in(index))[0];
-  Index left = index, right = index;
-  left.back() = right[right.size() - 2] = k;
+  auto [left, right] = operandsOfProduct(index, k);
   DType dtype = workingTypeOf(ir::dtypeOf(op->getResult(0)));
   Value lhs = cast(op->getLoc(), element(op->getOperand(0), left), dtype);
   Value rhs = cast(op->getLoc(), element(op->getOperand(1), right), dtype);
@@ -269,6 +308,10 @@ Value KernelBuilder::compute(Operation *op, const Index &index) {
   }
   if (primitive == Op::Matmul)
     return matmul(op, index);
+  if (primitive == Op::Attend)
+    return attention(op, index);
+  if (hasWindows(primitive))
+    return isConvolution(primitive) ? convolution(op, index) : slide(op, index);
   if (primitive == Op::Concat)
     return concat(op, index);
   if (primitive == Op::Gather)
@@ -308,14 +351,16 @@ void KernelBuilder::reindexAroundContraction() {
     product.push_back(replacements[index] = plan::loopIndex(static_cast<int>(extents.size())));
     extents.push_back(space.extents()[index]);
   }
-  product.pop_back();
-  Size offset = addressOf(product, denseStrides(ArrayRef(extents).drop_back())), outer;
+  const Size offset = productOffset.substitute(
+      [&](Symbol symbol) { return symbol.kind == Symbol::Kind::Loop ? replacements[symbol.index] : Size(symbol); });
+  Size outer;
   for (const auto &[index, stride] : llvm::reverse(productDigits)) {
     Size upToIndex = simplifyWithin(floorDiv(offset, stride), extents);
     replacements[index] = upToIndex - outer * space.extents()[index];
     outer = upToIndex;
   }
   reindex(*body, extents, replacements);
+  product.resize(KernelBody(*body).rowIndex() + 2);
   for (auto store : body->getOps<plan::StoreOp>())
     store.setIndices(product);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "dialects/plan/Plan.h"
+#include "ops/Window.h"
 #include "passes/fusion/Indexing.h"
 
 #include <map>
@@ -46,7 +47,23 @@ private:
   mlir::Value load(mlir::Value value, const Index &index);
   mlir::Value reduce(mlir::Operation *op, Op combiner, mlir::Value value, const IndexSet &indices, bool fused);
   mlir::Value matmul(mlir::Operation *op, const Index &index);
+  /// False if the op must be computed element by element instead.
+  bool beginContraction(mlir::Operation *op, const Index &index);
+  Size addProductIndex(const Size &extent);
+  bool isMatrix(mlir::Value value, bool isPacked = false) const;
+  static std::pair<Index, Index> operandsOfProduct(Index place, const Size &k);
+  plan::ContractOp contract(mlir::Operation *op, mlir::Value lhs, mlir::Value rhs);
   mlir::Value contraction(mlir::Operation *op, const Index &index);
+  mlir::Value attention(mlir::Operation *op, const Index &index);
+  mlir::Value convolution(mlir::Operation *op, const Index &index);
+  /// A pooling, or a convolution that is no contraction.
+  mlir::Value slide(mlir::Operation *op, const Index &index);
+  /// Narrows `inRange`.
+  void requireNonNegative(const Size &size);
+  /// The same for a tap of one of `places` windows, at each end where it may leave the axis. `place` counts in
+  /// `unit`ths of an element.
+  void requireWithin(const Size &place, const Size &extent, const Window &window, const Size &places, const Size &tap,
+                     std::int64_t unit = 1);
   mlir::Value concat(mlir::Operation *op, const Index &index);
   mlir::Value nonNegative(const Size &size);
   mlir::Value findPlace(mlir::Operation *op, const Index &index);
@@ -69,15 +86,19 @@ private:
   IndexSet domainIndices;
   llvm::SmallVector<mlir::Value> buffers;
   std::int32_t numGathered = 0;
-  /// Inside a part of a concatenation, the index is in range only where this is true.
+  /// Inside a part of a concatenation or a window, the index is in range only where this is true.
   mlir::Value inRange;
   /// By value and `inRange`.
   llvm::DenseMap<std::pair<mlir::Value, mlir::Value>, std::map<Index, mlir::Value, IndexOrder>> elements;
   std::map<Index, mlir::Value, IndexOrder> tests;
   std::vector<Result> results;
 
-  /// Of a contraction: its own indices (batch..., m, n, k), and the kernel's as digits of the product's offset.
+  /// Of a contraction: its own indices, as `plan.contract` orders them; the offset in the product that they give; and
+  /// the kernel's indices as digits of that offset.
   std::vector<int> contractionIndices;
+  Size productOffset;
+  /// True while the logits of an attention are written, up to the product of queries and keys.
+  bool awaitsScores = false;
   std::vector<std::pair<int, Size>> productDigits;
 };
 

@@ -139,6 +139,10 @@ bool stepsWithLoop(ArrayRef<Instance *> family, std::size_t slot) {
     bool isDivisor = llvm::any_of(model.constant->getUsers(), llvm::IsaPred<ir::PowOp, ir::FloorDivOp, ir::ModOp>);
     return values.size() >= (isDivisor ? kManyDivisors : kManyScalars);
   }
+  // The tiles of a product with weights or windows are chosen for its sizes.
+  if (llvm::any_of(family.front()->compute.getOps<plan::ContractOp>(),
+                   [](plan::ContractOp product) { return product.getPacked() || product.getWindows(); }))
+    return false;
   // A network's layers have a few sizes that double. A loop has many more over the same range.
   auto octave = [](std::int64_t value) { return std::log2(std::max(std::abs(static_cast<double>(value)), 1.0)); };
   return static_cast<double>(values.size()) > std::abs(octave(*values.rbegin()) - octave(*values.begin())) + 2;

@@ -86,6 +86,8 @@ void simplifyIndices(ModuleOp module, const PassOptions &) {
     KernelBody body(block);
     if (!IndexSet::in(body.extents()).empty())
       return WalkResult::skip(); // Already in chunks.
+    if (body.contraction() && body.rowIndex() + 3 != std::ssize(body.extents()))
+      return WalkResult::skip(); // Each index has a role of its own.
     bool keepsIndices = body.contraction() || !block.getOps<plan::CallOp>().empty();
     while (!keepsIndices && splitOneIndex(body))
       body = KernelBody(block);

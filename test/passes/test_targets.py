@@ -13,6 +13,8 @@ NUMERICAL = [
     "passes/test_pointwise",
     "passes/test_math_accuracy",
     "passes/test_contraction",
+    "passes/test_convolution",
+    "passes/test_attention",
     "frontend/test_ordering",
 ]
 # The CPUs share their loops and their runtime. A GPU has its own, so all that uses them runs on it too.

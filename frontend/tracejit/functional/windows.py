@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import operator
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
-import numpy as np
-
 from tracejit import _core
-from tracejit._ops import at, kind_of, shape_error
+from tracejit._ops import at, shape_error
 from tracejit.functional.tensor import full, stack, swapaxes, zeros
 
 if TYPE_CHECKING:
@@ -50,16 +49,20 @@ def even_windows(kernel: Sequence[int], stride: PerAxis, padding: PerAxis, dilat
     return [Window(*each) for each in zip(map(int, kernel), strides, dilations, margins, margins, strict=True)]
 
 
+def _last_start(window: Window, extent: int) -> int:
+    """Counted from the start of the first margin."""
+    padded = window.before + extent + window.after
+    if padded <= window.reach:
+        raise shape_error("window", f"{window.size} taps, {window.dilation} apart, do not fit an axis of {padded}")
+    return padded - window.reach - 1
+
+
 def _taps(x: Tensor, axis: int, window: Window, fill: float) -> list[Tensor]:
     def margin(width: int) -> Tensor:
         return full((*x.shape[:axis], width, *x.shape[axis + 1 :]), fill, dtype=x.dtype)
 
+    last_start = _last_start(window, x.shape[axis])
     x = _core.concat([margin(window.before), x, margin(window.after)], axis)
-    last_start = x.shape[axis] - window.reach - 1
-    if last_start < 0:
-        raise shape_error(
-            "window", f"{window.size} taps, {window.dilation} apart, do not fit an axis of {x.shape[axis]}"
-        )
     starts = range(0, window.reach + 1, window.dilation)
     return [x[at(axis, slice(start, start + last_start + 1, window.stride))] for start in starts]
 
@@ -71,11 +74,17 @@ def unfold(x: Tensor, windows: Sequence[Window], fill: float = 0) -> Tensor:
     return x
 
 
+def _axes(windows: Sequence[Window], extents: Sequence[int]) -> list[tuple[int, int, int, int, int]]:
+    return [
+        (window.size, window.stride, window.dilation, window.before, _last_start(window, extent) // window.stride + 1)
+        for window, extent in zip(windows, extents, strict=True)
+    ]
+
+
 def pool(x: Tensor, reduction: Literal["max", "sum"], windows: Sequence[Window]) -> Tensor:
     """Over the last axes. The margins never win a maximum."""
-    lowest = -math.inf if kind_of(x.dtype) == "f" else 0 if x.dtype.kind == "b" else int(np.iinfo(x.dtype).min)
-    taps = unfold(x, windows, lowest if reduction == "max" else 0)
-    return _core.reduce(reduction, taps, tuple(range(x.ndim, taps.ndim)), False, None)
+    leading = [(1, 1, 1, 0, extent) for extent in x.shape[: x.ndim - len(windows)]]
+    return _core.slide(f"window_{reduction}", [x], leading + _axes(windows, x.shape[len(leading) :]))
 
 
 def columns_of(x: Tensor, windows: Sequence[Window]) -> Tensor:
@@ -83,11 +92,15 @@ def columns_of(x: Tensor, windows: Sequence[Window]) -> Tensor:
     return _core.transpose(unfold(x, windows), (0, 1, *range(x.ndim, 2 * x.ndim - 2), *range(2, x.ndim)))
 
 
+def _check_channels(x: Tensor, channels: int) -> None:
+    if x.shape[1] != channels:
+        raise shape_error("convolution", f"the weight takes {channels} channels, not {x.shape[1]}")
+
+
 def contracted(columns: Tensor, kernels: Tensor, rank: int) -> Tensor:
     """Of windows `(N, C, *kernel, *places)` with a weight `(G, O, I, *kernel)`."""
     groups, outputs, inputs, *kernel = map(int, kernels.shape)
-    if columns.shape[1] != groups * inputs:
-        raise shape_error("convolution", f"the weight takes {groups * inputs} channels, not {columns.shape[1]}")
+    _check_channels(columns, groups * inputs)
     batch, places, depth = columns.shape[0], columns.shape[-rank:], inputs * math.prod(kernel)
     product = kernels.reshape(groups, outputs, depth) @ columns.reshape(batch, groups, depth, math.prod(places))
     return product.reshape(batch, groups * outputs, *places)
@@ -95,22 +108,46 @@ def contracted(columns: Tensor, kernels: Tensor, rank: int) -> Tensor:
 
 def convolve(x: Tensor, kernels: Tensor, windows: Sequence[Window]) -> Tensor:
     """Correlates `(N, G * I, *space)` with `(G, O, I, *taps)`, and gives `(N, G * O, *places)`."""
-    return contracted(columns_of(x, windows), kernels, len(windows))
+    groups, outputs, inputs, *taps = map(int, kernels.shape)
+    _check_channels(x, groups * inputs)
+    space, dtype = range(2, x.ndim), _core.common_type("convolution", [x, kernels])
+    matrices = _core.transpose(kernels, (0, *range(3, kernels.ndim), 2, 1))
+    operands = _core.transpose(x, (0, *space, 1)), matrices.reshape(groups, math.prod(taps) * inputs, outputs)
+    result = _core.slide("conv", [_core.cast(each, dtype) for each in operands], _axes(windows, x.shape[2:]))
+    return _core.transpose(result, (0, x.ndim - 1, *range(1, x.ndim - 1)))
 
 
 def flipped(kernels: Tensor, rank: int) -> Tensor:
     return kernels[(..., *[slice(None, None, -1)] * rank)]
 
 
+def _convolve_phases(x: Tensor, kernels: Tensor, windows: Sequence[Window]) -> Tensor:
+    """For windows of whole strides. Each place within a stride meets taps of its own, and so is a channel at first."""
+    rank, strides = len(windows), [window.stride for window in windows]
+    groups, inputs, outputs = map(int, kernels.shape[:3])
+    steps = [window.size // window.stride for window in windows]
+    split = kernels.reshape(groups, inputs, outputs, *itertools.chain(*zip(steps, strides, strict=True)))
+    phases = _core.transpose(split, (0, *range(4, split.ndim, 2), 2, 1, *range(3, split.ndim, 2)))
+    phases = flipped(phases.reshape(groups, math.prod(strides) * outputs, inputs, *steps), rank)
+    result = convolve(x, phases, [Window(count, before=count - 1, after=count - 1) for count in steps])
+    batch, _, *places = result.shape
+    result = result.reshape(batch, groups, *strides, outputs, *places)
+    interleaved = itertools.chain(*((rank + 3 + axis, 2 + axis) for axis in range(rank)))
+    extents = [count * stride for count, stride in zip(places, strides, strict=True)]
+    result = _core.transpose(result, (0, 1, rank + 2, *interleaved)).reshape(batch, groups * outputs, *extents)
+    return result[(..., *(slice(w.before, extent - w.after) for w, extent in zip(windows, extents, strict=True)))]
+
+
 def convolve_transposed(x: Tensor, kernels: Tensor, windows: Sequence[Window]) -> Tensor:
     """The adjoint of `convolve`, of `(N, G * I, *places)` with `(G, I, O, *taps)`. The margins are cut off the result;
     a negative one adds to it."""
-    for axis, window in enumerate(windows, 2):
-        start = window.reach + max(-window.before, 0)
-        end = start + (x.shape[axis] - 1) * window.stride + 1
-        length = end + window.reach + max(-window.after, 0)
-        spread = zeros((*x.shape[:axis], length, *x.shape[axis + 1 :]), dtype=x.dtype)
-        spread[at(axis, slice(start, end, window.stride))] = x
-        x = spread[at(axis, slice(max(window.before, 0), length - max(window.after, 0)))]
-    dense = [Window(window.size, 1, window.dilation) for window in windows]
+    extents = [(count - 1) * window.stride + 1 for count, window in zip(x.shape[2:], windows, strict=True)]
+    dense = [Window(w.size, 1, w.dilation, w.reach - w.before, w.reach - w.after) for w in windows]
+    if any(window.stride > 1 for window in windows):
+        if all(w.dilation == 1 and w.size % w.stride == 0 and min(w.before, w.after) >= 0 for w in windows):
+            _axes(dense, extents)  # Raises if the margins leave nothing.
+            return _convolve_phases(x, kernels, windows)
+        spread = zeros((*x.shape[:2], *extents), dtype=x.dtype)
+        spread[(..., *(slice(None, None, window.stride) for window in windows))] = x
+        x = spread
     return convolve(x, swapaxes(flipped(kernels, len(windows)), 1, 2), dense)

@@ -1,0 +1,250 @@
+// Winograd's convolution in one kernel. A block of squares is transformed into scratch memory. For each group of
+// columns, one small matmul for each point follows, and then the transform back, which feeds the epilogue. A task is
+// one group of one block.
+#include "passes/Winograd.h"
+#include "passes/cpu/ContractionKernels.h"
+#include "passes/cpu/RegisterTile.h"
+
+#include <bit>
+#include <cmath>
+
+namespace tj::cpu {
+
+using namespace emit;
+using llvm::ArrayRef;
+
+namespace {
+
+/// Each block streams all weights, which at this height takes about 2 bytes a cycle.
+constexpr int kBlockSquares = 30;
+constexpr int kUnroll = 4;
+
+/// The coefficients of the product of (x^2 - p^2) over the pairs other than `skipped`, from x^0 up in steps of x^2.
+std::vector<double> productOfPairs(ArrayRef<double> pairs, double skipped) {
+  std::vector<double> product{1};
+  for (double pair : pairs) {
+    if (pair == skipped)
+      continue;
+    product.insert(product.begin(), 0);
+    for (std::size_t i = 0; i + 1 < product.size(); ++i)
+      product[i] -= pair * pair * product[i + 1];
+  }
+  return product;
+}
+
+Vals transformInputs(ArrayRef<Val> taps, ArrayRef<double> pairs) {
+  auto combine = [&](double skipped, std::size_t first) {
+    const std::vector<double> factors = productOfPairs(pairs, skipped);
+    Val sum = taps[first + 2 * (factors.size() - 1)];
+    for (std::size_t i = factors.size() - 1; i-- > 0;)
+      sum = fma(taps[first + 2 * i], factors[i], sum);
+    return sum;
+  };
+  Vals points{combine(0, 0)};
+  for (double pair : pairs) {
+    const Val even = combine(pair, 2), odd = combine(pair, 1);
+    points.append({fma(odd, pair, even), fma(odd, -pair, even)});
+  }
+  points.push_back(combine(0, 1));
+  return points;
+}
+
+Vals transformResults(ArrayRef<Val> points, ArrayRef<double> pairs) {
+  Vals results(points.size() - 2);
+  results.front() = points.front();
+  results.back() = points.back();
+  for (auto [i, pair] : llvm::enumerate(pairs)) {
+    const Val byParity[] = {points[2 * i + 1] + points[2 * i + 2], points[2 * i + 1] - points[2 * i + 2]};
+    for (auto [power, result] : llvm::enumerate(results)) {
+      const double factor = std::pow(pair, power);
+      result = result.isNull() ? byParity[power % 2] * factor : fma(byParity[power % 2], factor, result);
+    }
+  }
+  return results;
+}
+
+/// The height of a register tile that wastes least on the last squares.
+int chooseTileRows(const Size &squares) {
+  auto cost = [&](int rows) {
+    return static_cast<double>(ceilDiv(squares, rows).constant() * rows) * (1 + 0.25 / rows);
+  };
+  return squares.isConstant() ? std::min({6, 5, 4}, [&](int x, int y) { return cost(x) < cost(y); }) : 6;
+}
+
+/// Even counts share out among threads without a block being transformed twice.
+Size chooseBlocks(const Size &rowTiles, int tileRows) {
+  Size least = ceilDiv(rowTiles, kBlockSquares / tileRows);
+  if (!least.isConstant())
+    return least;
+  const auto count = static_cast<std::uint64_t>(least.constant());
+  return min(static_cast<std::int64_t>(std::min(std::bit_ceil(count), llvm::alignTo(count, 8))), rowTiles);
+}
+
+class WinogradEmitter {
+public:
+  WinogradEmitter(Builder &b, const Contraction &product, const ContractionValues &in, Epilogue epilogue);
+  ContractionLaunch emit(SizeEmitter emitSize);
+
+private:
+  struct Corner {
+    Val image, row, column;
+  };
+  Corner cornerOf(const Val &square) const;
+  void transformSquare(const Val &square, const Ptr &to);
+  void multiply(const Val &rowTiles, const Val &firstColumn);
+  void finishSquare(const Val &square, const Ptr &from, const Val &firstColumn);
+  Vals loadLine(const Ptr &first, std::int64_t stride) const;
+
+  Builder &b;
+  const Contraction &product;
+  const ContractionValues &in;
+  Epilogue epilogue;
+  const int side, points;
+  const std::vector<double> pairs;
+  const std::int64_t inputs, outputs;
+  const Width panel;
+  const Size numSquares;
+  const int tileRows;
+  int tilePanels, groupColumns;
+  std::int64_t blockRows, inputsPitch, sumsPitch, scratchElements = 0;
+  /// [point][square][input], [point][square][column], and a square between its two transforms.
+  Ptr transformed, sums, halfway;
+};
+
+WinogradEmitter::WinogradEmitter(Builder &b, const Contraction &product, const ContractionValues &in, Epilogue epilogue)
+    : b(b), product(product), in(in), epilogue(epilogue), side(product.windows->winogradSide), points(side + 2),
+      pairs(winogradPairs(side)), inputs(product.windows->run), outputs(product.n.size.constant()),
+      panel{b.target().lanes(DType::F32), kPanelColumns / b.target().lanes(DType::F32)},
+      numSquares(product.batch[0].size * ceilDiv(product.batch[1].size, side) * ceilDiv(product.m.size, side)),
+      tileRows(chooseTileRows(numSquares)), tilePanels(std::max(1, b.target().vectorRegisters / 8 / panel.parts)) {
+  while (outputs / kPanelColumns % tilePanels != 0)
+    --tilePanels;
+  groupColumns = tilePanels * kPanelColumns;
+  if (tilePanels == 1 && outputs % (std::int64_t{2} * groupColumns) == 0)
+    groupColumns *= 2;
+  blockRows = numSquares.isConstant()
+                  ? std::min<std::int64_t>(ceilDiv(numSquares, tileRows).constant() * tileRows, kBlockSquares)
+                  : kBlockSquares;
+  // One line more keeps the points out of each other's cache sets.
+  inputsPitch = blockRows * inputs + kPanelColumns;
+  sumsPitch = blockRows * groupColumns + kPanelColumns;
+  auto allocate = [&](std::int64_t pitch) {
+    return b.scratch(DType::F32) + std::exchange(scratchElements, scratchElements + pitch * points * points);
+  };
+  transformed = allocate(inputsPitch);
+  sums = allocate(sumsPitch);
+  halfway = allocate(std::max<std::int64_t>(inputs, groupColumns) + kPanelColumns);
+}
+
+ContractionLaunch WinogradEmitter::emit(SizeEmitter emitSize) {
+  const Size allRowTiles = ceilDiv(numSquares, tileRows), allBlocks = chooseBlocks(allRowTiles, tileRows);
+  const Val squares = emitSize(numSquares), rowTiles = emitSize(allRowTiles), blocks = emitSize(allBlocks);
+  const std::int64_t groups = outputs / groupColumns;
+  b.forLoop(b.begin() / groups, ceilDiv(b.end(), groups), 1, [&](const Val &block) {
+    const Val firstTile = block * rowTiles / blocks, tiles = (block + 1) * rowTiles / blocks - firstTile;
+    const Val first = firstTile * tileRows;
+    // Squares past the end repeat the last one.
+    b.forLoop(0, tiles * tileRows, 1,
+              [&](const Val &i) { transformSquare(min(first + i, squares - 1), transformed + i * inputs); });
+    b.forLoop(max(b.begin() - block * groups, 0), min(b.end() - block * groups, groups), 1, [&](const Val &group) {
+      multiply(tiles, group * groupColumns);
+      b.forLoop(0, min(tiles * tileRows, squares - first), 1,
+                [&](const Val &i) { finishSquare(first + i, sums + i * groupColumns, group * groupColumns); });
+    });
+  });
+  const Size work = numSquares * (inputs * outputs * points * points / (std::int64_t{2} * panel.lanes));
+  return {allBlocks * groups, work, groups, scratchElements * byteWidth(DType::F32)};
+}
+
+WinogradEmitter::Corner WinogradEmitter::cornerOf(const Val &square) const {
+  const Val across = ceilDiv(in.m, side), down = ceilDiv(in.batch[1], side), line = square / across;
+  return {line / down, line % down * side, square % across * side};
+}
+
+Vals WinogradEmitter::loadLine(const Ptr &first, std::int64_t stride) const {
+  Vals line;
+  for (int i = 0; i < points; ++i)
+    line.push_back(load(first + i * stride, panel));
+  return line;
+}
+
+void WinogradEmitter::transformSquare(const Val &square, const Ptr &to) {
+  const Corner corner = cornerOf(square);
+  const std::int64_t pitch = inputs + kPanelColumns;
+  b.forLoop(0, points, 1, [&](const Val &y) {
+    b.forLoop(0, inputs, kPanelColumns, [&](const Val &channel) {
+      Vals taps;
+      for (int x = 0; x < points; ++x)
+        taps.push_back(
+            product.windows->load({{corner.image, corner.row}, corner.column, y * points + x, channel, panel, {}}));
+      for (auto [x, value] : llvm::enumerate(transformInputs(taps, pairs)))
+        store(value, halfway + (y * points * pitch + channel) + x * pitch);
+    });
+  });
+  b.forLoop(0, points, 1, [&](const Val &x) {
+    b.forLoop(0, inputs, kPanelColumns, [&](const Val &channel) {
+      const Vals line = loadLine(halfway + (x * pitch + channel), points * pitch);
+      for (auto [y, value] : llvm::enumerate(transformInputs(line, pairs)))
+        store(value, to + (x * inputsPitch + channel) + y * points * inputsPitch);
+    });
+  });
+}
+
+void WinogradEmitter::multiply(const Val &rowTiles, const Val &firstColumn) {
+  const std::int64_t depth = inputs * points * points, tileColumns = std::int64_t{tilePanels} * kPanelColumns;
+  const auto linesPerTile = static_cast<int>(llvm::divideCeil(kUnroll, blockRows / tileRows));
+  b.forLoop(0, points * points, 1, [&](const Val &point) {
+    b.forLoop(0, groupColumns, tileColumns, [&](const Val &column) {
+      const Ptr weights = in.b.first + ((firstColumn + column) * depth + point * (inputs * kPanelColumns));
+      b.forLoop(0, rowTiles, 1, [&](const Val &rowTile) {
+        RegisterTile tile{{}, {}, b.index(1), b.index(kPanelColumns), kUnroll, {}};
+        for (int row = 0; row < tileRows; ++row)
+          tile.rows.push_back(transformed + (point * inputsPitch + rowTile * (tileRows * inputs)) + row * inputs);
+        for (int offset = 0; offset < tileColumns; offset += panel.lanes)
+          tile.columns.push_back(weights + ((offset & -kPanelColumns) * depth + offset % kPanelColumns));
+        // The next point's weights follow these, and each tile of rows brings a share of them.
+        for (int offset = 0; offset < tileColumns; offset += kPanelColumns)
+          for (int line = 0; line < linesPerTile; ++line)
+            tile.upcoming.push_back(
+                {weights +
+                     (offset * depth + (inputs + min(rowTile * linesPerTile + line, kUnroll - 1)) * kPanelColumns),
+                 b.index(kPanelColumns)});
+        const Vals zeros(tileRows, b.constant(DType::F32, 0, {panel.lanes, tilePanels * panel.parts}));
+        const Ptr to = sums + (point * sumsPitch + rowTile * (tileRows * groupColumns) + column);
+        for (auto [row, sum] : llvm::enumerate(accumulateTile(tile, b.index(inputs), /*isDepthAligned=*/true, zeros)))
+          store(sum, to + row * groupColumns);
+      });
+    });
+  });
+}
+
+void WinogradEmitter::finishSquare(const Val &square, const Ptr &from, const Val &firstColumn) {
+  const Corner corner = cornerOf(square);
+  b.forLoop(0, points, 1, [&](const Val &x) {
+    b.forLoop(0, groupColumns, kPanelColumns, [&](const Val &column) {
+      const Vals line = loadLine(from + (x * sumsPitch + column), points * sumsPitch);
+      for (auto [y, value] : llvm::enumerate(transformResults(line, pairs)))
+        store(value, halfway + (x * groupColumns + column) + y * points * groupColumns);
+    });
+  });
+  b.forLoop(0, min(in.batch[1] - corner.row, side), 1, [&](const Val &y) {
+    const Ptr row = halfway + y * (points * groupColumns);
+    b.forLoop(0, groupColumns, kPanelColumns, [&](const Val &column) {
+      for (auto [x, value] : llvm::enumerate(transformResults(loadLine(row + column, groupColumns), pairs)))
+        store(value, row + column + x * groupColumns);
+    });
+    b.forLoop(0, min(in.m - corner.column, side), 1, [&](const Val &x) {
+      const Val values = load(row + x * groupColumns, {panel.lanes, groupColumns / panel.lanes});
+      epilogue({{corner.image, corner.row + y}, corner.column + x, firstColumn, values, {}});
+    });
+  });
+}
+
+} // namespace
+
+ContractionLaunch emitWinogradContraction(Builder &b, const Contraction &product, const ContractionValues &in,
+                                          SizeEmitter emitSize, Epilogue epilogue) {
+  return WinogradEmitter(b, product, in, epilogue).emit(emitSize);
+}
+
+} // namespace tj::cpu

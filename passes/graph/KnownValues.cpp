@@ -1,0 +1,49 @@
+#include "passes/graph/KnownValues.h"
+
+#include "passes/graph/Rewrite.h"
+
+using namespace mlir;
+
+namespace tj {
+
+static double numElements(Value value) { return static_cast<double>(elementCount(ir::shapeOf(value)).constant()); }
+
+KnownValues findKnownValues(ir::GraphOp main) {
+  // A result much larger than its sources would cost more to store and read than to compute.
+  constexpr double kMaxGrowth = 2, kAlwaysSmall = 1 << 14;
+  KnownValues known;
+  for (auto weight : main.getOps<ir::WeightOp>())
+    known[weight] = numElements(weight);
+  for (Operation *op : unfusedPrimitives(main)) {
+    // An index can be out of range, and that error belongs to the call.
+    if (ir::kindOf(op) == OpKind::Effect || ir::kindOf(op) == OpKind::Scatter || isa<ir::GatherOp>(op) ||
+        !isStatic(ir::shapeOf(op->getResult(0))) || !isStatic(ir::attrsOf(op).sizes) ||
+        !llvm::all_of(op->getOperands(), [&](Value v) { return known.contains(v); }))
+      continue;
+    double sources = 0;
+    for (Value operand : op->getOperands())
+      sources += known[operand];
+    double size = numElements(op->getResult(0));
+    if (ir::kindOf(op) == OpKind::View || ir::kindOf(op) == OpKind::Source ||
+        size <= std::max(kMaxGrowth * sources, kAlwaysSmall))
+      known[op->getResult(0)] = std::min(sources, size);
+  }
+  return known;
+}
+
+Value knownRow(Value operand, const KnownValues &known) {
+  Operation *broadcast = ir::definedBy(operand, Op::Broadcast);
+  Value source = broadcast ? broadcast->getOperand(0) : operand;
+  const Shape &shape = ir::shapeOf(source);
+  const Size &channels = ir::shapeOf(operand).back();
+  return known.lookup(source) > 0 && !shape.empty() && shape.back() == channels && elementCount(shape) == channels
+             ? source
+             : Value();
+}
+
+ir::GraphOp mainWithWeights(ModuleOp module) {
+  auto main = module.lookupSymbol<ir::GraphOp>("main");
+  return main && !module.lookupSymbol("prepare") && !main.getOps<ir::WeightOp>().empty() ? main : nullptr;
+}
+
+} // namespace tj

@@ -1,0 +1,150 @@
+"""Attention, written in the ways that models write it, against NumPy in float64."""
+
+import gpu
+import numpy as np
+import pytest
+from oracle import normal
+
+import tracejit as tj
+import tracejit.functional as F
+
+
+def softmax(x):
+    weights = np.exp(x - x.max(axis=-1, keepdims=True))
+    return weights / weights.sum(axis=-1, keepdims=True)
+
+
+def scores_of(q, k):
+    return q @ k.swapaxes(-1, -2) / q.shape[-1] ** 0.5
+
+
+def distances(q, k):
+    return np.arange(q.shape[-2])[:, None] - np.arange(k.shape[-2])
+
+
+def plain(q, k, v):
+    return softmax(scores_of(q, k)) @ v
+
+
+def causal(q, k, v):
+    return softmax(np.where(distances(q, k) >= 0, scores_of(q, k), -np.inf)) @ v
+
+
+def sliding_with_global_tokens(q, k, v):
+    seen = (np.abs(distances(q, k)) <= 4) | (np.arange(k.shape[-2]) < 2) | (np.arange(q.shape[-2])[:, None] < 2)
+    return softmax(np.where(seen, scores_of(q, k), -1e9)) @ v
+
+
+def biased_and_capped(q, k, v):
+    return softmax(np.tanh(scores_of(q, k) / 3) * 3 + k[:1, :, None, :, 0]) @ v
+
+
+def grouped_heads(q, k, v):
+    k, v = (np.broadcast_to(x[:, ::2, None], (len(x), 2, 2, *x.shape[2:])).reshape(x.shape) for x in (k, v))
+    return plain(q, k, v)
+
+
+def scaled_before_in_three_axes(q, k, v):
+    shape = q.shape
+    q, k, v = (x.reshape(-1, *x.shape[2:]) for x in (q, k, v))
+    weights = softmax(((q * 0.6) @ (k.swapaxes(1, 2) * 0.4)).reshape(*shape[:3], -1))
+    return (weights.reshape(*q.shape[:2], -1) @ v).reshape(*shape[:3], -1).swapaxes(1, 2) + 1
+
+
+def operands(queries=29, keys=43, depth=16, width=24, dtype=np.float32):
+    shapes = (queries, depth), (keys, depth), (keys, width)
+    return [normal(2, 4, *shape, dtype=dtype, seed=seed) for seed, shape in enumerate(shapes)]
+
+
+def check(traced, function, arrays, tolerance=1e-5):
+    expected = function(*(array.astype(np.float64) for array in arrays))
+    np.testing.assert_allclose(np.asarray(traced(*arrays)), expected, rtol=tolerance, atol=tolerance)
+
+
+def assert_fused(traced, kernels=1):
+    assert ("tj.attend" in traced.ir()) != gpu.IS_TARGET
+    assert traced.stats.kernels == kernels or gpu.IS_TARGET
+
+
+@pytest.mark.parametrize("function", [plain, causal, biased_and_capped, grouped_heads, scaled_before_in_three_axes])
+def test_is_one_kernel(function):
+    traced = tj.trace(function, symbolic=True)
+    check(traced, function, operands())
+    assert_fused(traced)
+
+
+@pytest.mark.parametrize(("length", "kernels"), [(40, 2), (260, 1)])
+def test_a_dear_mask_is_stored_only_if_small(length, kernels):
+    traced = tj.trace(sliding_with_global_tokens, symbolic=True)
+    check(traced, sliding_with_global_tokens, [x[:1, :2] for x in operands(length, length, 4, 4)])
+    assert_fused(traced, kernels)
+
+
+@pytest.mark.parametrize(("sizes", "dtype"), [((16,) * 4, "f4"), ((5, 530, 3, 70), "f4"), ((50, 2, 7, 2), "f8")])
+def test_shapes(sizes, dtype):
+    traced = tj.trace(causal, symbolic=True)
+    check(traced, causal, operands(*sizes, dtype), 1e-5 if dtype == "f4" else 1e-13)
+    assert_fused(traced)
+
+
+def test_half_precision():
+    traced = tj.trace(lambda q, k, v: F.softmax(F.matmul(q, k, transpose_b=True) / 4, -1) @ v)
+    check(traced, plain, operands(dtype=np.float16), 3e-3)
+    assert_fused(traced)
+
+
+def test_memory_is_linear_in_a_symbolic_length():
+    axes = {"q": {2: "queries"}, "k": {2: "keys"}, "v": {2: "keys"}}
+    traced = tj.trace(sliding_with_global_tokens, symbolic=True, dynamic_axes=axes)
+    for queries, keys in [(30, 40), (2, 3), (49, 300)]:
+        check(traced, sliding_with_global_tokens, operands(queries, keys))
+    assert traced.stats.compiles == 1
+    assert_fused(traced)
+    assert traced.stats.arena_bytes == 0 or gpu.IS_TARGET
+
+
+@pytest.mark.parametrize("drops_nan", [False, True])
+def test_rows_without_a_finite_logit(drops_nan):
+    def attention(q, k, v, bias):
+        weights = softmax(scores_of(q, k) + bias)
+        return (np.where(weights != weights, 0, weights) if drops_nan else weights) @ v
+
+    bias = np.zeros((29, 43), np.float32)
+    bias[0], bias[1, 5], bias[2, 42], bias[3, :40] = -np.inf, np.inf, np.nan, -np.inf
+    traced = tj.trace(attention, symbolic=True)
+    with np.errstate(invalid="ignore"):
+        check(traced, attention, [*operands(), bias])
+    assert_fused(traced)
+
+
+def test_scores_that_are_needed_elsewhere_are_stored():
+    def both(q, k, v):
+        scores = scores_of(q, k)
+        return (softmax(scores) @ v).sum() + scores
+
+    check(tj.trace(both, symbolic=True), both, operands(), 1e-4)
+
+
+def test_weights_that_are_returned_are_not_fused():
+    def both(q, k, v):
+        weights = softmax(scores_of(q, k))
+        return np.concatenate([weights, weights @ v], -1)
+
+    traced = tj.trace(both, symbolic=True)
+    check(traced, both, operands())
+    assert "tj.attend" not in traced.ir()
+
+
+def test_projections_merge():
+    weights, biases = normal(3, 32, 32) / 6, (normal(32), None, normal(32, seed=1))
+    weights = [weight.copy() for weight in weights]
+
+    def layer(x):
+        projected = (x @ w if bias is None else x @ w + bias for w, bias in zip(weights, biases, strict=True))
+        heads = (each.reshape(2, 11, 4, 8).swapaxes(1, 2) for each in projected)
+        return plain(*heads).swapaxes(1, 2).reshape(2, 11, 32)
+
+    traced = tj.trace(layer, symbolic=True, capture_as_const=True)
+    check(traced, layer, [normal(2, 11, 32)])
+    assert traced.ir().split("@main")[1].count("tj.matmul") == (3 if gpu.IS_TARGET else 2)
+    assert_fused(traced, 2)
