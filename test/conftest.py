@@ -25,7 +25,7 @@ if gpu.IS_TARGET:
     _cuda = importlib.import_module("tracejit.cuda")
     _cuda.set_tactic_sources("generated")  # The library has tests of its own, and would hide the kernels from these.
     _cuda.set_auxiliary_streams(2)
-collect_ignore = [] if gpu.IS_REAL else ["cuda/hardware"]
+collect_ignore = ["torch"] if gpu.IS_REAL else ["torch", "cuda/hardware"]  # See torch/conftest.py.
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -1,0 +1,188 @@
+"""`export`: a whole model as one traced function, which can be dumped."""
+
+from __future__ import annotations
+
+import inspect
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch.export.graph_signature import InputKind, OutputKind
+from torch.fx import Node
+from torch.fx.experimental import _config as shape_settings
+from torch.utils import _pytree
+from torch.utils._sympy.interp import sympy_interp
+from torch.utils._sympy.reference import PythonReferenceAnalysis
+
+from tracejit import _core
+from tracejit._dlpack import from_dlpack, is_foreign
+from tracejit._tensor import Tensor
+from tracejit.jit import Dim, trace
+from tracejit.jit.dumping import DumpResult
+from tracejit.jit.files import File
+from tracejit.jit.options import DynamicAxes
+from tracejit.torch import lowerings, tensors
+from tracejit.torch.nodes import example
+from tracejit.torch.program import dim_of, record, symbolic_axes, with_parameters
+
+Axes = Mapping[str, Mapping[int, str | Dim]]
+
+
+class Exported:
+    """Takes the model's tensor arguments by position or name, as PyTorch's tensors, Tensors or ndarrays. Gives one
+    Tensor or a tuple. `ir`, `explain`, `stats` and `get_profile` are those of a traced function."""
+
+    def __init__(self, function: trace, input_names: list[str], output_names: list[str]) -> None:
+        self._function = function
+        self._signature = inspect.signature(function)
+        self.input_names, self.output_names = input_names, output_names
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._function(*map(_as_tensor, self._signature.bind(*args, **kwargs).args))
+
+    def dump(self, file: File, **options: Any) -> DumpResult:
+        return self._function.dump(file, **{"arg_names": self.input_names, "output_names": self.output_names} | options)
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in ("ir", "explain", "stats", "get_profile"):
+            raise AttributeError(f"'Exported' object has no attribute {name!r}")
+        return getattr(self._function, name)
+
+
+def _as_tensor(array: Any) -> Tensor:
+    if isinstance(array, Tensor):
+        return array
+    if is_foreign(array):
+        return from_dlpack(array.detach() if isinstance(array, torch.Tensor) else array)
+    return Tensor(array, dtype=np.asarray(array).dtype, device="cpu0")
+
+
+def _capture(model: torch.nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any], axes: Axes) -> Any:
+    arguments = {**inspect.signature(model.forward).bind(*args, **kwargs).arguments, **kwargs}
+    shapes = torch.export.ShapesCollection()
+    for name, dims in axes.items():
+        if not isinstance(tensor := arguments.get(name), torch.Tensor):
+            raise ValueError(f"dynamic_axes names {name!r}, which is not among the tensors that the model is given")
+        if stray := [axis for axis in dims if not -tensor.ndim <= axis < tensor.ndim]:
+            raise ValueError(f"dynamic_axes names axis {stray[0]} of {name!r}, which has {tensor.ndim} axes")
+        shapes[tensor] = {axis % tensor.ndim: torch.export.Dim.DYNAMIC for axis in dims}
+    # By default PyTorch assumes without a word that no dynamic size is 0 or 1.
+    with torch.no_grad(), shape_settings.patch(backed_size_oblivious=True):
+        program = torch.export.export(model, args, kwargs, dynamic_shapes=shapes if axes else None)
+        return program.run_decompositions(dict(lowerings.decompositions()))
+
+
+def _check(program: Any) -> None:
+    nodes = [node for node in program.graph.nodes if node.op == "call_function"]
+    if missing := sorted(set(filter(None, map(lowerings.obstacle, nodes)))):
+        raise NotImplementedError(
+            f"cannot export: tracejit has no lowering for {', '.join(missing)}; torch.compile would run that in PyTorch"
+        )
+    if changed := [each.target for each in program.graph_signature.output_specs if each.kind != OutputKind.USER_OUTPUT]:
+        raise _core.TraceError(f"cannot export a model that changes {', '.join(changed)}; is it in eval() mode?")
+
+
+def _output_names(program: Any, outputs: Sequence[Any]) -> dict[str, Node]:
+    """A result's name is its key, or the path to it."""
+    places = _pytree.tree_unflatten(range(len(outputs)), program.call_spec.out_spec)
+    names = {}
+    for path, place in _pytree.tree_flatten_with_path(places)[0]:
+        parts = re.findall(r"\w+", _pytree.keystr(path))
+        if outputs[place] is not None:
+            names["_".join(parts if parts and not parts[0].isdigit() else ["output", *parts])] = outputs[place]
+    return names
+
+
+def _assumptions(inputs: Sequence[Node]) -> Callable[[Mapping[Node, Any]], None]:
+    """A function that checks what PyTorch assumed of the sizes. In a trace, that makes it a condition of the graph."""
+    sizes = [(node, axis, size.node) for node in inputs for axis, size in symbolic_axes(node).items()]
+    symbols = {size.expr: (node, axis) for node, axis, size in reversed(sizes) if size.expr.is_Symbol}
+    guards = [size.shape_env.simplify(guard.expr) for _, _, size in sizes[:1] for guard in size.shape_env.guards]
+
+    def check(values: Mapping[Node, Any]) -> None:
+        known = {symbol: values[node].shape[axis] for symbol, (node, axis) in symbols.items()}
+        for node in inputs:
+            expected = [
+                sympy_interp(PythonReferenceAnalysis, known, size.node.expr) if isinstance(size, torch.SymInt) else size
+                for size in example(node).shape
+            ]
+            dtype = tensors.dtype_of(example(node).dtype)
+            if values[node].dtype != dtype:
+                raise TypeError(f"the model was exported for {dtype} in {node.name!r}, not {values[node].dtype}")
+            if list(values[node].shape) != expected:
+                raise _core.ShapeError(f"{node.name!r} must have the shape {tuple(expected)}, not {values[node].shape}")
+        for guard in guards:
+            if guard.free_symbols <= known.keys() and not sympy_interp(PythonReferenceAnalysis, known, guard):
+                where = ", ".join(
+                    f"{each} is {symbols[each][0].name}.shape[{symbols[each][1]}]" for each in guard.free_symbols
+                )
+                raise _core.ShapeError(f"the model was exported for sizes with {guard}, where {where}")
+
+    return check
+
+
+def _bounded_axes(inputs: Sequence[Node], axes: Axes) -> Axes:
+    """Within both the user's bounds and PyTorch's."""
+    given = {dim.name: dim for dims in axes.values() for dim in dims.values() if isinstance(dim, Dim)}
+    names: dict[str, dict[int, str]] = {}
+    for node in inputs:
+        for axis, dim in axes.get(node.name, {}).items():
+            name = names.setdefault(node.name, {})[axis] = dim if isinstance(dim, str) else dim.name
+            ours, theirs = given.get(name, Dim(name)), dim_of(example(node).shape[axis], name)
+            most = min((bound for bound in (ours.max, theirs.max) if bound is not None), default=None)
+            given[name] = Dim(name, max(ours.min, theirs.min), ours.opt, most)
+    return {parameter: {axis: given[name] for axis, name in dims.items()} for parameter, dims in names.items()}
+
+
+def export(
+    model: torch.nn.Module,
+    args: Any = (),
+    kwargs: Mapping[str, Any] | None = None,
+    *,
+    dynamic_axes: Axes | None = None,
+    **options: Any,
+) -> Exported:
+    """Compiles a model for arguments like these, with a copy of its weights. `dynamic_axes` and the other options are
+    those of `trace`. Arguments that are no tensors are fixed."""
+    if not isinstance(model, torch.nn.Module):
+        raise TypeError(f"export takes a torch.nn.Module, not a {type(model).__name__}")
+    args, kwargs, axes = (
+        tuple(args) if isinstance(args, tuple | list) else (args,),
+        dict(kwargs or {}),
+        dynamic_axes or {},
+    )
+    DynamicAxes(model, axes)  # It checks their form.
+    program = _capture(model, args, kwargs, axes)
+    _check(program)
+
+    state = program.state_dict | program.constants
+    given = iter(_pytree.tree_leaves((args, kwargs)))
+    captured: dict[Node, Any] = {}
+    inputs: dict[Node, torch.Tensor] = {}
+    for node, spec in zip(program.graph.find_nodes(op="placeholder"), program.graph_signature.input_specs, strict=True):
+        if spec.kind != InputKind.USER_INPUT:
+            if node.users:
+                captured[node] = tensors.copy_of(state[spec.target])
+                captured[node].name = spec.target
+        else:
+            value = next(given)
+            (inputs if isinstance(value, torch.Tensor) else captured)[node] = value
+    nodes = [node for node in program.graph.nodes if node.op == "call_function"]
+    outputs = _output_names(program, program.graph.output_node().args[0])
+    check_inputs = _assumptions(list(inputs))
+    placeholders = list(inputs)
+
+    def run(*arguments: Tensor) -> Any:
+        values = captured | dict(zip(placeholders, arguments, strict=True))
+        check_inputs(values)
+        record(nodes, values)
+        results = tuple(_core.cast(values[node] if isinstance(node, Node) else node, None) for node in outputs.values())
+        return results[0] if len(results) == 1 else results
+
+    names = [node.name for node in inputs]
+    options |= {"capture_as_const": True, "without_host": True, "dynamic_axes": _bounded_axes(placeholders, axes)}
+    exported = Exported(trace(with_parameters(names, run, type(model).__name__), **options), names, list(outputs))
+    exported(*inputs.values())
+    return exported

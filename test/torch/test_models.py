@@ -1,0 +1,41 @@
+"""Small models of each kind, whole: they match PyTorch, and leave it nothing to compute."""
+
+import pytest
+import small_models
+import torch
+from comparing import compiled, from_file, largest_error, ops_in_torch
+
+
+@pytest.mark.parametrize("name", small_models.SMALL_MODELS)
+def test_a_compiled_model_matches(name, device):
+    model, inputs = small_models.build(name)
+    model, inputs = model.to(device), {key: value.to(device) for key, value in inputs.items()}
+    function, backend = compiled(model)
+    torch.testing.assert_close(dict(function(**inputs)), dict(model(**inputs)), rtol=1e-4, atol=1e-4)
+    assert backend.fallbacks == ops_in_torch(lambda: function(**inputs)) == []
+    assert all(each.stats.body_runs == 1 for each in backend.functions)
+
+
+def test_longformer_with_global_tokens():
+    model, inputs = small_models.with_global_tokens(*small_models.build("longformer"))
+    function, backend = compiled(model)
+    with torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True):
+        assert largest_error(function(**inputs), model(**inputs)) < 1e-5
+    assert backend.fallbacks == []
+
+
+def test_bert_is_one_file_for_all_sizes(tmp_path):
+    model, inputs = small_models.build("bert")
+    axes = {name: {0: "batch", 1: "length"} for name in inputs}
+    graph = from_file(model, inputs, tmp_path / "bert.tj", dynamic_axes=axes)
+    for rows, length in ((2, 12), (1, 7), (2, 100)):
+        inputs = {name: value[:rows] for name, value in small_models.text(length).items()}
+        assert largest_error(graph(**inputs), model(**inputs)) < 1e-5
+
+
+def test_a_convolutional_model_is_one_file_for_all_sizes(tmp_path):
+    model, inputs = small_models.build("resnet")
+    graph = from_file(model, inputs, tmp_path / "resnet.tj", dynamic_axes={"pixel_values": {0: "batch", 3: "width"}})
+    for shape in ((1, 3, 32, 32), (3, 3, 32, 45)):
+        inputs = {"pixel_values": torch.randn(shape)}
+        assert largest_error(graph(**inputs), model(**inputs)) < 1e-5
