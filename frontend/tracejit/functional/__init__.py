@@ -19,6 +19,7 @@ from tracejit.functional import (
     ordering,
     padding,
     pooling,
+    spectral,
     tensor,
     vision,
 )
@@ -37,6 +38,7 @@ from tracejit.functional.normalization import *  # noqa: F403
 from tracejit.functional.ordering import *  # noqa: F403
 from tracejit.functional.padding import *  # noqa: F403
 from tracejit.functional.pooling import *  # noqa: F403
+from tracejit.functional.spectral import *  # noqa: F403
 from tracejit.functional.tensor import *  # noqa: F403
 from tracejit.functional.vision import remap, warp_affine, warp_perspective
 
@@ -57,6 +59,7 @@ __all__ += normalization.__all__
 __all__ += ordering.__all__
 __all__ += padding.__all__
 __all__ += pooling.__all__
+__all__ += spectral.__all__
 __all__ += tensor.__all__
 
 # MegEngine has these in modules that their definitions depend on.

@@ -18,7 +18,7 @@ from tracejit.functional.tensor import concat, eye, full, stack, swapaxes, zeros
 if TYPE_CHECKING:
     from tracejit._tensor import Tensor
 
-__all__ = ["cross", "matinv", "svd"]
+__all__ = ["cross", "det", "matinv", "svd"]
 
 _MAX_SWEEPS = 40  # Jacobi's method converges quadratically, and seldom needs over 12.
 _NEGLIGIBLE = 1e-14
@@ -56,6 +56,28 @@ def matinv(inp: Operand) -> Tensor:
     system = concat([matrices, _core.broadcast_to(eye(size, dtype=np.float64), matrices.shape)], 2)
     _, system = while_loop(lambda k, _: k < size, eliminate, (0, system))
     return _core.cast(system[:, :, size:], x.dtype).reshape(x.shape)
+
+
+@composite
+def det(inp: Operand) -> Tensor:
+    """By Gaussian elimination with partial pivoting."""
+    x = as_float(inp)
+    matrices = _as_batch("det", x)
+    size = matrices.shape[1]
+    if matrices.shape[2] != size:
+        raise shape_error("det", f"takes square matrices, not {x.shape}")
+    places, product = _core.iota(size, np.int32), full(matrices.shape[0], 1, dtype=np.float64)
+
+    def eliminate(k: Tensor, rows: Tensor, product: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        best = argmax(select(places >= k, abs(rows[:, :, k]), -1), 1, True)
+        rows = _rows(rows, select(places == k, best, select(places == best, k, places)))
+        pivot = rows[:, k, k]
+        factors = select((places > k) & (pivot != 0)[:, None], rows[:, :, k] / pivot[:, None], 0)
+        return k + 1, rows - factors[:, :, None] * rows[:, k][:, None], product * select(best[:, 0] == k, pivot, -pivot)
+
+    if size != 0:
+        *_, product = while_loop(lambda k, *_: k < size, eliminate, (0, matrices, product))
+    return _core.cast(product, x.dtype).reshape(x.shape[:-2])
 
 
 def _orthogonalized(matrices: Tensor) -> tuple[Tensor, Tensor]:

@@ -19,7 +19,11 @@ from tracejit.functional.tensor import Sizes, as_index
 if TYPE_CHECKING:
     from tracejit._tensor import Tensor
 
-__all__ = ["interpolate", "nms", "remap", "roi_align", "roi_pooling", "warp_affine", "warp_perspective"]
+# fmt: off
+__all__ = [
+    "grid_sample", "interpolate", "nms", "remap", "roi_align", "roi_pooling", "warp_affine", "warp_perspective",
+]
+# fmt: on
 
 _Taps: TypeAlias = "list[tuple[Tensor, Tensor | None]]"
 """The pixels along one axis that a sample is made of: whole coordinates, and weights unless there is only one."""
@@ -182,6 +186,45 @@ def remap(
     """`map_xy[n, i, j]` is the source (x, y) of a pixel. The input is NCHW, and `scalar` is the constant border."""
     places = _real(_shaped("remap", "map_xy", map_xy, "N", "h", "w", 2))
     return _warp("remap", inp, None, places[..., 0], places[..., 1], border_mode, scalar, "NCHW", interp_mode)
+
+
+@composite
+def grid_sample(
+    inp: Operand, grid: Operand, mode: str = "linear", padding_mode: str = "zeros", align_corners: bool = False
+) -> Tensor:
+    """As in PyTorch, for any number of axes: samples `(N, C, *space)` at the points of `(N, *places, len(space))`,
+    whose coordinates run from -1 to 1 and begin with the last axis."""
+    op = "grid_sample"
+    mode = _choose(op, "mode", mode, ("linear", "nearest", "cubic", "bilinear", "bicubic")).removeprefix("bi")
+    padding_mode = _choose(op, "padding_mode", padding_mode, ("zeros", "border", "reflection"))
+    border = "replicate" if padding_mode != "reflection" else "reflect_101" if align_corners else "reflect"
+    inp = as_tensor(inp)
+    space = inp.shape[2:]
+    points = _real(_shaped(op, "the grid", grid, "N", *["n"] * len(space), len(space)))[:, None]
+
+    def taps(axis: int) -> _Taps:
+        point, size = points[..., len(space) - 1 - axis] + 1, space[axis]
+        place = point / 2 * (size - 1) if align_corners else (point * size - 1) / 2
+        if mode != "nearest":
+            return _taps(place, mode)
+        if padding_mode == "reflection":  # A tie goes to the even pixel, so the mirror comes first.
+            margin, span = (0, size - 1) if align_corners else (0.5, size)
+            place = _core.elementwise["fmod"](abs(place + margin), 2 * span)
+            place = clip(minimum(place, 2 * span - place) - margin, 0, size - 1)
+        return [(_core.elementwise["rint"](place), None)]
+
+    around = [taps(axis) for axis in range(len(space))]
+    planes = [along(_core.iota(size, np.int32), axis, inp.ndim) for axis, size in enumerate(inp.shape[:2])]
+
+    def read(*places: Tensor) -> Tensor:
+        if len(places) < len(space):
+            return _blend(around[len(places)], lambda place: read(*places, place))
+        pixels = _core.gather(inp, planes + [_fold(*pair, border) for pair in zip(places, space, strict=True)])
+        if padding_mode != "zeros":
+            return pixels
+        return select(functools.reduce(operator.and_, map(_is_inside, places, space)), pixels, _core.cast(0, inp.dtype))
+
+    return _like(read(), inp)
 
 
 def _resize(image: Tensor, axis: int, size: int, mode: str, align_corners: bool) -> Tensor:

@@ -45,7 +45,7 @@ class Outputs(tuple[Any, ...]):
 
 
 @functools.lru_cache
-def _outputs_class(names: tuple[str, ...]) -> type[Outputs]:
+def outputs_class(names: tuple[str, ...]) -> type[Outputs]:
     # An output called "index" or "count" must win over the tuple's method.
     shadowed = {name: property(operator.itemgetter(name)) for name in names if hasattr(tuple, name)}
     return type("Outputs", (Outputs,), {"names": names, **shadowed})
@@ -59,7 +59,7 @@ class Graph:
         self._written = [place for place, port in enumerate(executable.inputs) if port[3]]
         self.inputs = [Port(*port[:3]) for port in executable.inputs]
         self.outputs = [Port(*port[:3]) for port in executable.outputs]
-        self._results = _outputs_class(tuple(port.name for port in self.outputs))
+        self._results = outputs_class(tuple(port.name for port in self.outputs))
 
     def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
         names = [port.name for port in self.inputs]

@@ -1,0 +1,13 @@
+"""Imports ONNX models. docs/onnx.md is the manual."""
+
+try:
+    import onnx as _onnx  # noqa: F401
+except ModuleNotFoundError as error:
+    raise ModuleNotFoundError("importing ONNX models needs `pip install 'tracejit[onnx]'`", name="onnx") from error
+
+from tracejit._lazy import submodule_getter
+from tracejit.onnx.errors import ModelError, UnsupportedError
+from tracejit.onnx.model import Model, load
+
+__all__ = ["Model", "ModelError", "UnsupportedError", "load"]
+__getattr__ = submodule_getter(__name__)

@@ -1,0 +1,106 @@
+"""`tj-import`: compiles an ONNX model to a graph file."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm  # type: ignore[import-untyped]
+
+from tracejit.jit import Dim
+from tracejit.onnx.model import Model
+
+_BAR = {"disable": None, "leave": False}  # Only on a terminal.
+
+
+def _pair(text: str) -> tuple[str, str]:
+    name, _, value = text.rpartition("=")
+    if not name or not value:
+        raise argparse.ArgumentTypeError(f"expected NAME=VALUE, not {text!r}")
+    return name, value
+
+
+def _size(text: str) -> tuple[str, int | Dim]:
+    name, value = _pair(text)
+    try:
+        if ":" not in value:
+            return name, int(value)
+        least, usual, greatest = (int(part) if part else None for part in value.split(":"))
+        return name, Dim(name, least or 0, usual, greatest)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"expected NAME=N or NAME=MIN:OPT:MAX in rising order, not {text!r}") from None
+
+
+def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        "tj-import", description="Compiles an ONNX model to a file for tj-run and tj.load."
+    )
+    add = parser.add_argument
+    add("model", type=Path, help="the ONNX file")
+    add("-o", "--output", type=Path, help="the graph file; by default the model's path, ending in .tj")
+    add(
+        "--size",
+        type=_size,
+        action="append",
+        default=[],
+        metavar="AXIS=N|MIN:OPT:MAX",
+        help="fix a dynamic axis, or bound it and tune for OPT; each of the three may be left empty",
+    )
+    add(
+        "--input",
+        type=_pair,
+        action="append",
+        default=[],
+        metavar="NAME=FILE.npy",
+        help="an example of an input, where zeros will not do",
+    )
+    add("--target", help="x86-64, avx2, avx512 or cuda; by default this machine's CPU")
+    add("--opt-level", type=int, choices=(0, 1, 2), default=2, help="as for tj.trace")
+    add("--strict-math", action="store_true", help="no rewrite that changes rounding")
+    return parser.parse_args(arguments)
+
+
+def _convert(options: argparse.Namespace) -> str:
+    output = options.output or options.model.with_suffix(".tj")
+    with tqdm(desc="reading weights", unit="B", unit_scale=True, **_BAR) as bar:
+        model = Model(
+            options.model,
+            sizes=dict(options.size),
+            progress=bar.update,
+            opt_level=options.opt_level,
+            strict_math=options.strict_math,
+        )
+    examples = model.example_inputs({name: np.load(path) for name, path in options.input})
+    steps: dict[str, Any] = {
+        "compiling": lambda: model(**examples),
+        "writing": lambda: model.dump(output, targets=options.target),
+    }
+    # Compiling reports no progress, so this thread keeps the bar's clock going.
+    with tqdm(total=len(steps), bar_format="{l_bar}{bar}| {elapsed}", **_BAR) as bar, ThreadPoolExecutor(1) as worker:
+        for name, step in steps.items():
+            bar.set_description(name)
+            result = worker.submit(step)
+            while wait([result], timeout=0.5).not_done:
+                bar.refresh()
+            dumped = result.result()
+            bar.update()
+    return f"{output}: {tqdm.format_sizeof(dumped.tot_bytes, 'B')}, {model!r}"
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = _parse(arguments)
+    try:
+        print(_convert(options))
+    except (OSError, ValueError, TypeError, IndexError, NotImplementedError, RuntimeError, AssertionError) as error:
+        print(f"tj-import: {error}", *getattr(error, "__notes__", ()), sep="\n  ", file=sys.stderr)
+        return 1
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

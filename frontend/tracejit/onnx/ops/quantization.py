@@ -1,0 +1,156 @@
+"""Quantization to integers of 8 bits and more."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from tracejit import _core
+from tracejit import functional as F
+from tracejit._ops import along, at, kind_of, widened
+from tracejit._tensor import Tensor
+from tracejit.onnx.ops.convolution import Ints, conv
+from tracejit.onnx.table import op
+from tracejit.onnx.values import is_exactly
+
+_rint = _core.elementwise["rint"]
+
+
+def _spread(parameter: Tensor, x: Tensor, axis: int, block_size: int = 0) -> Tensor:
+    """A scale or a zero point, shaped to broadcast to `x`."""
+    if is_exactly(parameter.size, 1):
+        return parameter.reshape(())
+    axis = _core.normalize_axis(axis, x.ndim)
+    if block_size:
+        return F.repeat(parameter, block_size, axis)[at(axis, slice(x.shape[axis]))]
+    return along(parameter, axis, x.ndim)
+
+
+def _quantized(scaled: Tensor, zero: Tensor) -> Tensor:
+    """The cast saturates."""
+    rounded = _rint(widened(scaled))
+    return _core.cast(rounded + _core.cast(zero, rounded.dtype), zero.dtype)
+
+
+def _centred(x: Tensor, zero: Tensor | None) -> Tensor:
+    return _core.cast(x, np.int32) if zero is None else _core.cast(x, np.int32) - _core.cast(zero, np.int32)
+
+
+@op("QuantizeLinear")
+def quantize_linear(
+    x: Tensor,
+    scale: Tensor,
+    zero: Tensor | None = None,
+    *,
+    axis: int = 1,
+    block_size: int = 0,
+    output_dtype: Any = None,
+    precision: Any = None,
+    saturate: int = 1,
+) -> Tensor:
+    dtype = precision or (scale.dtype if kind_of(scale.dtype) == "f" else np.float64)
+    scaled = _core.cast(x, dtype) / _core.cast(_spread(scale, x, axis, block_size), dtype)
+    return _quantized(
+        scaled, _core.cast(0, output_dtype or np.uint8) if zero is None else _spread(zero, x, axis, block_size)
+    )
+
+
+@op("DequantizeLinear")
+def dequantize_linear(
+    x: Tensor,
+    scale: Tensor,
+    zero: Tensor | None = None,
+    *,
+    axis: int = 1,
+    block_size: int = 0,
+    output_dtype: Any = None,
+) -> Tensor:
+    steps = _core.cast(_centred(x, None if zero is None else _spread(zero, x, axis, block_size)), np.float32)
+    return _core.cast(steps * _spread(scale, x, axis, block_size), output_dtype or scale.dtype)
+
+
+@op("DynamicQuantizeLinear")
+def dynamic_quantize_linear(x: Tensor) -> list[Tensor]:
+    low, high = F.minimum(F.min(x), 0), F.maximum(F.max(x), 0)
+    scale = F.where(high == low, 1, (high - low) / 255)
+    zero = _core.cast(_rint(-low / scale), np.uint8)
+    return [_quantized(x / scale, zero), scale, zero]
+
+
+def _for_rows(parameter: Tensor) -> Tensor:
+    return parameter[:, None] if parameter.ndim == 1 and not is_exactly(parameter.size, 1) else _squeezed(parameter)
+
+
+def _squeezed(parameter: Tensor) -> Tensor:
+    return parameter.reshape(()) if is_exactly(parameter.size, 1) else parameter
+
+
+@op("MatMulInteger")
+def matmul_integer(a: Tensor, b: Tensor, a_zero: Tensor | None = None, b_zero: Tensor | None = None) -> Tensor:
+    return F.matmul(_centred(a, None if a_zero is None else _for_rows(a_zero)), _centred(b, b_zero))
+
+
+def _requantized(total: Tensor, scale: Tensor, y_scale: Tensor, y_zero: Tensor) -> Tensor:
+    return _quantized(_core.cast(total, np.float32) * (scale / widened(y_scale)), y_zero)
+
+
+@op("QLinearMatMul")
+def qlinear_matmul(
+    a: Tensor,
+    a_scale: Tensor,
+    a_zero: Tensor,
+    b: Tensor,
+    b_scale: Tensor,
+    b_zero: Tensor,
+    y_scale: Tensor,
+    y_zero: Tensor,
+) -> Tensor:
+    scale = widened(_for_rows(a_scale)) * widened(_squeezed(b_scale))
+    return _requantized(matmul_integer(a, b, a_zero, b_zero), scale, _for_rows(y_scale), _for_rows(y_zero))
+
+
+@op("ConvInteger")
+def conv_integer(
+    x: Tensor,
+    weight: Tensor,
+    x_zero: Tensor | None = None,
+    w_zero: Tensor | None = None,
+    *,
+    auto_pad: str = "NOTSET",
+    dilations: Ints = None,
+    group: int = 1,
+    kernel_shape: Ints = None,
+    pads: Ints = None,
+    strides: Ints = None,
+) -> Tensor:
+    kernels = _centred(weight, None if w_zero is None else _spread(w_zero, weight, 0))
+    return conv(
+        _centred(x, x_zero), kernels, auto_pad=auto_pad, dilations=dilations, group=group, pads=pads, strides=strides
+    )
+
+
+@op("QLinearConv")
+def qlinear_conv(
+    x: Tensor,
+    x_scale: Tensor,
+    x_zero: Tensor,
+    weight: Tensor,
+    w_scale: Tensor,
+    w_zero: Tensor,
+    y_scale: Tensor,
+    y_zero: Tensor,
+    bias: Tensor | None = None,
+    *,
+    auto_pad: str = "NOTSET",
+    dilations: Ints = None,
+    group: int = 1,
+    kernel_shape: Ints = None,
+    pads: Ints = None,
+    strides: Ints = None,
+) -> Tensor:
+    total = conv_integer(
+        x, weight, x_zero, w_zero, auto_pad=auto_pad, dilations=dilations, group=group, pads=pads, strides=strides
+    )
+    total = total if bias is None else total + along(bias, 1, total.ndim)
+    return _requantized(total, x_scale * _spread(w_scale, total, 1), y_scale, y_zero)
