@@ -15,6 +15,6 @@ _DTYPES: dict[int, np.dtype[Any]] = {
 
 def dtype_of(code: int) -> np.dtype[Any]:
     if code not in _DTYPES:
-        name = TensorProto.DataType.Name(code).lower() if code in TensorProto.DataType.values() else code  # type: ignore[arg-type]
+        name = TensorProto.DataType.Name(code).lower() if code in TensorProto.DataType.values() else code
         raise UnsupportedError(f"the type {name}")
     return _DTYPES[code]

@@ -40,7 +40,7 @@ def _fold(name: str) -> Callable[[Callable[..., Value]], Callable[..., Value]]:
     return lambda function: FOLDS.setdefault(name, function)
 
 
-def _items(value: Value) -> NDArray[np.object_] | None:
+def _items(value: Value) -> NDArray[Any] | None:
     """As whole numbers, if it has only those."""
     if type(value) is Sizes:
         return value.items if value.divisor == 1 else None
@@ -125,7 +125,7 @@ for _name, *_rules in (
     ("floored Mod", np.mod, operator.mod),
     ("truncated Mod", np.fmod, lambda a, b: a - b * _quotient(a, b)),
 ):
-    _elementwise(_name, *_rules)  # type: ignore[arg-type]
+    _elementwise(_name, *_rules)
 
 
 def _scaled(a: Value, b: Value, power: int) -> Value:

@@ -230,8 +230,8 @@ class Model:
                 results: list[Any] = self._traced(*arrays[:count], key, **overrides)
                 return [each.numpy() if wants_arrays and type(each) is Tensor else each for each in results]
             except (NotConstant, _core.TraceError) as error:
-                names = error.values if isinstance(error, NotConstant) else []
-                if names and all(given[name].size <= MAX_FOLDED for name in names):
+                names = error.values if isinstance(error, NotConstant) else self._shape_inputs()
+                if self._is_whole and names and all(given[name].size <= MAX_FOLDED for name in names):
                     self._frozen += names
                 elif self._is_whole and not _core.is_recording():
                     self._frozen, self._traced = [], self._trace(is_whole=False)
@@ -239,6 +239,11 @@ class Model:
                     raise UnsupportedError(", ".join([str(error), *error.__notes__])) from None
                 else:
                     raise
+
+    def _shape_inputs(self) -> list[str]:
+        """Those that may hold sizes, and are not frozen yet."""
+        vectors = [port for port in self.inputs if port.dtype == np.int64 and port.name not in self._frozen]
+        return [port.name for port in vectors if port.shape in [(), *((n,) for n in range(_core.max_rank))]]
 
     def example_inputs(self, given: Mapping[str, NDArray[Any]] | None = None) -> dict[str, NDArray[Any]]:
         """Those given, and zeros for the other inputs. A dynamic axis has its size in the given ones, or else its

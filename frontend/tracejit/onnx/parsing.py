@@ -66,7 +66,7 @@ def _find_lowering(name: str, opset: int) -> Lowering | None:
     return table.find(name, nearest)
 
 
-def _type_of(value: Value) -> bytes:
+def _type_of(value: Value) -> Any:
     if value is None:
         return TypeProto().SerializeToString()
     shape = [size if type(size) is int else None for size in value.shape]
@@ -162,7 +162,7 @@ class Parser:
         return np.array(helper.get_attribute_value(attribute), _CONSTANT_DTYPES[name])
 
     def _attribute(self, name: str, attribute: AttributeProto) -> Any:
-        value = attribute.i if attribute.type == AttributeProto.INT else helper.get_attribute_value(attribute)
+        value: Any = attribute.i if attribute.type == AttributeProto.INT else helper.get_attribute_value(attribute)
         if name in _DTYPE_ATTRIBUTES:
             return self.attempt(dtype_of, value) if value else None
         if name == "seed":  # The generator must outlast a trace, so that a second one does not repeat its draws.
@@ -193,7 +193,7 @@ class Parser:
                 node.reads += node.graphs[name].captured
         if not domain and (lowering := _find_lowering(op_type, opset)):
             self._use_lowering(node, lowering, given)
-        elif expand := self._find_expansion(proto, given, opset):
+        elif expand := self._find_expansion(proto, given, context):
             node.lowering, node.graphs = _STAND_IN._replace(function=expand), {}
         else:
             self.missing[f"the op {domain}{'.' * bool(domain)}{op_type} of opset {opset}"] += 1
@@ -223,9 +223,10 @@ class Parser:
             raise ModelError(f"the function {name} reads {graph.captured[0]!r} before it defines it")
         return graph
 
-    def _find_expansion(self, proto: NodeProto, given: dict[str, AttributeProto], opset: int) -> Any:
+    def _find_expansion(self, proto: NodeProto, given: dict[str, AttributeProto], context: _Context) -> Any:
         """A lowering that records ONNX's own body of the op, which may depend on the types of the inputs."""
         domain = _domain(proto.domain)
+        opset = context.opsets[domain]
         schema: Any = _schema(proto.op_type, opset, domain)
         if not schema or not (schema.has_function or schema.has_context_dependent_function):
             return None
@@ -250,7 +251,10 @@ class Parser:
             if not body:
                 raise ModelError(f"ONNX defines no {call.op_type} with these attributes and types of inputs")
             parser = Parser((), lambda weight: read_array(weight, None))
-            graph = parser._function(FunctionProto.FromString(body), bindings, _Context({domain: opset}, {}))
+            function = FunctionProto.FromString(body)
+            # The body may not define the outputs that the node leaves out.
+            function.output[:] = [own if name else "" for own, name in zip(function.output, call.output, strict=False)]
+            graph = parser._function(function, bindings, _Context(context.opsets, {}))
             parser.raise_if_unsupported()
             return _call(graph, *values)
 

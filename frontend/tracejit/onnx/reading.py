@@ -65,7 +65,7 @@ def _parse_file(path: Path) -> ModelProto:
     """A large initializer becomes external data, in the model's own file."""
     with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
         rest, graphs = _take_out(data, 0, len(data), ModelProto.GRAPH_FIELD_NUMBER)
-        model = ModelProto.FromString(rest)
+        model: ModelProto = ModelProto.FromString(rest)
         for graph in graphs:
             rest, initializers = _take_out(data, *graph, model.graph.INITIALIZER_FIELD_NUMBER)
             model.graph.MergeFromString(rest)

@@ -28,7 +28,7 @@ MAX_FOLDED = 64
 
 @dataclass(slots=True, eq=False)
 class Sizes:
-    items: NDArray[np.object_]
+    items: NDArray[Any]
     """Ints and symbolic ints; also 0-d Tensors, where a shape was joined from sizes and data."""
     dtype: np.dtype[Any] = INT64
     divisor: int = 1
@@ -55,12 +55,12 @@ class NotConstant(Exception):
         self.values = values
 
 
-def objects(items: Iterable[Any], shape: Any = -1) -> NDArray[np.object_]:
+def objects(items: Iterable[Any], shape: Any = -1) -> NDArray[Any]:
     """`np.array` would ask each symbolic int for its value."""
     return np.fromiter(items, object).reshape(shape)
 
 
-def known(items: NDArray[np.object_], dtype: np.dtype[Any] = INT64, divisor: int = 1) -> Value:
+def known(items: NDArray[Any], dtype: np.dtype[Any] = INT64, divisor: int = 1) -> Value:
     """An ndarray if no symbol is left."""
     if not all(type(item) is int for item in items.flat):
         return Sizes(items, dtype, divisor)

@@ -20,5 +20,6 @@ from tracejit.onnx.ops import (  # noqa: F401
     sequences,
     shapes,
     signal,
+    text,
     vision,
 )

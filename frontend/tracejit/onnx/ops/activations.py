@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -90,7 +91,13 @@ def softmax(x: Tensor, *, axis: int = -1) -> Tensor:
 
 @op("LogSoftmax", since=13)
 def log_softmax(x: Tensor, *, axis: int = -1) -> Tensor:
-    return x if _is_empty(x) else F.logsoftmax(x, axis)
+    """The peak's own term, 1, stays out of the sum, so that a probability close to 1 keeps its digits."""
+    if _is_empty(x):
+        return x
+    shifted = widened(x) - F.max(widened(x), axis, True)
+    is_peak = shifted == 0
+    ties = F.sum(_core.cast(is_peak, shifted.dtype), axis, True) - 1
+    return _core.cast(shifted - F.log1p(F.sum(F.where(is_peak, 0, F.exp(shifted)), axis, True) + ties), x.dtype)
 
 
 @op("Hardmax", since=13)
@@ -100,12 +107,12 @@ def hardmax(x: Tensor, *, axis: int = -1) -> Tensor:
     return x if _is_empty(x) else _core.cast(places == F.argmax(x, axis, True), x.dtype)
 
 
-def _before_opset_13(name: str, function: object) -> None:
+def _before_opset_13(name: str, function: Callable[[Tensor], Tensor]) -> None:
     """All axes from `axis` on count as one."""
 
     @op(name)
     def flattened(x: Tensor, *, axis: int = 1) -> Tensor:
-        return function(F.flatten(x, axis)).reshape(x.shape)  # type: ignore[operator, no-any-return]
+        return function(F.flatten(x, axis)).reshape(x.shape)
 
 
 _before_opset_13("Softmax", softmax)

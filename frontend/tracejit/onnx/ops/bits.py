@@ -16,6 +16,7 @@ from tracejit.onnx.errors import ModelError, UnsupportedError
 from tracejit.onnx.table import op
 
 _xor = _core.elementwise["integer_xor"]
+_finfo: Any = ml_dtypes.finfo
 
 
 @op("BitwiseXor")
@@ -52,7 +53,7 @@ def _power_of_two(exponent: Tensor) -> Tensor:
 
 def _bits_of_float(x: Tensor) -> Tensor:
     """As uint64. A NaN is the quiet one, as kernels do not keep payloads."""
-    form = ml_dtypes.finfo(x.dtype)
+    form = _finfo(x.dtype)
     wide = _core.cast(x, np.float64)
     size = F.abs(wide)
     guess = F.clip(F.floor(F.log2(size)), form.minexp, form.maxexp - 1)
@@ -61,12 +62,12 @@ def _bits_of_float(x: Tensor) -> Tensor:
     digits = _core.cast(size / _power_of_two(exponent) * 2.0**form.nmant, np.uint64)
     finite = (_core.cast(exponent - form.minexp, np.uint64) << form.nmant) + digits
     infinity = (2**form.nexp - 1) << form.nmant
-    bits = F.where(F.isnan(x), infinity + 2 ** (form.nmant - 1), F.where(F.isinf(x), infinity, finite))
-    return bits + (_core.cast(F.copysign(1, wide) < 0, np.uint64) << (form.bits - 1))
+    bits: Tensor = F.where(F.isnan(x), infinity + 2 ** (form.nmant - 1), F.where(F.isinf(x), infinity, finite))
+    return bits + (_core.cast(F.copysign(1, wide) < 0, np.uint64) << int(form.bits - 1))
 
 
 def _float_of_bits(bits: Tensor, dtype: np.dtype[Any]) -> Tensor:
-    form = ml_dtypes.finfo(dtype)
+    form = _finfo(dtype)
     field, digits = (bits >> form.nmant) % 2**form.nexp, _core.cast(bits % 2**form.nmant, np.float64)
     exponent = _core.cast(F.maximum(field, 1), np.float64) + (form.minexp - 1)
     finite = (digits * 2.0**-form.nmant + _core.cast(field != 0, np.float64)) * _power_of_two(exponent)

@@ -14,7 +14,7 @@ from tracejit._tensor import Tensor
 from tracejit.onnx.errors import UnsupportedError
 from tracejit.onnx.graph import Body
 from tracejit.onnx.table import op
-from tracejit.onnx.values import INT64, Sizes, Value, decided, greatest, has_data, is_symbolic, size, tensor
+from tracejit.onnx.values import INT64, Sizes, Value, constant, decided, greatest, has_data, is_symbolic, size, tensor
 
 _TRUE = np.array(True)
 
@@ -47,7 +47,10 @@ def if_(condition: Value, *, then_branch: Body, else_branch: Body) -> Any:
         except (_Abandoned, ValueError, IndexError):
             if (is_true := decided(lambda: size(condition) != 0)) is not None:
                 return (then_branch if is_true else else_branch)()
-    return F.cond(tensor(condition), lambda: _tensors(then_branch()), lambda: _tensors(else_branch()))
+    try:
+        return F.cond(tensor(condition), lambda: _tensors(then_branch()), lambda: _tensors(else_branch()))
+    except (_core.ShapeError, UnsupportedError):  # One graph cannot hold both.
+        return (then_branch if constant(condition).item() else else_branch)()
 
 
 def _is_true(condition: Value) -> bool:

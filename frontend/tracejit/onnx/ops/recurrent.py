@@ -18,6 +18,15 @@ _Activation: TypeAlias = Callable[[Tensor], Tensor]
 _Cell: TypeAlias = Callable[[int, list[_Activation], Tensor, list[Tensor]], list[Tensor]]
 """Given the direction, its activations, what the input adds to the gates, and the state: the next state."""
 
+
+def _affine(x: Tensor, *, alpha: float = 1.0, beta: float = 0.0) -> Tensor:
+    return alpha * x + beta
+
+
+def _scaled_tanh(x: Tensor, *, alpha: float = 1.0, beta: float = 1.0) -> Tensor:
+    return alpha * F.tanh(beta * x)
+
+
 # Each function, and how many of alpha and beta it takes.
 _ACTIVATIONS: dict[str, tuple[Callable[..., Tensor], int]] = {
     "relu": (F.relu, 0),
@@ -29,8 +38,8 @@ _ACTIVATIONS: dict[str, tuple[Callable[..., Tensor], int]] = {
     "leakyrelu": (named.leaky_relu, 1),
     "thresholdedrelu": (named.thresholded_relu, 1),
     "hardsigmoid": (named.hard_sigmoid, 2),
-    "affine": (lambda x, alpha=1.0, beta=0.0: alpha * x + beta, 2),
-    "scaledtanh": (lambda x, alpha=1.0, beta=1.0: alpha * F.tanh(beta * x), 2),
+    "affine": (_affine, 2),
+    "scaledtanh": (_scaled_tanh, 2),
 }
 
 

@@ -219,11 +219,38 @@ _MARGINS = {"edge": padding.edge, "wrap": padding.wrap, "reflect": padding.mirro
 
 def _source_places(places: Tensor, length: Any, mode: str) -> Tensor:
     if mode == "wrap":
-        return places % length
+        return F.mod(places, length)
     if mode == "reflect":
         period = greatest(2 * length - 2, 1)
         return F.minimum(places % period, period - places % period)
     return F.clip(places, 0, length - 1)
+
+
+def _extended(x: Tensor, axis: int, before: Any, after: Any, mode: str, fill: Tensor) -> Tensor:
+    if is_exactly(before, 0) and is_exactly(after, 0):
+        return x
+    if mode == "constant":
+        first, last = (
+            [] if is_exactly(width, 0) else [_core.broadcast_to(fill, (*x.shape[:axis], width, *x.shape[axis + 1 :]))]
+            for width in (before, after)
+        )
+        return _core.concat([*first, x, *last], axis)
+    if any(map(is_symbolic, (before, after, x.shape[axis]))):
+        places = _core.iota(before + x.shape[axis] + after, INT64) - before
+        return x[at(axis, _source_places(places, x.shape[axis], mode))]
+    return padding.padded(x, [(0, 0)] * axis + [(before, after)], _MARGINS[mode])
+
+
+def _padded(x: Tensor, axis: int, before: Any, after: Any, mode: str, fill: Tensor) -> Tensor:
+    # Exporters compute widths from sizes. They are seldom negative, and a condition keeps the sizes simple.
+    if decided(lambda: before >= 0 and after >= 0):
+        return _extended(x, axis, before, after, mode, fill)
+
+    def cropped(array: Tensor) -> Tensor:
+        return array[at(axis, slice(greatest(-before, 0), greatest(array.shape[axis] - greatest(-after, 0), 0)))]
+
+    margins = axis, greatest(before, 0), greatest(after, 0), mode, fill
+    return cropped(_extended(x, *margins)) if mode == "constant" else _extended(cropped(x), *margins)
 
 
 @op("Pad", tensors=1)
@@ -236,23 +263,7 @@ def pad(x: Tensor, pads: Value, value: Value = None, axes: Value = None, *, mode
     is_given = value is not None and not is_exactly(getattr(value, "size", 1), 0)
     fill = _core.cast(tensor(value) if is_given else 0, x.dtype).reshape(())
     for axis, before, after in zip(chosen, widths, widths[len(chosen) :], strict=False):
-        axis = _core.normalize_axis(axis, x.ndim)
-        # Exporters compute widths from sizes. They are seldom negative, and a condition keeps the sizes simple.
-        if not decided(lambda: before >= 0 and after >= 0):  # noqa: B023
-            x = x[at(axis, slice(greatest(-before, 0), x.shape[axis] - greatest(-after, 0)))]
-            before, after = greatest(before, 0), greatest(after, 0)
-        if is_exactly(before, 0) and is_exactly(after, 0):
-            continue
-        if mode == "constant":
-            first, last = (
-                _core.broadcast_to(fill, (*x.shape[:axis], n, *x.shape[axis + 1 :])) for n in (before, after)
-            )
-            x = _core.concat([first] * (not is_exactly(before, 0)) + [x] + [last] * (not is_exactly(after, 0)), axis)
-        elif any(map(is_symbolic, (before, after, x.shape[axis]))):
-            places = _core.iota(before + x.shape[axis] + after, INT64) - before
-            x = x[at(axis, _source_places(places, x.shape[axis], mode))]
-        else:
-            x = padding.padded(x, [(0, 0)] * axis + [(before, after)], _MARGINS[mode])
+        x = _padded(x, _core.normalize_axis(axis, x.ndim), before, after, mode, fill)
     return x
 
 
