@@ -57,14 +57,19 @@ def torch_eager(case: Case) -> Call:
     return functools.partial(case.function, xp, *map(torch.from_numpy, case.inputs() + case.weights()))
 
 
-def torch_compile(case: Case) -> Call:
-    torch, xp = import_torch()
+def check_inductor() -> None:
+    """When its probe of the CPU fails, Inductor writes scalar code without a word."""
+    torch, _ = import_torch()
     from torch._inductor import cpu_vec_isa
 
-    # When its probe fails, Inductor writes scalar code without a word.
     chosen, best = str(cpu_vec_isa.pick_vec_isa()), torch.backends.cpu.get_cpu_capability().lower()
     if best not in chosen:
         raise RuntimeError(f"torch.compile would use {chosen}, on a CPU that has {best}")
+
+
+def torch_compile(case: Case) -> Call:
+    torch, xp = import_torch()
+    check_inductor()
     torch.compiler.reset()
     if not case.weights():
         compiled = torch.compile(case.function, dynamic=False, fullgraph=True)

@@ -5,7 +5,7 @@ import os
 import statistics
 import time
 import timeit
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +13,8 @@ import numpy as np
 from benchmarks.cases import CASES, as_tuple
 from benchmarks.engines import ENGINES, Call
 from benchmarks.gpu import GPU_CASES, on_gpu
+from benchmarks.models.engines import MODEL_ENGINES
+from benchmarks.models.files import Files
 from benchmarks.programs import PROGRAM_ENGINES, PROGRAMS
 from benchmarks.workloads import Array, Results, normal
 
@@ -33,11 +35,22 @@ def _set_up(engine: str, suite: str, name: str) -> tuple[Call, Callable[[Results
 
 def prepare(engine: str, suite: str, name: str) -> bool:
     """Makes a case the one that `time_prepared` times, and checks its first and its warm result."""
-    call, check = _set_up(engine, suite, name)
-    _current["call"] = call
-    check(call())
-    check(_warm_up(call))
+    _current.clear()
+    if suite == "models":
+        prepare_fastest(MODEL_ENGINES[engine](Files(name)), Files(name).check)
+    else:
+        call, check = _set_up(engine, suite, name)
+        prepare_fastest([call], check)
     return True
+
+
+def prepare_fastest(calls: Sequence[Call], check: Callable[[Results], None]) -> None:
+    """Of several ways to compute the same."""
+    for call in calls:
+        check(call())
+        check(_warm_up(call))
+    # Two rounds, so that one slow moment of the machine does not decide.
+    _current["call"] = calls[0] if len(calls) == 1 else min([*calls, *calls], key=lambda call: _median_time(call, 0.2))
 
 
 def time_prepared(seconds: float) -> float:

@@ -16,7 +16,7 @@ def print_machine() -> None:
     vectors = next((name for name in ("avx512f", "avx2") if name in facts.get("flags", "").split()), "sse2")
     print(f"{facts.get('model name', platform.machine())} ({vectors}), {len(os.sched_getaffinity(0))} threads")
     installed = {each.name.lower(): each.version for each in metadata.distributions()}
-    names = ("numpy", "torch", "jax", "onnxruntime", "numba")
+    names = ("numpy", "torch", "jax", "onnxruntime", "openvino", "numba")
     peers = [f"{name} {installed[name]}" for name in names if name in installed]
     print(", ".join([f"Python {platform.python_version()}", *peers]))
 

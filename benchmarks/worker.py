@@ -26,6 +26,7 @@ def set_up_environment(threads: int) -> None:
     # Otherwise glibc maps each large temporary afresh, and engines with no pool of their own time page faults.
     os.environ.update(MALLOC_MMAP_MAX_="0", MALLOC_TRIM_THRESHOLD_=str(1 << 32))
     os.environ["TORCH_LOGS"] = "-onnx"
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # The engines share a GPU.
 
 

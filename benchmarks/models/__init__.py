@@ -1,0 +1,1 @@
+"""Whole models: the same network in each engine, from PyTorch or from its ONNX file."""
