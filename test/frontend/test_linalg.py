@@ -1,4 +1,4 @@
-"""`F.matinv`, `F.svd` and `F.cross`, against NumPy."""
+"""`F.matinv`, `F.det`, `F.svd` and `F.cross`, against NumPy."""
 
 import io
 
@@ -84,3 +84,11 @@ def test_cross_products():
 def test_errors_name_the_line(call, error, message):
     with pytest.raises(error, match=rf"test_linalg\.py:\d+: .*{message}"):
         call()
+
+
+def test_determinants():
+    singular = np.float32([[0, 1, 2], [0, 3, 4], [0, 5, 6]])
+    for x in (normal(2, 3, 5, 5), normal(1, 1), normal(2, 0, 0), np.eye(3, dtype=np.float32)[::-1], singular):
+        assert_same(F.det(x), np.asarray(np.linalg.det(x.astype(float)), np.float32))
+    with pytest.raises(tj.ShapeError, match="square"):
+        F.det(normal(2, 3))

@@ -6,6 +6,7 @@ import math
 import numpy as np
 import pytest
 from oracle import assert_same, integers, normal
+from scipy.ndimage import map_coordinates
 
 import tracejit as tj
 import tracejit.functional as F
@@ -218,3 +219,25 @@ def test_a_detection_head_dumps_as_one_file(tmp_path):
 def test_bad_input(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+@pytest.mark.parametrize("mode", ["linear", "nearest"])
+@pytest.mark.parametrize(
+    ("padding", "align_corners", "extension"),
+    [
+        ("zeros", False, "grid-constant"),
+        ("border", True, "nearest"),
+        ("reflection", False, "reflect"),
+        ("reflection", True, "mirror"),
+    ],
+)
+def test_grid_sample(mode, padding, align_corners, extension):
+    grid, sizes = normal(2, 4, 5, 2), np.array(IMAGES.shape[2:])
+    shares = (grid[..., ::-1] + 1) / 2
+    places = np.moveaxis(shares * (sizes - 1) if align_corners else shares * sizes - 0.5, -1, 1)
+    expected = [
+        [map_coordinates(plane, points, order=int(mode == "linear"), mode=extension) for plane in image]
+        for image, points in zip(IMAGES, places, strict=True)
+    ]
+    result = F.vision.grid_sample(IMAGES, grid, mode, padding, align_corners)
+    np.testing.assert_allclose(result.numpy(), np.array(expected), atol=1e-5, strict=True)

@@ -1,9 +1,8 @@
-"""The node tests that the `onnx` package ships, each run from a dumped file.
-
-As a program, it runs them all and prints the counts. `--onnxruntime` counts that runtime's instead."""
+"""The node tests that the `onnx` package ships. As a program, it runs them all in one way and prints the counts."""
 
 import argparse
 import collections
+import copy
 import functools
 import io
 import warnings
@@ -48,7 +47,7 @@ def cases():
         return {case.name: case for case in load_model_tests(kind="node") if is_in_scope(case.model)}
 
 
-def _arrays(values):
+def arrays(values):
     return [numpy_helper.to_array(each) if isinstance(each, TensorProto) else np.asarray(each) for each in values]
 
 
@@ -57,8 +56,28 @@ def from_dumped_file(model, inputs):
     imported(*inputs)
     imported.dump(file)
     file.seek(0)
-    results = tj.load(file)(*inputs)
+    return _as_list(tj.load(file)(*inputs))
+
+
+def _as_list(results):
     return [np.asarray(result) for result in (results if isinstance(results, tuple) else [results])]
+
+
+def with_constant_inputs(model, inputs):
+    """Real models give axes, shapes and weights as initializers, and those take other paths than inputs do."""
+    changed = copy.deepcopy(model)
+    changed.graph.initializer.extend(map(numpy_helper.from_array, inputs, (port.name for port in model.graph.input)))
+    return _as_list(tj.onnx.load(changed)())
+
+
+def with_dynamic_axes(model, inputs):
+    """Each axis has a symbol of its own, except that of a vector which may be a shape."""
+    changed = copy.deepcopy(model)
+    for port, array in zip(changed.graph.input, inputs, strict=True):
+        if array.dtype != np.int64 or array.ndim != 1:
+            for dim in port.type.tensor_type.shape.dim:
+                dim.Clear()
+    return _as_list(tj.onnx.load(changed)(*inputs))
 
 
 def in_onnxruntime(model, inputs):
@@ -70,15 +89,23 @@ def in_onnxruntime(model, inputs):
     return session.run(None, dict(zip((port.name for port in model.graph.input), inputs, strict=True)))
 
 
+WAYS = {
+    "file": from_dumped_file,
+    "constants": with_constant_inputs,
+    "dynamic": with_dynamic_axes,
+    "onnxruntime": in_onnxruntime,
+}
+
+
 def outcome(case, run=from_dumped_file):
     """Whether it "passes", is "refused" with an error, or "differs"; and the reason."""
     for inputs, outputs in case.data_sets:
         try:
-            results = run(case.model, _arrays(inputs))
+            results = run(case.model, arrays(inputs))
         except Exception as error:
             return "refused", f"{type(error).__name__}: {error} {getattr(error, '__notes__', '')}"
         try:
-            Runner.assert_similar_outputs(_arrays(outputs), results, case.rtol, case.atol)
+            Runner.assert_similar_outputs(arrays(outputs), results, case.rtol, case.atol)
         except AssertionError as error:
             return "differs", str(error)
     return "passes", ""
@@ -87,12 +114,12 @@ def outcome(case, run=from_dumped_file):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("words", nargs="*", help="run only the tests whose names have one of these")
-    parser.add_argument("--onnxruntime", action="store_true")
+    parser.add_argument("--way", choices=WAYS, default="file")
     options = parser.parse_args()
     counts = collections.Counter()
     for name, case in cases().items():
         if not options.words or any(word in name for word in options.words):
-            verdict, reason = outcome(case, in_onnxruntime if options.onnxruntime else from_dumped_file)
+            verdict, reason = outcome(case, WAYS[options.way])
             counts[verdict] += 1
             if verdict != "passes":
                 print(verdict, name, " ".join(reason.split())[:300], flush=True)

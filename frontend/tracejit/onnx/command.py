@@ -65,6 +65,16 @@ def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     return parser.parse_args(arguments)
 
 
+def _compile(model: Model, examples: dict[str, Any], is_made_up: bool) -> None:
+    try:
+        model(**examples)
+    except Exception as error:
+        if is_made_up:
+            shapes = ", ".join(f"{name} {list(array.shape)}" for name, array in examples.items())
+            error.add_note(f"It ran on {shapes}; --size and --input choose other inputs.")
+        raise
+
+
 def _convert(options: argparse.Namespace) -> str:
     output = options.output or options.model.with_suffix(".tj")
     with tqdm(desc="reading weights", unit="B", unit_scale=True, **_BAR) as bar:
@@ -77,7 +87,7 @@ def _convert(options: argparse.Namespace) -> str:
         )
     examples = model.example_inputs({name: np.load(path) for name, path in options.input})
     steps: dict[str, Any] = {
-        "compiling": lambda: model(**examples),
+        "compiling": lambda: _compile(model, examples, is_made_up=len(options.input) < len(model.inputs)),
         "writing": lambda: model.dump(output, targets=options.target),
     }
     # Compiling reports no progress, so this thread keeps the bar's clock going.

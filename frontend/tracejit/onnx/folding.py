@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tracejit import _core
 from tracejit._ops import kind_of
 from tracejit.onnx.values import (
     INT64,
@@ -90,8 +91,8 @@ def _equal(a: Any, b: Any) -> Any:
 
 
 def _quotient(a: Any, b: Any) -> Any:
-    """Rounded toward zero."""
-    if decided(lambda: a >= 0 and b > 0):
+    """Rounded toward zero. The usual case is worth a condition, as it keeps sizes simple."""
+    if _core.estimate_size(a) >= 0 and decided(lambda: a >= 0 and b > 0):
         return a // b
     return abs(a) // abs(b) * (1 - 2 * _less(a, 0)) * (1 - 2 * _less(b, 0))
 
@@ -132,11 +133,11 @@ def _scaled(a: Value, b: Value, power: int) -> Value:
     """Float sizes times a constant or its reciprocal, where that is rounded at most once, as in `floor(n * 0.5)`."""
     if type(a) is not Sizes or a.divisor != 1 or type(b) is not np.ndarray or not _is_small(a.shape, b.shape):
         return None
-    if not b.size or not all(1 / _LARGEST_FACTOR <= number <= _LARGEST_FACTOR for number in b.flat):
+    if not b.size or not all(1 / _LARGEST_FACTOR <= abs(number) <= _LARGEST_FACTOR for number in b.flat):
         return None
     factors = [Fraction(float(number)) ** power for number in b.flat]
     divisor = math.lcm(*(factor.denominator for factor in factors))
-    if max(divisor, *(factor.numerator for factor in factors)) > _LARGEST_FACTOR:
+    if max(divisor, *(abs(factor.numerator) for factor in factors)) > _LARGEST_FACTOR:
         return None
     pairs = np.broadcast(a.items, objects((int(factor * divisor) for factor in factors), b.shape))
     return known(objects((size * factor for size, factor in pairs), pairs.shape), a.dtype, divisor)

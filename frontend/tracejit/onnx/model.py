@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 _OPTIONS = ("opt_level", "strict_math", "check", "profiling")
 _UNNAMED = ("", "?", "*", "None", "-1")
 _ANY_RANK = ("...",)
+_REPLACES = "="  # Begins the keyword for an initializer, whose name could be that of another parameter.
 # Larger constants are weights. Floats on the host are scales and regions, and integers may be a long list of splits.
 _MAX_HOST_FLOATS, _MAX_HOST_INTEGERS = 16, 1024
 
@@ -65,15 +66,40 @@ def _show(dtype: Any, shape: Any) -> str:
     return f"{dtype}[{', '.join(map(str, shape))}]"
 
 
-def _check(port: Port, array: Tensor) -> None:
-    problem = f"the input {port.name!r} must be {_show(port.dtype, port.shape)}, not "
-    if port.dtype is not None and array.dtype != port.dtype:
-        raise TypeError(problem + _show(array.dtype, array.shape))
-    if port.shape != _ANY_RANK and (
-        array.ndim != len(port.shape)
-        or any(type(size) is int and size != found for size, found in zip(port.shape, array.shape, strict=True))
-    ):
-        raise _core.ShapeError(problem + _show(array.dtype, array.shape))
+def _mismatch(port: Port, array: Any) -> str:
+    return f"the input {port.name!r} must be {_show(port.dtype, port.shape)}, not {_show(array.dtype, array.shape)}"
+
+
+def _as_argument(port: Port, value: Any) -> Any:
+    """What a trace takes for an input of its graph."""
+    if type(value) is not np.ndarray and not isinstance(value, Tensor) and not _core.is_traced(value):
+        if is_foreign(value):
+            value = view_of(value)
+        elif isinstance(value, list | tuple) or type(value) in (bool, int, float):
+            value = np.array(value, port.dtype)
+        elif isinstance(value, np.ndarray | np.generic):
+            value = np.asarray(value)
+        else:
+            raise TypeError(f"the input {port.name!r} must be an array, not {type(value).__name__}")
+    if value.dtype != (_core.dtype(value.dtype) if port.dtype is None else port.dtype):
+        raise TypeError(_mismatch(port, value))
+    if value.ndim != len(port.shape) and port.shape != _ANY_RANK:
+        raise _core.ShapeError(_mismatch(port, value))
+    if type(value) is not np.ndarray:
+        return value
+    return Tensor(value) if value.dtype.kind == "V" else value if value.flags.aligned else value.copy()
+
+
+def _check_shape(port: Port, array: Tensor) -> None:
+    if any(type(size) is int and size != found for size, found in zip(port.shape, array.shape, strict=False)):
+        raise _core.ShapeError(_mismatch(port, array))
+
+
+def _drop_locals(error: BaseException) -> None:
+    """The Tensors that are alive when a trace fails are still compiled and computed."""
+    traceback.clear_frames(error.__traceback__)
+    if isinstance(error, NotConstant) and error.__context__:
+        _drop_locals(error.__context__)
 
 
 class Model:
@@ -117,7 +143,7 @@ class Model:
         self._results = outputs_class(tuple(self._graph.outputs))
         self._frozen: list[str] = []
         """The inputs whose values decide the graph's structure."""
-        self._latest_names: list[str] = []
+        self._latest_ports = self.inputs
         self._traced = self._trace(is_whole=True)
 
     def _check_sizes(self, declared: list[int | str]) -> None:
@@ -133,7 +159,7 @@ class Model:
             try:
                 return self._record(args[:-1], args[-1], overrides)
             except BaseException as error:
-                traceback.clear_frames(error.__traceback__)  # Tensors that are still alive would be computed.
+                _drop_locals(error)
                 raise
 
         # The model's names need not be identifiers.
@@ -164,13 +190,13 @@ class Model:
 
     def _record(self, arrays: tuple[Any, ...], frozen: tuple[Any, ...], overrides: dict[str, Any]) -> list[Any]:
         given = dict(zip((port.name for port in self.inputs), arrays, strict=True))
-        given |= {name.removeprefix("="): array for name, array in overrides.items()}
+        given |= {name.removeprefix(_REPLACES): array for name, array in overrides.items()}
         values: dict[str, Value] = {}
         for name, array in given.items():
-            _check(self._ports[name], value := _core.cast(array, None))
+            _check_shape(self._ports[name], value := _core.cast(array, None))
             values[name] = value if self._device.number == HOST else place(value, self._device)
         for name, shape, contents in frozen:
-            fixed = np.frombuffer(contents, values[name].dtype).reshape(shape)
+            fixed = np.frombuffer(bytes.fromhex(contents), values[name].dtype).reshape(shape)
             message = f"the graph was compiled for {name} = {fixed.tolist()}, which decides its structure"
             if values[name].shape != shape:
                 raise _core.ShapeError(message)
@@ -186,59 +212,56 @@ class Model:
             return tensors
         return [result if result.dtype.kind == "V" else _core.stand_in_for(result, False) for result in tensors]
 
-    def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
-        names = [port.name for port in self.inputs]
-        given = dict(zip(names, args, strict=False))
-        if len(args) > len(names) or not set(names[len(args) :]) <= set(kwargs) <= set(self._ports) - set(given):
-            raise TypeError(f"the model takes {names}, but got {len(args)} by position and {list(kwargs)} by name")
-        given |= kwargs
-        return {name: self._to_array(name, given[name]) for name in dict.fromkeys([*names, *sorted(kwargs)])}
-
-    def _to_array(self, name: str, value: Any) -> Any:
-        if type(value) is np.ndarray or isinstance(value, Tensor) or _core.is_traced(value):
-            return value
-        if is_foreign(value):
-            return view_of(value)
-        if isinstance(value, list | tuple) or type(value) in (bool, int, float):
-            return np.array(value, self._ports[name].dtype)
-        if not isinstance(value, np.ndarray | np.generic):
-            raise TypeError(f"the input {name!r} must be an array, not {type(value).__name__}")
-        return np.asarray(value)
-
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Gives one result, or a tuple that also answers to the output names: Tensors if an input is one, else
         ndarrays. An input that has an initializer may be given by name."""
-        given = self._bind(args, kwargs)
-        results = self._run(given)
-        self._latest_names = list(given)
+        ports = self.inputs
+        if kwargs or len(args) != len(ports):
+            ports, args = self._bind(args, kwargs)
+        while True:
+            try:
+                results = self._run(ports, args)
+                break
+            except (NotConstant, _core.TraceError) as error:
+                self._give_way(error, dict(zip((port.name for port in ports), args, strict=True)))
+        self._latest_ports = ports
         return results[0] if len(results) == 1 else self._results(results)
 
-    def _run(self, given: dict[str, Any]) -> list[Any]:
-        """Tries one graph for all values; then one for the values of the inputs that decide its structure; and
-        lastly a graph that is split where it needs a value."""
-        wants_arrays = not any(isinstance(array, Tensor) for array in given.values())
-        arrays = [
-            Tensor(array) if type(array) is np.ndarray and array.dtype.kind == "V" else array
-            for array in given.values()
-        ]
-        count = len(self.inputs)
-        overrides = {f"={name}": array for name, array in zip(list(given)[count:], arrays[count:], strict=True)}
-        while True:
-            frozen = [(name, np.asarray(given[name])) for name in self._frozen if name in given]
-            try:
-                key = tuple((name, array.shape, array.tobytes()) for name, array in frozen)
-                results: list[Any] = self._traced(*arrays[:count], key, **overrides)
-                return [each.numpy() if wants_arrays and type(each) is Tensor else each for each in results]
-            except (NotConstant, _core.TraceError) as error:
-                names = error.values if isinstance(error, NotConstant) else self._shape_inputs()
-                if self._is_whole and names and all(given[name].size <= MAX_FOLDED for name in names):
-                    self._frozen += names
-                elif self._is_whole and not _core.is_recording():
-                    self._frozen, self._traced = [], self._trace(is_whole=False)
-                elif isinstance(error, NotConstant):
-                    raise UnsupportedError(", ".join([str(error), *error.__notes__])) from None
-                else:
-                    raise
+    def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[list[Port], tuple[Any, ...]]:
+        """The inputs in their order, and then those that replace initializers."""
+        names = [port.name for port in self.inputs]
+        needed, allowed = names[len(args) :], self._ports.keys() - names[: len(args)]
+        if len(args) > len(names) or not set(needed) <= kwargs.keys() <= allowed:
+            raise TypeError(f"the model takes {names}, but got {len(args)} by position and {list(kwargs)} by name")
+        extra = sorted(kwargs.keys() - needed)
+        return [self._ports[name] for name in names + extra], (*args, *(kwargs[name] for name in needed + extra))
+
+    def _run(self, ports: list[Port], args: tuple[Any, ...]) -> list[Any]:
+        arrays, count = list(map(_as_argument, ports, args)), len(self.inputs)
+        frozen: tuple[Any, ...] = ()
+        if self._frozen:
+            pairs = [(p.name, np.asarray(a)) for p, a in zip(ports, arrays, strict=True) if p.name in self._frozen]
+            frozen = tuple(
+                (name, array.shape, array.tobytes().hex()) for name, array in pairs
+            )  # A trace compares text.
+        replaced = {_REPLACES + port.name: array for port, array in zip(ports[count:], arrays[count:], strict=True)}
+        results: list[Any] = self._traced(*arrays[:count], frozen, **replaced)
+        if Tensor in map(type, results) and not any(isinstance(each, Tensor) for each in args):  # For bfloat16.
+            return [result.numpy() if type(result) is Tensor else result for result in results]
+        return results
+
+    def _give_way(self, error: Exception, given: dict[str, Any]) -> None:
+        """One graph cannot serve all values. Then there is one for each value of the small inputs that decide its
+        structure; and if that will not do, the graph is split where it needs a value."""
+        names = error.values if isinstance(error, NotConstant) else self._shape_inputs()
+        if self._is_whole and names and all(np.size(given[name]) <= MAX_FOLDED for name in names):
+            self._frozen += names
+        elif self._is_whole and not _core.is_recording():
+            self._frozen, self._traced = [], self._trace(is_whole=False)
+        elif isinstance(error, NotConstant):
+            raise UnsupportedError(", ".join([str(error), *error.__notes__])) from None
+        else:
+            raise error
 
     def _shape_inputs(self) -> list[str]:
         """Those that may hold sizes, and are not frozen yet."""
@@ -271,7 +294,11 @@ class Model:
 
     def _called(self) -> trace:
         if not self._traced.stats.traces:
-            self(**self.example_inputs())
+            try:
+                self(**self.example_inputs())
+            except Exception as error:
+                error.add_note("The inputs were zeros of made-up sizes. Call the model first, or give it `sizes`.")
+                raise
         return self._traced
 
     @property
@@ -291,8 +318,8 @@ class Model:
 
     def dump(self, file: File, **options: Any) -> DumpResult:
         """As a traced function's, with the model's names for the inputs and outputs."""
-        traced = self._called()
-        return traced.dump(file, **{"arg_names": self._latest_names, "output_names": self._graph.outputs, **options})
+        names = {"arg_names": [port.name for port in self._latest_ports], "output_names": self._graph.outputs}
+        return self._called().dump(file, **names | options)
 
     def __repr__(self) -> str:
         inputs, outputs = (

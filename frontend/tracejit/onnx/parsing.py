@@ -48,6 +48,7 @@ def _opsets(imports: Iterable[Any]) -> dict[str, int]:
     return {_domain(entry.domain): entry.version for entry in imports}
 
 
+@functools.cache
 def _schema(name: str, opset: int, domain: str = "") -> defs.OpSchema | None:
     try:
         return defs.get_schema(name, opset, domain)
@@ -59,17 +60,30 @@ def _schema(name: str, opset: int, domain: str = "") -> defs.OpSchema | None:
 def _find_lowering(name: str, opset: int) -> Lowering | None:
     """Outside the opsets of the table, an op is served if it is the same as in the nearest."""
     nearest = min(max(opset, _OLDEST_OPSET), table.NEWEST_OPSET)
-    if nearest != opset:
-        own, served = _schema(name, opset), _schema(name, nearest)
-        if opset > defs.onnx_opset_version() or not own or not served or own.since_version != served.since_version:
-            return None
+    own, served = _schema(name, opset), _schema(name, nearest)
+    if opset > defs.onnx_opset_version() or not own or not served or own.since_version != served.since_version:
+        return None
     return table.find(name, nearest)
 
 
-def _type_of(value: Value) -> Any:
+@functools.cache
+def _required_attributes(schema: defs.OpSchema) -> frozenset[str]:
+    return frozenset(name for name, attribute in schema.attributes.items() if attribute.required)
+
+
+def _check_signature(node: Node, attributes: Iterable[str], schema: defs.OpSchema) -> None:
+    least, most, count = schema.min_input, schema.max_input, len(node.inputs)
+    if not least <= count <= most:
+        limit = least if least == most else f"at least {least}" if count < least else f"at most {most}"
+        raise ModelError(f"{node.op_type} takes {limit} inputs, but has {count} in the node {node.name!r}")
+    if lacking := _required_attributes(schema).difference(attributes):
+        raise ModelError(f"{node.op_type} needs the attribute {min(lacking)}, which the node {node.name!r} lacks")
+
+
+def _type_of(value: Value, fixes_sizes: bool) -> Any:
     if value is None:
         return TypeProto().SerializeToString()
-    shape = [size if type(size) is int else None for size in value.shape]
+    shape = [int(size) if fixes_sizes or type(size) is int else None for size in value.shape]
     return helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(value.dtype), shape).SerializeToString()
 
 
@@ -191,6 +205,8 @@ class Parser:
             if attribute.type == AttributeProto.GRAPH:
                 node.graphs[name] = self._graph(attribute.g, context)
                 node.reads += node.graphs[name].captured
+        if schema := _schema(op_type, opset, domain):
+            _check_signature(node, given, schema)
         if not domain and (lowering := _find_lowering(op_type, opset)):
             self._use_lowering(node, lowering, given)
         elif expand := self._find_expansion(proto, given, context):
@@ -239,16 +255,15 @@ class Parser:
         defaults = {name: each.default_value for name, each in schema.attributes.items() if each.default_value.type}
         bindings = defaults | {each.name: each for each in call.attribute}
 
+        def body_for(values: Sequence[Value], fixes_sizes: bool) -> Any:
+            if not schema.has_context_dependent_function:
+                return schema.get_function_with_opset_version(_nearest_version(schema.function_opset_versions, opset))
+            version = _nearest_version(schema.context_dependent_function_opset_versions, opset)
+            types = [_type_of(value, fixes_sizes) for value in [*values, *[None] * (len(call.input) - len(values))]]
+            return schema.get_context_dependent_function_with_opset_version(version, call.SerializeToString(), types)
+
         def expand(*values: Value) -> list[Value]:
-            if schema.has_context_dependent_function:
-                version = _nearest_version(schema.context_dependent_function_opset_versions, opset)
-                types = [_type_of(value) for value in values] + [_type_of(None)] * (len(call.input) - len(values))
-                body = schema.get_context_dependent_function_with_opset_version(
-                    version, call.SerializeToString(), types
-                )
-            else:
-                body = schema.get_function_with_opset_version(_nearest_version(schema.function_opset_versions, opset))
-            if not body:
+            if not (body := body_for(values, fixes_sizes=False) or body_for(values, fixes_sizes=True)):
                 raise ModelError(f"ONNX defines no {call.op_type} with these attributes and types of inputs")
             parser = Parser((), lambda weight: read_array(weight, None))
             function = FunctionProto.FromString(body)

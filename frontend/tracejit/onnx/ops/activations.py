@@ -12,7 +12,7 @@ from tracejit import functional as F
 from tracejit._ops import along, check_option, widened
 from tracejit._tensor import Tensor
 from tracejit.onnx.table import op
-from tracejit.onnx.values import is_exactly
+from tracejit.onnx.values import decided
 
 
 @op("Relu")
@@ -80,19 +80,19 @@ def gelu(x: Tensor, *, approximate: str = "none") -> Tensor:
     return _core.cast(0.5 * wide * (1 + F.tanh(inner)), x.dtype)
 
 
-def _is_empty(x: Tensor) -> bool:
-    return any(is_exactly(size, 0) for size in x.shape)
+def _is_empty(x: Tensor, axis: int) -> bool:
+    return bool(decided(lambda: x.shape[_core.normalize_axis(axis, x.ndim)] == 0))
 
 
 @op("Softmax", since=13)
 def softmax(x: Tensor, *, axis: int = -1) -> Tensor:
-    return x if _is_empty(x) else F.softmax(x, axis)
+    return x if _is_empty(x, axis) else F.softmax(x, axis)
 
 
 @op("LogSoftmax", since=13)
 def log_softmax(x: Tensor, *, axis: int = -1) -> Tensor:
     """The peak's own term, 1, stays out of the sum, so that a probability close to 1 keeps its digits."""
-    if _is_empty(x):
+    if _is_empty(x, axis):
         return x
     shifted = widened(x) - F.max(widened(x), axis, True)
     is_peak = shifted == 0
@@ -104,7 +104,7 @@ def log_softmax(x: Tensor, *, axis: int = -1) -> Tensor:
 def hardmax(x: Tensor, *, axis: int = -1) -> Tensor:
     axis = _core.normalize_axis(axis, x.ndim)
     places = along(_core.iota(x.shape[axis], np.int32), axis, x.ndim)
-    return x if _is_empty(x) else _core.cast(places == F.argmax(x, axis, True), x.dtype)
+    return x if _is_empty(x, axis) else _core.cast(places == F.argmax(x, axis, True), x.dtype)
 
 
 def _before_opset_13(name: str, function: Callable[[Tensor], Tensor]) -> None:

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from tracejit import _core
 from tracejit import functional as F
 from tracejit._ops import kind_of
 from tracejit._tensor import Tensor
+from tracejit.functional.contraction import parse_equation
 from tracejit.onnx.table import op
+from tracejit.onnx.values import decided, is_exactly
 
 
 @op("MatMul")
@@ -39,7 +43,16 @@ def gemm(
 
 @op("Einsum")
 def einsum(*operands: Tensor, equation: str) -> Tensor:
-    return F.einsum(equation, *operands)
+    labels, _ = parse_equation(equation, (operand.ndim for operand in operands))
+    first: dict[int, Any] = {}
+
+    def agreed(label: int, size: Any) -> Any:
+        """Sizes that depend on data cannot be compared while tracing. The graph checks a broadcast instead."""
+        known = size if is_exactly(size, 1) else first.setdefault(label, size)
+        return known if decided(lambda: size == known) is None else size
+
+    shapes = [list(map(agreed, own, operand.shape)) for own, operand in zip(labels, operands, strict=True)]
+    return F.einsum(equation, *map(_core.broadcast_to, operands, shapes))
 
 
 @op("Det")

@@ -14,7 +14,7 @@ from tracejit._ops import at, kind_of, widened
 from tracejit._tensor import Tensor
 from tracejit.functional.math import place_of_extreme
 from tracejit.onnx.table import op
-from tracejit.onnx.values import INT64, Value, ints, is_exactly, number
+from tracejit.onnx.values import INT64, Value, decided, ints, is_exactly, number
 
 _Reduce = Callable[[Tensor, list[int], bool], Tensor]
 
@@ -40,9 +40,13 @@ def _identity(dtype: np.dtype[Any], is_max: bool) -> float:
 
 
 def _unless_empty(reduce: _Reduce, is_max: bool) -> _Reduce:
+    """An axis that may be empty gets one more element, which never wins."""
+
     def guarded(x: Tensor, axes: list[int], keepdims: bool) -> Tensor:
-        if any(is_exactly(x.shape[axis], 0) for axis in axes):
-            return F.full(F.sum(x, axes, keepdims).shape, _identity(x.dtype, is_max), dtype=x.dtype)
+        for axis in axes:
+            if decided(lambda: x.shape[axis] > 0) is not True:  # noqa: B023
+                shape = (*x.shape[:axis], 1, *x.shape[axis + 1 :])
+                x = _core.concat([x, F.full(shape, _identity(x.dtype, is_max), dtype=x.dtype)], axis)
         return reduce(x, axes, keepdims)
 
     return guarded

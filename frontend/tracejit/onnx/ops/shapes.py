@@ -151,14 +151,13 @@ def _broadcast_size(own: Any, wanted: Any) -> Any:
         return own
     if is_exactly(own, 1):
         return wanted
-    if (is_same := decided(lambda: own == wanted)) is None:
-        is_one = 1 - least(abs(wanted - 1), 1)
-        if type(own) is int:
-            _core.require_none(
-                _core.cast((1 - is_one) * (own - wanted), INT64) != 0, "Expand: a size does not broadcast"
-            )
-        return own if type(own) is int else wanted + is_one * (own - wanted)
-    return own if is_same or wanted == 1 else wanted
+    if (is_same := decided(lambda: own == wanted)) is not None:
+        return own if is_same or wanted == 1 else wanted
+    if (is_one := decided(lambda: own == 1)) is None:
+        return own + least(abs(wanted - 1), 1) * (wanted - own)
+    if not is_one:
+        _core.require_none(_core.cast((wanted - 1) * (wanted - own), INT64) != 0, "Expand: a size does not broadcast")
+    return wanted if is_one else own
 
 
 @op("Expand", tensors=1)
