@@ -31,7 +31,8 @@ class ProductEmitter {
 public:
   ProductEmitter(emit::Builder &b, const loops::Contraction &product, loops::SizeEmitter emitSize)
       : b(b), product(product), multiplier(Multiplier::create(b, product.a.first.dtype, sideFor(product))),
-        sumType(workingTypeOf(product.a.first.dtype)), phase(b.appendArgument()) {
+        sumType(workingTypeOf(product.a.first.dtype)),
+        phase(product.windows ? b.index(0) : b.appendArgument()) { // No library takes windows.
     auto valueOf = [&](const Size &size) { return size.isConstant() ? b.index(size.constant()) : emitSize(size); };
     auto matrixOf = [&](const Ptr &first, const Size &extent, const Size &outerStride, const Size &depthStride) {
       return OperandMatrix{
