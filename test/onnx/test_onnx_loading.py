@@ -1,8 +1,11 @@
 """Reading files, calling a model, and refusing what is wrong."""
 
+import gc
 import io
 import re
 import tracemalloc
+import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import ml_dtypes
 import numpy as np
@@ -273,3 +276,18 @@ def test_a_file_names_the_node_of_a_bad_index():
     assert_array_equal(graph([-3, 99]), W[[3, 99]])
     with pytest.raises(IndexError, match="<main>:2"):
         graph([100])
+
+
+def test_a_dropped_model_is_freed():
+    imported = load(LINEAR, w=W)
+    imported(X)
+    alive = weakref.ref(imported)
+    del imported
+    gc.collect()
+    assert alive() is None
+
+
+def test_threads_share_a_cold_model():
+    imported, batches = load(LINEAR, w=W), [normal(rows, 100) for rows in range(1, 9)]
+    with ThreadPoolExecutor(8) as pool:
+        assert_close(tuple(pool.map(imported, batches)), tuple(x @ W for x in batches), 1e-4)

@@ -9,19 +9,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
-from onnx import ValueInfoProto
 
 from tracejit import _core
-from tracejit._dlpack import is_foreign, view_of
 from tracejit._guards import Judge, Trial
 from tracejit._tensor import Tensor
 from tracejit.device import HOST, CompNode, Device, place
 from tracejit.jit import Dim, trace
 from tracejit.jit.files import File, Port, outputs_class
 from tracejit.jit.tracing import Stats
-from tracejit.onnx.dtypes import dtype_of
 from tracejit.onnx.errors import UnsupportedError
 from tracejit.onnx.parsing import Parser
+from tracejit.onnx.ports import ANY_RANK, as_argument, check_shape, port_of, show
 from tracejit.onnx.reading import Source, read_array, read_model
 from tracejit.onnx.values import MAX_FOLDED, NotConstant, Value, tensor
 
@@ -29,8 +27,6 @@ if TYPE_CHECKING:
     from tracejit.jit.dumping import DumpResult
 
 _OPTIONS = ("opt_level", "strict_math", "check", "profiling")
-_UNNAMED = ("", "?", "*", "None", "-1")
-_ANY_RANK = ("...",)
 _REPLACES = "="  # Begins the keyword for an initializer, whose name could be that of another parameter.
 # Larger constants are weights. Floats on the host are scales and regions, and integers may be a long list of splits.
 _MAX_HOST_FLOATS, _MAX_HOST_INTEGERS = 16, 1024
@@ -46,53 +42,6 @@ class _PureTrace(trace):
 
     def _judge_for(self, call: _core.Call) -> Judge:
         return _NoJudge(self._function)
-
-
-def _port(info: ValueInfoProto, sizes: Mapping[str, int | Dim]) -> Port:
-    kind = info.type.WhichOneof("value")
-    if kind not in ("tensor_type", None):
-        raise UnsupportedError(f"an input or output of {kind.replace('_', ' ')}")
-    described = info.type.tensor_type
-    shape: list[int | str] = []
-    for axis, dim in enumerate(described.shape.dim):
-        name = f"{info.name}.{axis}" if dim.dim_param in _UNNAMED else dim.dim_param
-        given = dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else sizes.get(name)
-        shape.append(given if isinstance(given, int) else name)
-    dtype: Any = dtype_of(described.elem_type) if described.elem_type else None
-    return Port(info.name, dtype, tuple(shape) if described.HasField("shape") else _ANY_RANK)
-
-
-def _show(dtype: Any, shape: Any) -> str:
-    return f"{dtype}[{', '.join(map(str, shape))}]"
-
-
-def _mismatch(port: Port, array: Any) -> str:
-    return f"the input {port.name!r} must be {_show(port.dtype, port.shape)}, not {_show(array.dtype, array.shape)}"
-
-
-def _as_argument(port: Port, value: Any) -> Any:
-    """What a trace takes for an input of its graph."""
-    if type(value) is not np.ndarray and not isinstance(value, Tensor) and not _core.is_traced(value):
-        if is_foreign(value):
-            value = view_of(value)
-        elif isinstance(value, list | tuple) or type(value) in (bool, int, float):
-            value = np.array(value, port.dtype)
-        elif isinstance(value, np.ndarray | np.generic):
-            value = np.asarray(value)
-        else:
-            raise TypeError(f"the input {port.name!r} must be an array, not {type(value).__name__}")
-    if value.dtype != (_core.dtype(value.dtype) if port.dtype is None else port.dtype):
-        raise TypeError(_mismatch(port, value))
-    if value.ndim != len(port.shape) and port.shape != _ANY_RANK:
-        raise _core.ShapeError(_mismatch(port, value))
-    if type(value) is not np.ndarray:
-        return value
-    return Tensor(value) if value.dtype.kind == "V" else value if value.flags.aligned else value.copy()
-
-
-def _check_shape(port: Port, array: Tensor) -> None:
-    if any(type(size) is int and size != found for size, found in zip(port.shape, array.shape, strict=False)):
-        raise _core.ShapeError(_mismatch(port, array))
 
 
 def _drop_locals(error: BaseException) -> None:
@@ -134,12 +83,12 @@ class Model:
 
         parser = Parser(proto.functions, read_weight)
         self._graph = parser.model(proto)
-        ports = [parser.attempt(_port, info, self._sizes) for info in proto.graph.input]
-        self.outputs = [parser.attempt(_port, info, self._sizes) for info in proto.graph.output]
+        ports = [parser.attempt(port_of, info, self._sizes) for info in proto.graph.input]
+        self.outputs = [parser.attempt(port_of, info, self._sizes) for info in proto.graph.output]
         parser.raise_if_unsupported()
         self.inputs = [port for port in ports if port.name not in self._graph.constants]
         self._ports = {port.name: port for port in ports}
-        self._check_sizes([size for info in proto.graph.input for size in _port(info, {}).shape])
+        self._check_sizes([size for info in proto.graph.input for size in port_of(info, {}).shape])
         self._results = outputs_class(tuple(self._graph.outputs))
         self._frozen: list[str] = []
         """The inputs whose values decide the graph's structure."""
@@ -147,7 +96,7 @@ class Model:
         self._traced = self._trace(is_whole=True)
 
     def _check_sizes(self, declared: list[int | str]) -> None:
-        names = sorted({size for size in declared if isinstance(size, str)} - set(_ANY_RANK))
+        names = sorted({size for size in declared if isinstance(size, str)} - set(ANY_RANK))
         for name, size in self._sizes.items():
             if name not in names:
                 raise ValueError(f"the model has no dynamic axis {name!r}; its inputs have {names or 'none'}")
@@ -171,7 +120,7 @@ class Model:
         axes = {
             name: {axis: self._dim(size) for axis, size in enumerate(port.shape) if isinstance(size, str)}
             for name, port in zip(names, self.inputs, strict=True)
-            if port.shape != _ANY_RANK
+            if port.shape != ANY_RANK
         }
         self._is_whole = is_whole
         return _PureTrace(
@@ -193,7 +142,7 @@ class Model:
         given |= {name.removeprefix(_REPLACES): array for name, array in overrides.items()}
         values: dict[str, Value] = {}
         for name, array in given.items():
-            _check_shape(self._ports[name], value := _core.cast(array, None))
+            check_shape(self._ports[name], value := _core.cast(array, None))
             values[name] = value if self._device.number == HOST else place(value, self._device)
         for name, shape, contents in frozen:
             fixed = np.frombuffer(bytes.fromhex(contents), values[name].dtype).reshape(shape)
@@ -237,7 +186,7 @@ class Model:
         return [self._ports[name] for name in names + extra], (*args, *(kwargs[name] for name in needed + extra))
 
     def _run(self, ports: list[Port], args: tuple[Any, ...]) -> list[Any]:
-        arrays, count = list(map(_as_argument, ports, args)), len(self.inputs)
+        arrays, count = list(map(as_argument, ports, args)), len(self.inputs)
         frozen: tuple[Any, ...] = ()
         if self._frozen:
             pairs = [(p.name, np.asarray(a)) for p, a in zip(ports, arrays, strict=True) if p.name in self._frozen]
@@ -279,7 +228,7 @@ class Model:
         for port in self.inputs:
             if port.name in examples:
                 continue
-            if port.shape == _ANY_RANK or port.dtype is None:
+            if port.shape == ANY_RANK or port.dtype is None:
                 raise ValueError(f"the model does not give the rank and type of {port.name!r}, so it needs an example")
             shape = [sizes.get(size, self._usual_size(size)) if isinstance(size, str) else size for size in port.shape]
             examples[port.name] = np.zeros(shape, port.dtype)
@@ -323,7 +272,7 @@ class Model:
 
     def __repr__(self) -> str:
         inputs, outputs = (
-            ", ".join(f"{port.name}: {_show(port.dtype, port.shape)}" for port in ports)
+            ", ".join(f"{port.name}: {show(port.dtype, port.shape)}" for port in ports)
             for ports in (self.inputs, self.outputs)
         )
         return f"Model({inputs}) -> ({outputs})"
