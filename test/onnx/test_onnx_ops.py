@@ -160,3 +160,14 @@ def test_a_transformer_layer_compiles_once_for_any_length():
         assert_close(imported(ids, mask), expected, 1e-4)
     assert (imported.stats.compiles, imported.stats.body_runs) == (1, 1)
     assert "bind_size" not in imported.ir("traced")
+    assert "tj.attend" in imported.ir()
+
+
+@pytest.mark.parametrize("call", ["<is_causal = 1>(q, k, k)", "(q, k, k, mask)", "<softcap = 2.0>(q, k, k, bias)"])
+def test_attention_keeps_no_scores(call):
+    ports = "float[1, 4, 200, 16] q, float[1, 2, 200, 16] k, bool[200, 200] mask, float[200, 200] bias"
+    proto = model(f"({ports}) => (y) {{ y = Attention{call} }}", 23)
+    inputs = normal(1, 4, 200, 16), normal(1, 2, 200, 16), normal(200, 200) > 2.5, normal(200, 200)
+    imported = tj.onnx.load(proto)
+    assert_close(imported(*inputs), reference(proto, *inputs))
+    assert imported.stats.arena_bytes < 200 * 200 * 4
