@@ -309,6 +309,12 @@ private:
     product->isPlain = places.size() == 3;
     if (product->isPlain)
       std::tie(product->resultBuffer, product->resultOffset) = std::tie(places[2], slots[12]);
+    if (auto windows = op->getAttrOfType<ir::SizesAttr>("windows")) {
+      const std::vector<Slot> all = sizes.slotsOf(windows.getValue());
+      check(all.size() % 6 == 0, op, "expected six sizes for each axis of the windows");
+      for (const Slot *axis = all.data(); axis != all.data() + all.size(); axis += 6)
+        product->windows.emplace_back(axis[0], axis[1], axis[2], axis[3], axis[4], axis[5]);
+    }
     return product;
   }
 

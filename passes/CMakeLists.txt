@@ -9,6 +9,7 @@ tj_add_mlir_library(
   cpu/LoopEmitter.cpp
   cpu/Schedule.cpp
   cuda/Alignment.cpp
+  cuda/Attention.cpp
   cuda/Contraction.cpp
   cuda/EmitKernels.cpp
   cuda/GridEmitter.cpp
@@ -44,6 +45,7 @@ tj_add_mlir_library(
   graph/Unmask.cpp
   graph/WinogradWeights.cpp
   loops/Accumulator.cpp
+  loops/Attention.cpp
   loops/KernelShape.cpp
   loops/Kernels.cpp
   loops/Lanes.cpp

@@ -109,7 +109,7 @@ void addPhase(OpPassManager &passes, Phase phase, const PassOptions &options) {
     add(hoist, options.level >= 1);
     add(sinkTransposes, options.level >= 2);
     add(foldScales, options.level >= 2 && !options.strictMath);
-    add(formAttention, options.level >= 2 && !options.strictMath && !isGpu);
+    add(formAttention, options.level >= 2 && !options.strictMath);
     add(mergeProducts, options.level >= 2);
     add(turnRows, isGpu);
     add(prepareWeights, options.level >= 1);

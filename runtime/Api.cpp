@@ -234,7 +234,7 @@ int32_t tj_get_auxiliary_streams() { return cuda::auxiliaryStreams(); }
 
 tj_status tj_set_tactic_sources(uint32_t sources) {
   return guarded([&] {
-    if (sources == 0 || sources > (TJ_TACTIC_GENERATED | TJ_TACTIC_CUBLASLT))
+    if (sources == 0 || sources > (TJ_TACTIC_GENERATED | TJ_TACTIC_CUBLASLT | TJ_TACTIC_CUDNN))
       fail(TJ_ERROR_USAGE, "the tactic sources must be known ones, and at least one");
     cuda::setTacticSources(sources);
   });

@@ -12,10 +12,14 @@ add_library(tj_format STATIC format/Container.cpp format/Validate.cpp ${schema_h
 target_include_directories(tj_format PUBLIC include)
 target_compile_options(tj_format PRIVATE -Os) # It runs once for a file, and would be a quarter of the library.
 
+# These run once for a file, or their time is small beside that of the libraries that they call.
+set(cold_sources
+  Files.cpp Image.cpp cuda/CublasLt.cpp cuda/Cudnn.cpp cuda/Driver.cpp cuda/GpuWeights.cpp cuda/Library.cpp
+  cuda/Modules.cpp cuda/Tactics.cpp cuda/TimingCache.cpp cuda/Transfer.cpp)
+set_source_files_properties(${cold_sources} PROPERTIES COMPILE_OPTIONS -Os)
 add_library(tj_runtime_core OBJECT
-  Arguments.cpp Executor.cpp Files.cpp Graph.cpp Host.cpp Image.cpp Layout.cpp Pool.cpp Random.cpp ThreadPool.cpp
-  cuda/Batch.cpp cuda/Branches.cpp cuda/CublasLt.cpp cuda/Driver.cpp cuda/GpuDevice.cpp cuda/GpuWeights.cpp
-  cuda/Memory.cpp cuda/Modules.cpp cuda/Tactics.cpp cuda/TimingCache.cpp cuda/Transfer.cpp)
+  Arguments.cpp Executor.cpp Graph.cpp Host.cpp Layout.cpp Pool.cpp Random.cpp ThreadPool.cpp cuda/Batch.cpp
+  cuda/Branches.cpp cuda/GpuDevice.cpp cuda/Memory.cpp ${cold_sources})
 target_link_libraries(tj_runtime_core PUBLIC tj_format tj_cuda_headers pthread ${CMAKE_DL_LIBS})
 
 add_library(tracejit_runtime SHARED Api.cpp)
@@ -26,5 +30,6 @@ target_link_options(tracejit_runtime PRIVATE
   LINKER:-z,nodelete LINKER:-z,defs LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/Exports.map)
 tj_package_target(tracejit_runtime lib)
 # Where pip puts NVIDIA's libraries, beside the package.
-set_property(TARGET tracejit_runtime APPEND PROPERTY INSTALL_RPATH "$ORIGIN/../../nvidia/cu13/lib")
+set_property(TARGET tracejit_runtime APPEND PROPERTY INSTALL_RPATH "$ORIGIN/../../nvidia/cu13/lib"
+                                                                   "$ORIGIN/../../nvidia/cudnn/lib")
 tj_package_file(include/tracejit/runtime.h include/tracejit/runtime.h)

@@ -119,9 +119,9 @@ public:
   void release() { isBusy.store(false, std::memory_order_release); }
 
   std::int32_t run(const Job &job, int wantedThreads, void *callerScratch) {
-    while (startedThreads < wantedThreads && startWorker(mailboxes[startedThreads]))
-      ++startedThreads;
-    int threads = std::min(wantedThreads, startedThreads);
+    while (workers + 1 < wantedThreads && startWorker(mailboxes[workers + 1]))
+      ++workers;
+    int threads = std::min(wantedThreads, workers + 1);
     if (threads == 1 || (mailboxes[1].state.load(std::memory_order_relaxed) == State::Asleep && !isWorthWaking(job)))
       return job.kernel(job.buffers, job.sizes, 0, job.tasks, callerScratch);
 
@@ -206,12 +206,13 @@ private:
 
   std::array<Mailbox, kMaxThreads> mailboxes;
   std::atomic<bool> isBusy = false;
-  /// The caller counts as the first.
-  int startedThreads = 1;
+  /// The first mailbox is the caller's.
+  int workers = 0;
   Clock::time_point lastShortJob;
 };
 
-/// It has no destructor, and workers are never joined: they end with the process.
+/// It has no destructor, and workers are never joined: they end with the process. It starts as zeros, which take no
+/// room in the library's file.
 constinit ThreadPool sharedThreads;
 
 [[maybe_unused]] const int forkHandler = pthread_atfork(nullptr, nullptr, [] { sharedThreads.forgetWorkers(); });

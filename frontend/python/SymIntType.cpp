@@ -49,6 +49,12 @@ void addSymIntType(py::module_ &module) {
     };
     return withSizes(combine, a, b);
   });
+  module.def("expect_sizes_ordered", [](py::handle a, py::handle b) {
+    auto expect = [](Trace &trace, const Size &lhs, const Size &rhs) -> py::object {
+      return py::bool_(trace.expect(Relation::LessEqual, lhs, rhs));
+    };
+    return withSizes(expect, a, b);
+  });
   module.def("estimate_size", [](py::handle size) {
     auto estimate = [](Trace &trace, const Size &value) -> py::object {
       return py::int_(trace.valueOf(value).value_or(SymbolInfo().typical));

@@ -26,7 +26,7 @@ __all__ = [
     "synchronize",
 ]
 
-_SOURCES = {"generated": 1, "cublaslt": 2}
+_SOURCES = {"generated": 1, "cublaslt": 2, "cudnn": 4}
 
 
 def _gpu(device: Device) -> int:
@@ -83,7 +83,7 @@ def get_tactic_sources() -> list[str]:
 
 
 def set_tactic_sources(sources: str | Iterable[str]) -> None:
-    """Limits who may compute a matmul to some of "generated" and "cublaslt"."""
+    """Limits who may compute a matmul or a convolution to some of "generated", "cublaslt" and "cudnn"."""
     names = {sources} if isinstance(sources, str) else set(sources)
     for name in names:
         check_option("a tactic source", name, tuple(_SOURCES))

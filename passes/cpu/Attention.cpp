@@ -4,29 +4,28 @@
 
 #include "passes/cpu/Packing.h"
 #include "passes/cpu/RegisterTile.h"
-#include "passes/emit/Elementwise.h"
+#include "passes/emit/Math.h"
+#include "passes/loops/Attention.h"
 
-#include <bit>
 #include <cmath>
 
 namespace tj::cpu {
 
 using namespace emit;
 using llvm::ArrayRef;
-using loops::RunScope;
 using loops::ValueEmitter;
 
 namespace {
 
 constexpr int kTileRows = 6, kRowPitch = 8;
 /// Enough that keys and values from L3 keep the tiles fed.
-constexpr int kBandStrips = 4;
+constexpr int kBandStrips = 4, kBandRows = kBandStrips * kTileRows;
 /// So many values are summed in one chain, and stay in L1 or L2 for the whole band.
 constexpr std::int64_t kKeysPerBlock = 256;
 /// Of every place in scratch memory, in elements.
 constexpr std::int64_t kAlignment = 16;
 
-class AttentionEmitter {
+class AttentionEmitter : loops::Attention {
 public:
   AttentionEmitter(Builder &b, const loops::KernelShape &shape, ValueEmitter &values, loops::SweepEmitter &sweeps);
   loops::Geometry emit();
@@ -39,29 +38,19 @@ private:
     Size paddedCount, panelStride;
   };
 
-  const Size &extent(int index) const { return body.extents()[index]; }
-  Val length(int index) { return values.evaluate(extent(index)); }
   Ptr allocate(const Size &elements);
   Packed allocatePanels(int across, int along);
-  MatrixBlock matrixOf(mlir::Value operand, int across, int along);
-  void pack(const MatrixBlock &from, const Packed &to);
+  void pack(const Matrix &from, const Packed &to);
   Vals multiply(RegisterTile tile, const Packed &right, const Val &column, const Val &firstStep, const Val &steps,
                 bool isAligned);
   void emitBand(ArrayRef<Val> batch, const Val &firstRow, const Val &rows);
-  void emitScores(const Val &firstRow, const Val &rows);
+  void emitScores(ArrayRef<Val> batch, const Val &firstRow, const Val &rows);
   Val emitWeights(ArrayRef<Val> batch, const Val &row, const Ptr &line);
   void emitSums(const Val &rows);
   /// Calls `step` for the columns up to `index`'s extent, with a count for the last.
   Vals forRuns(int index, int parts, ArrayRef<Val> initial,
                llvm::function_ref<Vals(const Val &, Width, const Count &, ArrayRef<Val>)> step);
 
-  Builder &b;
-  const KernelBody &body;
-  ValueEmitter &values;
-  loops::SweepEmitter &sweeps;
-  plan::ContractOp weighted, scores;
-  const int m, n, key, depth;
-  const DType dtype;
   const int lanes;
   Size scratchElements;
   Packed keys, rowsOfValues;
@@ -71,12 +60,7 @@ private:
 
 AttentionEmitter::AttentionEmitter(Builder &b, const loops::KernelShape &shape, ValueEmitter &values,
                                    loops::SweepEmitter &sweeps)
-    : b(b), body(shape.body()), values(values), sweeps(sweeps), weighted(body.contraction()),
-      scores(*body.block().getOps<plan::ContractOp>().begin()), m(body.rowIndex()), n(m + 1), key(m + 2), depth(m + 3),
-      dtype(ir::dtypeOf(weighted)), lanes(b.target().lanes(dtype)) {
-  constexpr int kBandRows = kBandStrips * kTileRows;
-  if (scores == weighted)
-    scores = nullptr;
+    : Attention(b, shape, values, sweeps), lanes(b.target().lanes(dtype)) {
   keys = allocatePanels(key, depth);
   rowsOfValues = allocatePanels(n, key);
   queries = allocate(extent(depth) * (std::int64_t{kBandStrips} * kRowPitch));
@@ -108,18 +92,9 @@ AttentionEmitter::Packed AttentionEmitter::allocatePanels(int across, int along)
   return packed;
 }
 
-/// For the current batch, in which the address need not be linear: heads may share their keys.
-MatrixBlock AttentionEmitter::matrixOf(mlir::Value operand, int across, int along) {
-  auto strideOf = [&](int index) { return values.evaluate(loops::strideOfOperand(body, operand, index)); };
-  const Val stride = strideOf(across), depthStride = strideOf(along);
-  auto load = operand.getDefiningOp<plan::LoadOp>();
-  ValueEmitter::Scope origin(values, {across, along}, {b.index(0), b.index(0)});
-  return {b.buffer(static_cast<int>(load.getBuffer()), ir::dtypeOf(load)) + values.evaluate(load.getAddress()), stride,
-          depthStride, length(across), length(along)};
-}
-
-void AttentionEmitter::pack(const MatrixBlock &from, const Packed &to) {
-  emitPacking(from, {to.first, to.columns, to.columns, values.evaluate(to.panelStride)});
+void AttentionEmitter::pack(const Matrix &from, const Packed &to) {
+  emitPacking({from.first, from.stride, from.depthStride, from.count, from.depth},
+              {to.first, to.columns, to.columns, values.evaluate(to.panelStride)});
 }
 
 Vals AttentionEmitter::multiply(RegisterTile tile, const Packed &right, const Val &column, const Val &firstStep,
@@ -148,16 +123,15 @@ Vals AttentionEmitter::forRuns(int index, int parts, ArrayRef<Val> initial,
   });
 }
 
-void AttentionEmitter::emitScores(const Val &firstRow, const Val &rows) {
-  MatrixBlock band = matrixOf(scores.getLhs(), m, depth);
-  band.first = band.first + firstRow * band.stride;
-  band.count = rows;
+void AttentionEmitter::emitScores(ArrayRef<Val> batch, const Val &firstRow, const Val &rows) {
+  const Matrix all = matrixOf(scores.getLhs(), batch, m, depth);
   const Val stripStride = length(depth) * kRowPitch;
-  emitPacking(band, {queries, kTileRows, kRowPitch, stripStride});
+  emitPacking({all.first + firstRow * all.stride, all.stride, all.depthStride, rows, all.depth},
+              {queries, kTileRows, kRowPitch, stripStride});
   b.forLoop(0, length(key), keys.columns, [&](const Val &column) {
     b.forLoop(0, ceilDiv(rows, kTileRows), 1, [&](const Val &strip) {
       RegisterTile tile;
-tile.rowStep = b.index(kRowPitch);
+      tile.rowStep = b.index(kRowPitch);
       for (int row = 0; row < kTileRows; ++row)
         tile.rows.push_back(queries + strip * stripStride + row);
       const Vals tileOfScores =
@@ -173,18 +147,13 @@ Val AttentionEmitter::emitWeights(ArrayRef<Val> batch, const Val &row, const Ptr
   auto larger = [](const Val &x, const Val &y) { return max(x, y); };
   auto add = [](const Val &x, const Val &y) { return x + y; };
   auto toLogits = [&](const Val &first, Width width, const Count &count, ArrayRef<Val> carried) {
-    RunScope scope(values, batch, row, first, {key, width, count});
-    if (scores)
-      values.define(scores, load(line + first, width));
-    Val logits = broadcast(cast(sweeps.compute(weighted.getLhs()), dtype), width);
-    if (count)
-      logits = select(b.firstLanes(*count, width, dtype), logits, -INFINITY);
+    const Val logits = logitsOf({batch, row, first, load(line + first, width), count});
     store(logits, line + first);
     return Vals{max(carried[0], reduceParts(logits, larger))};
   };
   const Val highest = reduce(forRuns(key, 4, b.constant(dtype, -INFINITY, {lanes}), toLogits)[0], larger);
   auto toWeights = [&](const Val &first, Width width, const Count &, ArrayRef<Val> carried) {
-    const Val powers = emitPointwise(b, Op::Exp, load(line + first, width) - highest, dtype);
+    const Val powers = math::expOfNonPositive(load(line + first, width) - highest);
     store(powers, line + first);
     return Vals{carried[0] + reduceParts(powers, add)};
   };
@@ -205,7 +174,7 @@ void AttentionEmitter::emitSums(const Val &rows) {
     b.forLoop(0, length(n), rowsOfValues.columns, [&](const Val &column) {
       b.forLoop(0, rows, kTileRows, [&](const Val &top) {
         RegisterTile tile;
-tile.rowStep = b.index(1);
+        tile.rowStep = b.index(1);
         for (int row = 0; row < kTileRows; ++row)
           tile.rows.push_back(weights + (min(top + row, rows - 1) * weightsPitch + firstKey));
         const Vals block = multiply(tile, rowsOfValues, column, firstKey, min(length(key) - firstKey, kKeysPerBlock),
@@ -221,7 +190,7 @@ tile.rowStep = b.index(1);
 
 void AttentionEmitter::emitBand(ArrayRef<Val> batch, const Val &firstRow, const Val &rows) {
   if (scores)
-    emitScores(firstRow, rows);
+    emitScores(batch, firstRow, rows);
   b.forLoop(0, rows, 1, [&](const Val &row) {
     store(emitWeights(batch, firstRow + row, weights + row * weightsPitch), scales + row);
   });
@@ -237,18 +206,13 @@ void AttentionEmitter::emitBand(ArrayRef<Val> batch, const Val &firstRow, const 
 }
 
 loops::Geometry AttentionEmitter::emit() {
-  constexpr int kBandRows = kBandStrips * kTileRows;
-  const Size numHeads = elementCount(body.extents().take_front(m)), numBands = ceilDiv(extent(m), kBandRows);
+  const Size numBands = ceilDiv(extent(m), kBandRows);
   const Val bands = max(values.evaluate(numBands), 1);
   b.forLoop(b.begin() / bands, ceilDiv(b.end(), bands), 1, [&](const Val &head) {
-    Vals batch(m);
-    Val rest = head;
-    for (int axis = m; axis-- > 0; rest = rest / length(axis))
-      batch[axis] = rest % length(axis);
-    ValueEmitter::Scope scope(values, llvm::to_vector(llvm::seq(m)), batch);
+    const Vals batch = batchOf(head);
     if (scores)
-      pack(matrixOf(scores.getRhs(), key, depth), keys);
-    pack(matrixOf(weighted.getRhs(), n, key), rowsOfValues);
+      pack(matrixOf(scores.getRhs(), batch, key, depth), keys);
+    pack(matrixOf(weighted.getRhs(), batch, n, key), rowsOfValues);
     b.forLoop(max(b.begin() - head * bands, 0), min(b.end() - head * bands, bands), 1, [&](const Val &band) {
       emitBand(batch, band * kBandRows, min(length(m) - band * kBandRows, kBandRows));
     });
@@ -256,8 +220,8 @@ loops::Geometry AttentionEmitter::emit() {
   // The softmax costs about as much as this many more columns. Packing costs about a third of a band.
   constexpr std::int64_t kSoftmaxColumns = 48, kBandsPerPacking = 8;
   const Size products =
-      numHeads * (extent(m) + kRowPitch) * extent(key) * (extent(depth) + extent(n) + kSoftmaxColumns);
-  return {numHeads * numBands, floorDiv(products, 2 * std::int64_t{lanes}), min(numBands, kBandsPerPacking),
+      numHeads() * (extent(m) + kRowPitch) * extent(key) * (extent(depth) + extent(n) + kSoftmaxColumns);
+  return {numHeads() * numBands, floorDiv(products, 2 * std::int64_t{lanes}), min(numBands, kBandsPerPacking),
           scratchElements * byteWidth(dtype)};
 }
 

@@ -234,7 +234,8 @@ void TiledEmitter::emitTile(const Place &place, const Val &tileRow, int rows, co
   aimAtB(tile, place, tileColumn);
   tile.columns.truncate(vectors);
   // Tiles at the edges of a large product run too seldom to repay the compile time.
-  bool isLow = in.m.constantInt().value_or(INT64_MAX) < 4 * std::int64_t{tileRows};
+  // With weights, a symbolic height is often that of a short sequence.
+  bool isLow = in.m.constantInt().value_or(product.isBPacked ? 0 : INT64_MAX) < 4 * std::int64_t{tileRows};
   if (vectors == blocking.tileVectors && (rows == tileRows || isLow))
     tile.unroll = blocking.unroll;
   if (product.isBPacked && tile.unroll > 1 && in.m.constantInt() != tileRows)

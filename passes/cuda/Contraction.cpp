@@ -31,8 +31,7 @@ class ProductEmitter {
 public:
   ProductEmitter(emit::Builder &b, const loops::Contraction &product, loops::SizeEmitter emitSize)
       : b(b), product(product), multiplier(Multiplier::create(b, product.a.first.dtype, sideFor(product))),
-        sumType(workingTypeOf(product.a.first.dtype)),
-        phase(product.windows ? b.index(0) : b.appendArgument()) { // No library takes windows.
+        sumType(workingTypeOf(product.a.first.dtype)), phase(b.appendArgument()) {
     auto valueOf = [&](const Size &size) { return size.isConstant() ? b.index(size.constant()) : emitSize(size); };
     auto matrixOf = [&](const Ptr &first, const Size &extent, const Size &outerStride, const Size &depthStride) {
       return OperandMatrix{
@@ -148,12 +147,16 @@ private:
       const Val lines = select(column < rhs.outerExtent, emit::min(lhs.outerExtent - top, rows), 0);
       b.forLoop(threadIndex(b) / side, lines, kBlockThreads / side, [&](const Val &line) {
         const Val row = top + line;
-        const Ptr outside = b.scratch(sumType) + ((square.matrix * lhs.outerExtent + row) * rhs.outerExtent + column);
+        // A library keeps a convolution's groups within its rows, and gives its sums the type of its operands.
+        const Val numGroups = batchAxes.empty() ? b.index(1) : batchAxes[0].extent;
+        const Val run = product.windows ? row * numGroups + square.matrix : square.matrix * lhs.outerExtent + row;
+        const Val offset = run * rhs.outerExtent + column;
+        const Ptr given = b.scratch(product.windows ? product.a.first.dtype : sumType) + offset;
         const Val value = b.ifElse(
-            isPhase(ProductPhase::EpilogueOnly), [&] { return Vals{load(outside)}; },
+            isPhase(ProductPhase::EpilogueOnly), [&] { return Vals{cast(load(given), sumType)}; },
             [&] { return Vals{load(shared + (line * lineLength() + threadIndex(b) % side))}; })[0];
         b.ifThen(
-            isPhase(ProductPhase::SumsOnly), [&] { store(value, outside); },
+            isPhase(ProductPhase::SumsOnly), [&] { store(value, b.scratch(sumType) + offset); },
             [&] { epilogue({square.batch, row, column, value, std::nullopt}); });
       });
       barrier(b);

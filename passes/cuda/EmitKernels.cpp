@@ -3,6 +3,7 @@
 #include "ops/Error.h"
 #include "passes/Passes.h"
 #include "passes/cuda/Alignment.h"
+#include "passes/cuda/Attention.h"
 #include "passes/cuda/Contraction.h"
 #include "passes/cuda/GridEmitter.h"
 #include "passes/cuda/LibraryProduct.h"
@@ -65,9 +66,10 @@ static Geometry emitBody(emit::Builder &b, const KernelShape &shape, ValueEmitte
   if (auto call = dyn_cast<plan::CallOp>(shape.body().effects().front())) {
     geometry = emitCalls(b, shape.body(), values, call);
   } else {
-    if (shape.body().contraction()) {
+    if (plan::ContractOp product = shape.body().contraction()) {
       GridEmitter epilogue(b, shape, values);
-      geometry = loops::emitProduct(b, shape, values, epilogue, emitContraction);
+      geometry = product.getSoftmax() ? emitAttention(b, shape, values, epilogue)
+                                      : loops::emitProduct(b, shape, values, epilogue, emitContraction);
     } else {
       geometry = emitSweeps(b, shape, values);
     }

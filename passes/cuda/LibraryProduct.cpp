@@ -9,7 +9,9 @@ namespace tj::cuda {
 /// The store, if all that the kernel does is to write the product densely in the type of its operands.
 static plan::StoreOp plainStoreOf(const KernelBody &body) {
   auto store = body.effects().size() == 1 ? dyn_cast<plan::StoreOp>(body.effects().front()) : nullptr;
-  if (!store || !KernelBody::isPlainAccess(store) || store.getCombiner())
+  // A convolution's groups lie within its rows.
+  if (!store || (body.contraction().getWindows() && body.rowIndex() > 0) || !KernelBody::isPlainAccess(store) ||
+      store.getCombiner())
     return nullptr;
   Value value = store.getValue();
   if (ir::dtypeOf(value) != ir::dtypeOf(body.contraction().getLhs()))
@@ -17,7 +19,7 @@ static plan::StoreOp plainStoreOf(const KernelBody &body) {
   if (Operation *rounding = ir::definedBy(value, Op::Cast))
     value = rounding->getOperand(0);
   Size stride = 1;
-  for (int index = static_cast<int>(body.extents().size()) - 2; index >= 0; --index) {
+  for (int index = body.rowIndex() + 1; index >= 0; --index) {
     if (body.extents()[index] != 1 && body.strideOf(store, index) != stride)
       return nullptr;
     stride = stride * body.extents()[index];
@@ -26,7 +28,8 @@ static plan::StoreOp plainStoreOf(const KernelBody &body) {
 }
 
 static void describeForLibrary(plan::LaunchOp launch, const KernelBody &body) {
-  const int k = static_cast<int>(body.extents().size()) - 1, n = k - 1, m = n - 1;
+  const int k = static_cast<int>(body.extents().size()) - 1, m = body.rowIndex(), n = m + 1;
+  const bool hasWindows = body.contraction().getWindows();
   std::vector<Size> sizes;
   SmallVector<std::int64_t> buffers;
   auto addMatrices = [&](Value operand, int row, int column) {
@@ -37,10 +40,16 @@ static void describeForLibrary(plan::LaunchOp launch, const KernelBody &body) {
     sizes.insert(sizes.end(), {atFirstStep(load.getAddress()), m == 1 ? strideOf(0) : 0, rowStride, columnStride});
     buffers.push_back(static_cast<std::int64_t>(load.getBuffer()));
   };
-  addMatrices(body.contraction().getLhs(), m, k);
+  if (hasWindows) {
+    sizes.resize(4);
+    buffers.push_back(static_cast<std::int64_t>(body.contraction().getLhs().getDefiningOp<plan::LoadOp>().getBuffer()));
+  } else {
+    addMatrices(body.contraction().getLhs(), m, k);
+  }
   addMatrices(body.contraction().getRhs(), k, n);
-  sizes.insert(sizes.end(),
-               {m == 1 ? body.extents()[0] : Size(m == 0), body.extents()[m], body.extents()[n], body.extents()[k]});
+  const bool isDescribed = m <= 1 && hasWindows == launch->hasAttr("windows");
+  sizes.insert(sizes.end(), {isDescribed ? elementCount(body.extents().take_front(m)) : 0, body.extents()[m],
+                             body.extents()[n], elementCount(body.extents().drop_front(n + 1))});
   if (plan::StoreOp store = plainStoreOf(body)) {
     sizes.push_back(atFirstStep(store.getAddress()));
     buffers.push_back(static_cast<std::int64_t>(store.getBuffer()));
@@ -56,7 +65,7 @@ static void describeForLibrary(plan::LaunchOp launch, const KernelBody &body) {
 void describeProducts(ModuleOp module) {
   DenseMap<StringAttr, std::unique_ptr<KernelBody>> products;
   for (auto kernel : module.getOps<plan::KernelOp>())
-    if (llvm::any_of(kernel.getOps<plan::ContractOp>(), [](plan::ContractOp each) { return !each.getWindows(); }))
+    if (auto all = llvm::to_vector(kernel.getOps<plan::ContractOp>()); !all.empty() && !all.back().getSoftmax())
       products[kernel.getSymNameAttr()] = std::make_unique<KernelBody>(*kernel.getBody());
   for (auto program : module.getOps<plan::ProgramOp>())
     program.walk([&](plan::LaunchOp launch) {

@@ -50,6 +50,13 @@ public:
                  corner + (row * lineLength + across * bandRows));
   }
 
+  Val loadForOwnRows(const Ptr &perRow) const override {
+    Vals parts;
+    for (int row = 0; row < run * bands; ++row)
+      parts.append(std::size_t{1} * run * bands, load(perRow + firstRow() + (row / run * bandRows + row % run)));
+    return join(parts);
+  }
+
 private:
   static constexpr int kSquare = 16, kLongestRun = 4;
 
@@ -100,6 +107,17 @@ public:
     for (int piece = 0; piece < pieces; ++piece)
       for (int half = 0; half < 2; ++half)
         storeRun(sums, firstSum(band, piece) + 2 * half, 2, corner + (half * kPiece * lineLength + piece * kPiece));
+  }
+
+  Val loadForOwnRows(const Ptr &perRow) const override {
+    Vals parts;
+    for (int band = 0; band < bands; ++band) {
+      const Ptr upper = perRow + (firstRow() + lane() / 4) + band * bandRows;
+      const Val first = load(upper), second = load(upper + kPiece);
+      for (int piece = 0; piece < pieces; ++piece)
+        parts.append({first, first, second, second});
+    }
+    return join(parts);
   }
 
 private:

@@ -19,6 +19,8 @@ public:
   virtual emit::Val accumulate(const SharedTile &lhs, const SharedTile &rhs, const emit::Val &sums) const = 0;
   /// Writes those of its sums that lie in the rows from `band * bandRows`, to lines of `lineLength` elements.
   virtual void storeBand(int band, const emit::Val &sums, const emit::Ptr &to, int lineLength) const = 0;
+  /// For each sum that this thread owns, the element of `perRow` for its row.
+  virtual emit::Val loadForOwnRows(const emit::Ptr &perRow) const = 0;
 
   const int side, depth, bandRows;
 

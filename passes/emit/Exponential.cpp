@@ -203,6 +203,14 @@ Val powOfMagnitude(const Val &x, const Val &y) {
 
 Val exp(const Val &x) { return expWith(x, byPrecision<Coefficients>(x, kExp32, kExp64)); }
 
+Val expOfNonPositive(const Val &x) {
+  // At this limit the exponent field is 0.
+  Val clamped = max(-exponentBias(x) * ln2, x);
+  Exponent exponent = nearestInteger(clamped, log2e, exponentBias(x));
+  Val r = subtractLn2Times(clamped, exponent.n);
+  return fma(r, shallowPolynomial(r, byPrecision<Coefficients>(x, kExp32, kExp64)), 1) * powerOfTwo(exponent);
+}
+
 Val expm1(const Val &x) {
   // Below, the result rounds to -1; above, it overflows. 2^n is halved so that it does not overflow first.
   Val clamped = clamp(x, -40, byPrecision(x, 89.0, 710.0));

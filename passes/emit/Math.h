@@ -7,6 +7,8 @@ namespace tj::emit::math {
 
 // Exponential.cpp
 Val exp(const Val &x);
+/// Quicker, for a softmax. It gives 0 for nearly all that would be subnormal.
+Val expOfNonPositive(const Val &x);
 Val expm1(const Val &x);
 Val log(const Val &x);
 Val log1p(const Val &x);

@@ -275,7 +275,7 @@ Refusal FusionPlanner::refuseInLogits(Operation *op, const Access &access) const
   const bool isScores = isa<ir::MatmulOp>(op) && isContraction(op) && !hasPackedOperand(op) && !corner.empty() &&
                         ArrayRef(access.index).take_back(2) == ArrayRef(corner) &&
                         !IndexSet::in(ArrayRef(access.index).drop_back(2)).intersects(IndexSet::in(corner)) &&
-                        workingTypeOf(ir::dtypeOf(op->getResult(0))) == access.kernel->scoresType;
+                        ir::dtypeOf(op->getResult(0)) == access.kernel->scoresType;
   return isScores ? nullptr : "the logits of an attention hold only one product, of its queries and keys";
 }
 
@@ -435,7 +435,7 @@ void FusionPlanner::needLogits(Value logits, Kernel &kernel) {
   Index index = space.spanning(ArrayRef(shape).drop_back());
   index.push_back(plan::loopIndex(space.addIndex(shape.back())));
   kernel.scoresAt = ArrayRef(index).take_back(2);
-  kernel.scoresType = workingTypeOf(ir::dtypeOf(logits));
+  kernel.scoresType = ir::dtypeOf(logits);
   need(logits, {.kernel = &kernel, .index = index, .scope = IndexSet::in(index), .isInLogits = true});
 }
 

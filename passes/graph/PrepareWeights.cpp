@@ -30,7 +30,7 @@ private:
   /// A derived weight with `change` applied to `source`, made once for each `form`.
   Value derive(Value source, int form, function_ref<Value(const GraphBuilder &, Value)> change);
   void packOperandOf(Operation *product);
-  void putTapsFirst(Operation *convolution);
+  void reorderKernels(Operation *convolution);
   void hoistBelowViews(Value value);
   OpBuilder inPrepare();
 
@@ -151,14 +151,15 @@ void WeightPreparer::packOperandOf(Operation *product) {
       build(side ? Op::WinogradConv : *ir::primitiveOf(product), {product->getOperand(0), view}, attrs));
 }
 
-/// Lanes run along the groups of a depthwise convolution, and along the columns of any other.
-void WeightPreparer::putTapsFirst(Operation *convolution) {
-  const Attrs swap{.axes = {1, 0, 2}};
+/// Lanes run along the groups of a depthwise convolution. For a contraction, cuDNN wants each column in one run.
+void WeightPreparer::reorderKernels(Operation *convolution) {
+  const int untouched = isContraction(convolution) ? 0 : 2;
+  const Attrs swap = untouched == 0 ? Attrs{.axes = {0, 2, 1}} : Attrs{.axes = {1, 0, 2}};
   Value kernels = convolution->getOperand(1);
   if (known.lookup(kernels) == 0)
     return;
-  Value stored =
-      derive(kernels, -1, [&](const GraphBuilder &build, Value copy) { return build(Op::Transpose, copy, swap); });
+  Value stored = derive(kernels, -1 - untouched,
+                        [&](const GraphBuilder &build, Value copy) { return build(Op::Transpose, copy, swap); });
   OpBuilder builder(convolution);
   convolution->setOperand(1, GraphBuilder(builder, convolution->getLoc())(Op::Transpose, stored, swap));
 }
@@ -181,7 +182,7 @@ void WeightPreparer::run() {
     if (packs && isContraction(op))
       packOperandOf(op);
     else if (isa<ir::ConvOp>(op))
-      putTapsFirst(op);
+      reorderKernels(op);
   }
   for (Operation *op : llvm::reverse(ops))
     if (op->getNumResults() && llvm::all_of(op->getUsers(), [&](Operation *user) { return dead.contains(user); }))

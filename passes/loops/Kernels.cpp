@@ -58,8 +58,6 @@ Geometry emitProduct(emit::Builder &b, const KernelShape &shape, ValueEmitter &v
                      ContractionEmitter emitContraction) {
   const KernelBody &body = shape.body();
   plan::ContractOp contract = body.contraction();
-  if (contract.getSoftmax())
-    throw Error(ErrorKind::Value, "this target has no plan.contract with a softmax");
   const int k = static_cast<int>(body.extents().size()) - 1, tap = k - 1;
   Contraction product = describeProduct(b, shape, values);
 

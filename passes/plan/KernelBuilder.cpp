@@ -410,6 +410,8 @@ plan::ComputeOp KernelBuilder::finish(OpBuilder &at, ArrayRef<Placement> targets
   } else {
     reindexAroundContraction();
   }
+  if (!windowAxes.empty())
+    kernel->setAttr("windows", ir::SizesAttr::get(at.getContext(), windowAxes));
   kernel.getBodyRegion().push_back(body.release());
   removeUnused(kernel);
   return kernel;

@@ -97,6 +97,9 @@ private:
   /// the kernel's indices as digits of that offset.
   std::vector<int> contractionIndices;
   Size productOffset;
+  /// Of a convolution of dense images, for a library: the extent, places, size, stride, dilation and margin of each
+  /// axis.
+  std::vector<Size> windowAxes;
   /// True while the logits of an attention are written, up to the product of queries and keys.
   bool awaitsScores = false;
   std::vector<std::pair<int, Size>> productDigits;

@@ -141,6 +141,10 @@ Value KernelBuilder::convolution(Operation *op, const Index &index) {
     contractionIndices.erase(contractionIndices.end() - 2);
   plan::ContractOp product = contract(op, lhs, rhs);
   product.setWindows(!isPlain);
+  if (!isPlain && !hasPackedOperand(op) && strides == denseStrides(extents))
+    for (auto [axis, window] : llvm::enumerate(windows))
+      windowAxes.insert(windowAxes.end(), {extents[axis + 1], pixels[axis + 1], window.size, window.stride,
+                                           window.dilation, window.before});
   if (isWinograd)
     product.setWinograd(windows[0].size - 2);
   return cast(op->getLoc(), product, ir::dtypeOf(image));

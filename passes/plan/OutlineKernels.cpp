@@ -255,8 +255,11 @@ void Outliner::run(StringRef name) {
     for (std::size_t slot : passed)
       sizes.push_back(instance->parameters[slot].value);
     builder.setInsertionPoint(compute);
-    plan::LaunchOp::create(builder, compute.getLoc(), name, compute.getBuffers(), sizes, compute.getLabel(),
-                           ir::SizesAttr(), false, ir::SizesAttr(), DenseI64ArrayAttr(), StringAttr(), nullptr);
+    auto launch =
+        plan::LaunchOp::create(builder, compute.getLoc(), name, compute.getBuffers(), sizes, compute.getLabel(),
+                               ir::SizesAttr(), false, ir::SizesAttr(), DenseI64ArrayAttr(), StringAttr(), nullptr);
+    if (Attribute windows = compute->getAttr("windows"))
+      launch->setAttr("windows", windows);
     compute.erase();
   }
 }

@@ -1,7 +1,6 @@
 // The library's matrices are column-major, so it is asked for the transposed product, with the operands swapped.
-#include "runtime/cuda/CublasLt.h"
-
 #include "runtime/cuda/CublasLtApi.h"
+#include "runtime/cuda/Library.h"
 #include "runtime/cuda/Memory.h"
 
 #include <algorithm>
@@ -18,16 +17,12 @@ namespace {
 constexpr std::uint64_t kMaxWorkspaceBytes = 32 << 20;
 
 std::optional<lt::Api> openCublasLt() {
-  void *library = dlopen("libcublasLt.so.13", RTLD_NOW | RTLD_LOCAL);
+  constexpr const char *kName = "libcublasLt.so.13";
+  void *library = dlopen(kName, RTLD_NOW | RTLD_LOCAL);
   if (!library)
     return std::nullopt;
-  auto find = [&](const char *name) {
-    void *function = dlsym(library, name);
-    if (!function)
-      fail(TJ_ERROR_DEVICE, "libcublasLt.so.13 lacks ", name);
-    return function;
-  };
-#define TJ_FIND(name, ...) reinterpret_cast<decltype(lt::Api::cublasLt##name)>(find("cublasLt" #name)),
+#define TJ_FIND(name, ...)                                                                                             \
+  reinterpret_cast<decltype(lt::Api::cublasLt##name)>(findFunction(library, kName, "cublasLt" #name)),
   using namespace lt;
   return Api{TJ_CUBLASLT_FUNCTIONS(TJ_FIND)};
 #undef TJ_FIND
@@ -97,16 +92,12 @@ std::uint32_t commonAlignment(const Matrices &matrices, tj_dtype dtype) {
   return 1U << std::countr_zero(addressOf(matrices.data) | matrices.batchStride * widthOf(dtype) | 256);
 }
 
-} // namespace
-
-std::size_t cublasLtVersion() { return cublasLt() ? cublasLt()->cublasLtGetVersion() : 0; }
-
-bool suitsCublasLt(const Matmul &product) {
+bool suitsCublasLt(const Product &product) {
   return Lines(product.lhs, product.m, product.k).isValid && Lines(product.rhs, product.k, product.n).isValid &&
          std::max({product.batch, product.m, product.n, product.k}) <= INT32_MAX;
 }
 
-bool multiplyByCublasLt(const Stream &stream, const Matmul &product, void *result) {
+bool multiplyByCublasLt(const Stream &stream, const Product &product, void *result) {
   const lt::Api &api = *cublasLt();
   const bool isDouble = product.operandType == TJ_F64;
   const Descriptor operation(api.cublasLtMatmulDescCreate, api.cublasLtMatmulDescSetAttribute,
@@ -148,5 +139,11 @@ bool multiplyByCublasLt(const Stream &stream, const Matmul &product, void *resul
                              workspace.get(), choice.workspaceBytes, stream.handle));
   return true;
 }
+
+} // namespace
+
+const Library kCublasLt{"cuBLASLt", TJ_TACTIC_CUBLASLT,
+                        [] { return cublasLt() ? cublasLt()->cublasLtGetVersion() : 0; }, suitsCublasLt,
+                        multiplyByCublasLt};
 
 } // namespace tj::runtime::cuda

@@ -134,14 +134,17 @@ bool GpuDevice::multiplyByLibrary(const format::LaunchT &step, const Job &job, c
     return Matrices{elementAt(operand.buffer(), operand.offset()), slots[operand.batchStride()],
                     slots[operand.rowStride()], slots[operand.columnStride()]};
   };
-  const Matmul product{.operandType = dtype,
-                       .resultType = described.isPlain ? dtype : sumTypeOf(dtype),
-                       .batch = slots[described.batch],
-                       .m = slots[described.m],
-                       .n = slots[described.n],
-                       .k = slots[described.k],
-                       .lhs = locate(described.lhs),
-                       .rhs = locate(described.rhs)};
+  Product product{.operandType = dtype,
+                  .resultType = described.isPlain || !described.windows.empty() ? dtype : sumTypeOf(dtype),
+                  .batch = slots[described.batch],
+                  .m = slots[described.m],
+                  .n = slots[described.n],
+                  .k = slots[described.k],
+                  .lhs = locate(described.lhs),
+                  .rhs = locate(described.rhs)};
+  for (const format::WindowAxis &axis : described.windows)
+    product.axes.push_back({slots[axis.extent()], slots[axis.places()], slots[axis.size()], slots[axis.stride()],
+                            slots[axis.dilation()], slots[axis.before()]});
   auto computeSums = [&](void *sums) {
     addKernel(step, job, slots, sums, ProductPhase::SumsOnly);
     submit();
@@ -151,7 +154,7 @@ bool GpuDevice::multiplyByLibrary(const format::LaunchT &step, const Job &job, c
   void *result = described.isPlain ? elementAt(described.resultBuffer, described.resultOffset)
                                    : reserve(scratch, product.count() * widthOf(product.resultType));
   submit();
-  if (!multiplyByCublasLt(stream, product, result))
+  if (!libraryFor(product).compute(stream, product, result))
     return false;
   if (!described.isPlain)
     addKernel(step, job, slots, result, ProductPhase::EpilogueOnly);

@@ -12,14 +12,14 @@
 namespace tj::runtime::cuda {
 namespace {
 
-constinit std::atomic<std::uint32_t> allowedSources = TJ_TACTIC_GENERATED | TJ_TACTIC_CUBLASLT;
+constinit std::atomic<std::uint32_t> allowedSources = TJ_TACTIC_GENERATED | TJ_TACTIC_CUBLASLT | TJ_TACTIC_CUDNN;
 
 /// With fewer multiplications, a call of the library takes the host longer than the kernel takes the GPU.
 constexpr double kLeastLibraryWork = 1 << 22;
 constexpr int kTimedRuns = 3;
 
 /// Sizes count as their next power of two, so that a dynamic axis needs few trials.
-std::string keyOf(const Gpu &gpu, const Matmul &product, bool hasEpilogue) {
+std::string keyOf(const Gpu &gpu, const Product &product, bool hasEpilogue) {
   auto bucket = [](std::int64_t size) { return std::bit_ceil(static_cast<std::uint64_t>(size)); };
   auto layoutOf = [&](const Matrices &matrices) {
     const bool byRows = matrices.columnStride == 1;
@@ -27,9 +27,13 @@ std::string keyOf(const Gpu &gpu, const Matmul &product, bool hasEpilogue) {
     return concat(byRows ? "rows" : "columns",
                   (addressOf(matrices.data) | strides * widthOf(product.operandType)) % 16 == 0 ? "" : "-unaligned");
   };
-  return concat(gpu.name, ", cuBLASLt ", cublasLtVersion(), ": ", kDTypes[product.operandType].name, " ",
+  std::string left = product.axes.empty() ? layoutOf(product.lhs) : "windows";
+  for (const WindowAxis &axis : product.axes)
+    left += concat(" ", axis.size, "/", axis.stride, "/", axis.dilation);
+  const Library &library = libraryFor(product);
+  return concat(gpu.name, ", ", library.name, " ", library.version(), ": ", kDTypes[product.operandType].name, " ",
                 bucket(product.batch), "x", bucket(product.m), "x", bucket(product.k), "x", bucket(product.n), " ",
-                layoutOf(product.lhs), " by ", layoutOf(product.rhs),
+                left, " by ", layoutOf(product.rhs),
                 product.n * widthOf(product.resultType) % 16 == 0 ? "" : " to unaligned",
                 hasEpilogue ? " with an epilogue" : "");
 }
@@ -59,7 +63,7 @@ private:
 };
 
 /// Nothing if the data cannot tell, as when it is all zeros.
-std::optional<bool> agree(const DownloadedFloats &expected, const DownloadedFloats &actual, const Matmul &product) {
+std::optional<bool> agree(const DownloadedFloats &expected, const DownloadedFloats &actual, const Product &product) {
   const tj_dtype dtype = product.resultType;
   const double nearOverflow = dtype == TJ_F16 ? 0x1p15 : dtype == TJ_BF16 ? 0x1p127 : INFINITY;
   double largest = 0, worst = 0;
@@ -88,25 +92,22 @@ std::uint64_t bestTimeOf(const Stream &stream, const std::function<void()> &work
   return std::max<std::uint64_t>(best, 1);
 }
 
-std::optional<Timing> tryTactics(const Stream &stream, const Matmul &product, bool hasEpilogue,
+std::optional<Timing> tryTactics(const Stream &stream, const Product &product, bool hasEpilogue,
                                  const std::function<void(void *)> &computeSums) {
   const tj_dtype sumType = sumTypeOf(product.operandType);
-  const std::int64_t sumBytes = widthOf(sumType);
-  const std::size_t count = product.count();
-  const GpuBlock sums = allocate(stream, count * sumBytes),
-                 result = allocate(stream, count * widthOf(product.resultType));
+  const std::size_t count = product.count(), resultBytes = count * widthOf(product.resultType);
+  const GpuBlock sums = allocate(stream, count * widthOf(sumType)), result = allocate(stream, resultBytes);
   computeSums(sums.get());
-  std::optional<bool> matches = multiplyByCublasLt(stream, product, result.get());
+  std::optional<bool> matches = libraryFor(product).compute(stream, product, result.get());
   if (*matches)
     matches = agree({stream, sums.get(), count, sumType}, {stream, result.get(), count, product.resultType}, product);
   if (!matches)
     return std::nullopt;
   auto byLibrary = [&] {
-    multiplyByCublasLt(stream, product, result.get());
+    libraryFor(product).compute(stream, product, result.get());
     // A copy stands for the epilogue, which may not run twice as it may write what it reads.
     if (hasEpilogue)
-      transfer(stream, {sums.get(), count * sumBytes, stream.gpu.device},
-               {result.get(), count * sumBytes, stream.gpu.device});
+      transfer(stream, {sums.get(), resultBytes, stream.gpu.device}, {result.get(), resultBytes, stream.gpu.device});
   };
   return Timing{bestTimeOf(stream, [&] { computeSums(sums.get()); }), *matches ? bestTimeOf(stream, byLibrary) : 0};
 }
@@ -116,14 +117,15 @@ std::optional<Timing> tryTactics(const Stream &stream, const Matmul &product, bo
 void setTacticSources(std::uint32_t sources) { allowedSources = sources; }
 std::uint32_t tacticSources() { return allowedSources; }
 
-bool mayUseLibrary(const Matmul &product) {
+bool mayUseLibrary(const Product &product) {
   const std::uint32_t sources = allowedSources;
   const double work = static_cast<double>(product.count()) * static_cast<double>(product.k);
-  return (sources & TJ_TACTIC_CUBLASLT) && work >= (sources & TJ_TACTIC_GENERATED ? kLeastLibraryWork : 1) &&
-         suitsCublasLt(product) && cublasLtVersion() != 0;
+  const Library &library = libraryFor(product);
+  return (sources & library.source) && work >= (sources & TJ_TACTIC_GENERATED ? kLeastLibraryWork : 1) &&
+         library.suits(product) && library.version() != 0;
 }
 
-bool prefersLibrary(const Stream &stream, const Matmul &product, bool hasEpilogue,
+bool prefersLibrary(const Stream &stream, const Product &product, bool hasEpilogue,
                     const std::function<void(void *)> &computeSums) {
   const std::string key = keyOf(stream.gpu, product, hasEpilogue);
   std::optional<Timing> timing = findTiming(key);

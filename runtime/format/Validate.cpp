@@ -156,6 +156,8 @@ private:
     }
     checkIndex(product.resultBuffer, numBuffers, "result");
     checkSlots({product.batch, product.m, product.n, product.k, product.resultOffset});
+    for (const WindowAxis &axis : product.windows)
+      checkSlots({axis.extent(), axis.places(), axis.size(), axis.stride(), axis.dilation(), axis.before()});
   }
 
   /// They may never run, so what they allocate does not count afterwards.

@@ -1,2 +1,2 @@
-add_subdirectory(cublaslt)
 add_subdirectory(driver)
+add_subdirectory(libraries)

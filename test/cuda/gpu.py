@@ -27,6 +27,7 @@ def load_stand_ins():
         os.environ["LD_LIBRARY_PATH"] = os.pathsep.join(filter(None, paths))  # For subprocesses.
         library("libcuda.so.1")
         library("libcublasLt.so.13")
+        library("libcudnn.so.9")
 
 
 def call(name, *arguments):
@@ -72,9 +73,11 @@ def read(address, count, stream):
 
 
 def total(name):
-    """A count of the stand-ins: "cublasLtMatmul", a function of the driver, or one that Inspection.h lists."""
+    """A count of the stand-ins: "cublasLtMatmul", "cudnn", a function of the driver, or one in Inspection.h."""
     if name == "cublasLtMatmul":
         return library("libcublasLt.so.13").tj_test_cublaslt_products()
+    if name == "cudnn":
+        return library("libcudnn.so.9").tj_test_cudnn_convolutions()
     driver = library("libcuda.so.1")
     count = driver.tj_test_driver_calls if name.startswith("cu") else driver.tj_test_driver_count
     count.restype = c_uint64

@@ -1,4 +1,4 @@
-"""Who computes a matmul: the generated kernel or cuBLASLt."""
+"""Who computes a matmul or a convolution: the generated kernel or a library."""
 
 import gpu
 import numpy as np
@@ -13,7 +13,7 @@ import tracejit.functional as F
 def _fresh_tactics():
     tj.cuda.clear_timing_cache()
     yield
-    tj.cuda.set_tactic_sources(["generated", "cublaslt"])
+    tj.cuda.set_tactic_sources(["generated", "cublaslt", "cudnn"])
 
 
 def integers(*shape, dtype=np.float32):
@@ -63,14 +63,52 @@ def test_every_tactic_is_right(name, source, dtype, tmp_path):
 @pytest.mark.stand_in
 @pytest.mark.parametrize("behaviour", ["wrong", "refuse"])
 def test_a_library_that_does_not_match_is_not_used(behaviour, monkeypatch):
-    monkeypatch.setenv("TJ_TEST_CUBLASLT", behaviour)
+    monkeypatch.setenv("TJ_TEST_LIBRARY", behaviour)
     tj.cuda.set_tactic_sources("cublaslt")
     assert not uses_library(run(lambda a, b: a @ b, integers(20, 30), integers(30, 10)))
 
 
+CONVOLUTIONS = {  # The function, and the shapes of its input and its weight.
+    "padded": (lambda x, w: F.conv2d(x, w, padding=1), (2, 8, 6, 5), (8, 8, 3, 3)),
+    "with an epilogue": (lambda x, w: F.relu(F.conv2d(x, w, stride=2, dilation=(1, 2))).sum(1), (1, 8, 8, 9), (8, 8, 3, 2)),
+    "grouped": (lambda x, w: F.conv2d(x, w, padding=(0, 2), groups=2), (2, 16, 4, 5), (2, 8, 8, 2, 3)),
+    "1-d": (lambda x, w: F.conv1d(x, w, stride=3, padding=1), (2, 8, 18), (16, 8, 4)),
+    "3-d": (lambda x, w: F.conv3d(x, w, padding=1), (1, 8, 2, 3, 4), (8, 8, 2, 3, 1)),
+}
+
+
+def convolve(name, dtype=np.float32):
+    """Checks two calls on the GPU against the CPU. Gives a third to make."""
+    function, *shapes = CONVOLUTIONS[name]
+    x, weight = (tj.Tensor(integers(*shape, dtype=dtype), dtype=dtype, device="cpu0") for shape in shapes)
+    expected, x, weight = function(x, weight).numpy(), x.to("gpu0"), weight.to("gpu0")
+    traced = tj.trace(lambda x: function(x, weight), capture_as_const=True)
+    for _ in range(2):
+        np.testing.assert_array_equal(traced(x).numpy(), expected, strict=True)
+    return lambda: traced(x)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, bfloat16, np.float32, np.float64])
+@pytest.mark.parametrize("name", CONVOLUTIONS)
+def test_cudnn_is_right(name, dtype, tmp_path):
+    tj.cuda.set_tactic_sources("cudnn")
+    call = convolve(name, dtype)
+    ((key, _, library),) = timings(tmp_path / "times")
+    assert "cuDNN" in key
+    assert int(library) > 0
+    assert gpu.IS_REAL or gpu.counts(call, "cudnn") == [1]
+
+
+@pytest.mark.stand_in
+def test_a_cudnn_that_does_not_match_is_not_used(monkeypatch):
+    monkeypatch.setenv("TJ_TEST_LIBRARY", "wrong")
+    tj.cuda.set_tactic_sources("cudnn")
+    assert gpu.counts(convolve("padded"), "cudnn") == [0]
+
+
 @pytest.mark.stand_in
 def test_zeros_do_not_vouch_for_a_library(monkeypatch):
-    monkeypatch.setenv("TJ_TEST_CUBLASLT", "wrong")
+    monkeypatch.setenv("TJ_TEST_LIBRARY", "wrong")
     tj.cuda.set_tactic_sources("cublaslt")
     for scale in 0, 1:
         run(lambda a, b: a @ b, scale * integers(20, 30), integers(30, 10))
@@ -115,10 +153,10 @@ def test_a_bad_file_adds_nothing(tmp_path, text, message):
 
 def test_sources_are_checked():
     with pytest.raises(ValueError, match="a tactic source must be one of"):
-        tj.cuda.set_tactic_sources(["cudnn"])
+        tj.cuda.set_tactic_sources(["cutlass"])
     with pytest.raises(Exception, match="at least one"):
         tj.cuda.set_tactic_sources([])
-    assert tj.cuda.get_tactic_sources() == ["generated", "cublaslt"]
+    assert tj.cuda.get_tactic_sources() == ["generated", "cublaslt", "cudnn"]
 
 
 def test_an_eager_product_uses_the_library_too(tmp_path):

@@ -1,6 +1,5 @@
 """Attention, written in the ways that models write it, against NumPy in float64."""
 
-import gpu
 import numpy as np
 import pytest
 from oracle import normal
@@ -62,8 +61,8 @@ def check(traced, function, arrays, tolerance=1e-5):
 
 
 def assert_fused(traced, kernels=1):
-    assert ("tj.attend" in traced.ir()) != gpu.IS_TARGET
-    assert traced.stats.kernels == kernels or gpu.IS_TARGET
+    assert "tj.attend" in traced.ir()
+    assert traced.stats.kernels == kernels
 
 
 @pytest.mark.parametrize("function", [plain, causal, biased_and_capped, grouped_heads, scaled_before_in_three_axes])
@@ -100,7 +99,7 @@ def test_memory_is_linear_in_a_symbolic_length():
         check(traced, sliding_with_global_tokens, operands(queries, keys))
     assert traced.stats.compiles == 1
     assert_fused(traced)
-    assert traced.stats.arena_bytes == 0 or gpu.IS_TARGET
+    assert traced.stats.arena_bytes == 0
 
 
 @pytest.mark.parametrize("drops_nan", [False, True])
@@ -146,5 +145,5 @@ def test_projections_merge():
 
     traced = tj.trace(layer, symbolic=True, capture_as_const=True)
     check(traced, layer, [normal(2, 11, 32)])
-    assert traced.ir().split("@main")[1].count("tj.matmul") == (3 if gpu.IS_TARGET else 2)
+    assert traced.ir().split("@main")[1].count("tj.matmul") == 2
     assert_fused(traced, 2)

@@ -143,6 +143,13 @@ def test_pooling(windows, dtype):
         np.testing.assert_array_equal(pooling(tensor(x), reduction, windows).numpy(), expected)
 
 
+def test_a_length_that_depends_on_data_does_not_split_the_graph():
+    traced = tj.trace(lambda x, n: F.conv1d(x[:, :, :n], F.ones((1, 1, 3))), symbolic=True)
+    assert traced(F.ones((1, 1, 9)), tj.Tensor(5)).numpy().tolist() == [[[3, 3, 3]]]
+    with pytest.raises(RuntimeError, match="test_convolution.py"):
+        traced(F.ones((1, 1, 9)), tj.Tensor(2)).numpy()
+
+
 def test_margins_do_not_hide_or_spread_nan():
     x = np.zeros((1, 3, 4, 4), np.float32)
     x[0, 0, 1, 3] = np.nan  # In memory, the start of the next row follows it.

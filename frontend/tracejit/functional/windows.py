@@ -52,7 +52,7 @@ def even_windows(kernel: Sequence[int], stride: PerAxis, padding: PerAxis, dilat
 def _last_start(window: Window, extent: int) -> int:
     """Counted from the start of the first margin."""
     padded = window.before + extent + window.after
-    if padded <= window.reach:
+    if not _core.expect_sizes_ordered(window.reach + 1, padded):
         raise shape_error("window", f"{window.size} taps, {window.dilation} apart, do not fit an axis of {padded}")
     return padded - window.reach - 1
 

@@ -294,10 +294,10 @@ TJ_API tj_status tj_run(const tj_graph *graph, const tj_tensor *inputs, size_t n
 
 /* ---- Tactics ---- */
 
-/* Who may compute a matmul on a GPU. A library is used only for a kind of product on which it has matched the graph's
- * own kernel, which therefore runs in any case where no library is allowed, found or right. If both are allowed, they
- * are timed when a kind first comes, and the faster one is used. */
-typedef enum tj_tactic_source { TJ_TACTIC_GENERATED = 1, TJ_TACTIC_CUBLASLT = 2 } tj_tactic_source;
+/* Who may compute a matmul or a convolution on a GPU. A library is used only for a kind of product on which it has
+ * matched the graph's own kernel, which therefore runs in any case where no library is allowed, found or right. If both
+ * are allowed, they are timed when a kind first comes, and the faster one is used. */
+typedef enum tj_tactic_source { TJ_TACTIC_GENERATED = 1, TJ_TACTIC_CUBLASLT = 2, TJ_TACTIC_CUDNN = 4 } tj_tactic_source;
 
 /* A mask of at least one source, for the whole process. At first it has all. */
 TJ_API tj_status tj_set_tactic_sources(uint32_t sources);

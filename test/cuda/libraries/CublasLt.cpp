@@ -1,18 +1,13 @@
-// Multiplies on the host, as cuBLASLt's manual defines it, and reaches the device's memory through the driver's API.
-//
-// With TJ_TEST_CUBLASLT set to "refuse" it finds no algorithm, and with "wrong" its results are off by a hundredth.
+// Multiplies as cuBLASLt's manual defines it.
+
+#include "test/cuda/libraries/StandIn.h"
 
 #include <cublasLt.h>
-#include <cuda.h>
-#include <cudaTypedefs.h>
 
 #include <array>
 #include <atomic>
-#include <bit>
-#include <cstdlib>
 #include <cstring>
 #include <map>
-#include <string_view>
 #include <vector>
 
 namespace {
@@ -47,28 +42,6 @@ cublasStatus_t set(void *handle, const std::map<int, std::size_t> &sizes, int na
   return CUBLAS_STATUS_SUCCESS;
 }
 
-bool isToldTo(std::string_view behaviour) {
-  const char *told = std::getenv("TJ_TEST_CUBLASLT");
-  return told && told == behaviour;
-}
-
-template <typename Function> Function driverFunction(const char *name) {
-  void *function = nullptr;
-  cuGetProcAddress_v2(name, &function, 12000, CU_GET_PROC_ADDRESS_LEGACY_STREAM, nullptr);
-  return reinterpret_cast<Function>(function);
-}
-
-/// The compiler's own type needs helpers that Debian's libgcc lacks.
-struct Bfloat16 {
-  explicit Bfloat16(double value) {
-    const auto wide = std::bit_cast<std::uint32_t>(static_cast<float>(value));
-    bits = (wide + 0x7fff + (wide >> 16 & 1)) >> 16;
-  }
-  explicit operator double() const { return std::bit_cast<float>(std::uint32_t{bits} << 16); }
-
-  std::uint16_t bits;
-};
-
 /// A batch of column-major matrices, and the host's copy of all the memory that they span.
 class Batch {
 public:
@@ -88,15 +61,10 @@ public:
 
   bool download(const void *address, CUstream stream) {
     bytes.resize(offsetOf(count() - 1, rows - 1, columns - 1) + width());
-    return driverFunction<PFN_cuMemcpyDtoHAsync_v3020>("cuMemcpyDtoHAsync")(
-               bytes.data(), reinterpret_cast<CUdeviceptr>(address), bytes.size(), stream) == CUDA_SUCCESS &&
-           driverFunction<PFN_cuStreamSynchronize_v2000>("cuStreamSynchronize")(stream) == CUDA_SUCCESS;
+    return downloadBytes(bytes, address, stream);
   }
 
-  bool upload(void *address, CUstream stream) const {
-    return driverFunction<PFN_cuMemcpyHtoDAsync_v3020>("cuMemcpyHtoDAsync")(
-               reinterpret_cast<CUdeviceptr>(address), bytes.data(), bytes.size(), stream) == CUDA_SUCCESS;
-  }
+  bool upload(void *address, CUstream stream) const { return uploadBytes(bytes, address, stream); }
 
   template <typename Use> auto withElement(std::int64_t matrix, std::int64_t row, std::int64_t column, Use use) {
     void *element = &bytes[offsetOf(matrix, row, column)];

@@ -1,20 +1,12 @@
 // Fails to compile unless the runtime's own declarations of cuBLASLt agree with NVIDIA's header.
 
 #include "runtime/cuda/CublasLtApi.h"
+#include "test/cuda/libraries/StandIn.h"
 
 #include <cublasLt.h>
 
-#include <type_traits>
-
 namespace tj::runtime::cuda::lt {
 namespace {
-
-/// A type as the calling convention sees it.
-template <typename T>
-using Passed = std::conditional_t<std::is_pointer_v<T>, void *, std::conditional_t<std::is_enum_v<T>, int, T>>;
-
-template <typename Result, typename... Parameters>
-auto asPassed(Result (*)(Parameters...)) -> Passed<Result> (*)(Passed<Parameters>...);
 
 #define TJ_COMPARE(name, ...)                                                                                          \
   static_assert(std::is_same_v<decltype(asPassed(Api{}.cublasLt##name)), decltype(asPassed(::cublasLt##name))>);
