@@ -3,6 +3,7 @@ architectures with random weights. The first run downloads 1.3 GB from Hugging F
 
 import argparse
 import functools
+import logging
 import os
 import sys
 import tempfile
@@ -136,6 +137,8 @@ def main():
     if unknown := [part for part in parts if not any(part in name for name in CHECKS)]:
         parser.error(f"no model's name has {unknown[0]!r} in it")
     transformers.logging.set_verbosity_error()
+    torch._logging.set_logs(dynamo=logging.ERROR)
+    os.environ["KINETO_LOG_LEVEL"] = "6"  # The profiler would announce each start and stop.
     rows = []
     with tempfile.TemporaryDirectory() as folder, torch.no_grad():
         for name in (name for name in CHECKS if not parts or any(part in name for part in parts)):

@@ -55,7 +55,7 @@ def test_tensors_are_shared_both_ways(device):
 def test_one_compile_serves_all_sizes(device):
     def function(x, y):
         rows, columns = x.shape
-        joined = torch.cat([x, y]).reshape(-1)[1:] + torch.arange(2 * rows * columns - 1, device=x.device)
+        joined = torch.cat([x, y]).reshape(-1)[1:] + torch.arange(2 * rows * columns, 1, -1.0, device=x.device)
         return joined / math.sqrt(columns), x[: rows // 2].softmax(-1), rows * 2
 
     ours, backend = compiled(function, dynamic=True)

@@ -268,6 +268,38 @@ def test_16_bit_floats_are_rounded_once_in_each_op(dtype):
     torch.testing.assert_close(list(compiled(function)[0](x, w)), expected)
 
 
+def test_the_attention_kernels_of_gpus():
+    """Tracing them needs no GPU."""
+
+    def function(q, k, bias):
+        return (
+            torch.ops.aten._scaled_dot_product_flash_attention(q, k, k, 0.0, True, scale=0.2)[0],
+            torch.ops.aten._scaled_dot_product_efficient_attention(q, k, k, bias, False)[0],
+            torch.ops.aten._scaled_dot_product_cudnn_attention(q, k, k, bias, False)[0],
+        )
+
+    q, k, bias = floats(3, 1, 2, 8, 8)
+    expected = attend(q, k, k, is_causal=True, scale=0.2), attend(q, k, k, bias), attend(q, k, k, bias)
+    torch.testing.assert_close(compiled(function, fullgraph=True)[0](q, k, bias), expected)
+
+
+@pytest.mark.parametrize(
+    "options, masks",
+    [
+        ({}, {}),
+        ({"activation": "gelu"}, {"src_key_padding_mask": torch.arange(5) > torch.tensor([[2], [4]])}),
+        ({"norm_first": True}, {"src_mask": torch.ones(5, 5).triu(1) > 0}),
+    ],
+)
+def test_the_fast_path_of_an_encoder_layer(options, masks):
+    layer, x = torch.nn.TransformerEncoderLayer(8, 2, 12, batch_first=True, **options).eval(), floats(2, 5, 8)
+    for weight in layer.parameters():
+        weight.normal_(0, 0.5)
+    ours, backend = compiled(layer, fullgraph=True)
+    torch.testing.assert_close(ours(x, **masks), layer(x, **masks))
+    assert backend.fallbacks == []
+
+
 def test_sizes_that_depend_on_data():
     def function(x):
         places = (x > 0).nonzero()

@@ -1,6 +1,7 @@
 """ATen's ops in terms of tracejit's. Importing a family adds it to the table."""
 
 from tracejit.torch.lowerings import (  # noqa: F401
+    attention,
     creation,
     elementwise,
     indexing,

@@ -30,6 +30,8 @@ lowers("empty.memory_format empty_strided empty_permuted", takes_site=True)(
 
 @lowers("arange.start_step", takes_site=True)
 def _arange(site: Site, start: Any, end: Any, step: Any = 1, **_: Any) -> Tensor:
+    # With whole numbers, the length can stay symbolic.
+    start, end, step = (int(each) if type(each) is float and each.is_integer() else each for each in (start, end, step))
     return F.arange(start, end, step, dtype=site.dtype, device=site.device)
 
 

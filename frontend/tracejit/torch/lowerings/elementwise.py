@@ -28,6 +28,7 @@ for _name in """abs acos acosh asin asinh atan atan2 atanh cos cosh erf exp expm
 _FORMULAS: dict[str, Callable[..., Any]] = {
     "mul.Tensor mul.Scalar": F.mul,
     "copysign.Tensor copysign.Scalar": F.copysign,
+    "prims::fma": lambda a, b, c: a * b + c,
     "reciprocal": lambda x: 1 / x,
     "rsqrt": lambda x: 1 / F.sqrt(x),
     "exp2": lambda x: F.pow(2, x),
@@ -114,7 +115,7 @@ def _remainder(a: Any, b: Any) -> Tensor:
     return rest if _is_integer(rest) else F.where((rest != 0) & ((rest < 0) != (b < 0)), rest + b, rest)
 
 
-@lowers("div.Tensor div.Scalar div.Tensor_mode div.Scalar_mode", promotes=True)
+@lowers("div.Tensor div.Scalar div.Tensor_mode div.Scalar_mode true_divide.Tensor", promotes=True)
 def _divide(a: Any, b: Any, rounding_mode: str | None = None) -> Tensor:
     if rounding_mode == "floor":
         _check_divisor(a, b)
