@@ -1,4 +1,4 @@
-"""Loggers for programs. tracejit itself logs nothing."""
+"""Loggers for programs. Of tracejit itself, only the PyTorch back end logs."""
 
 import logging
 import os
