@@ -31,7 +31,8 @@ class ProductEmitter {
 public:
   ProductEmitter(emit::Builder &b, const loops::Contraction &product, loops::SizeEmitter emitSize)
       : b(b), product(product), multiplier(Multiplier::create(b, product.a.first.dtype, sideFor(product))),
-        sumType(workingTypeOf(product.a.first.dtype)), phase(b.appendArgument()) {
+        sumType(workingTypeOf(product.a.first.dtype)),
+        phase(product.windows ? b.index(0) : b.appendArgument()) { // No library takes windows.
     auto valueOf = [&](const Size &size) { return size.isConstant() ? b.index(size.constant()) : emitSize(size); };
     auto matrixOf = [&](const Ptr &first, const Size &extent, const Size &outerStride, const Size &depthStride) {
       return OperandMatrix{
@@ -85,6 +86,8 @@ private:
   void emitSquare(const Val &number, loops::Epilogue epilogue) {
     const Square square = locate(number);
     OperandMatrix left = lhs, right = rhs;
+    left.windows = product.windows;
+    left.batch = square.batch;
     for (auto [axis, position] : llvm::zip_equal(batchAxes, square.batch)) {
       left.first = left.first + position * axis.lhsStride;
       right.first = right.first + position * axis.rhsStride;
