@@ -162,12 +162,34 @@ def test_gradients_through_attention():
         assert_close(*(torch.autograd.grad(result.square().sum(), q) for result in results))
 
 
-def test_attention_reaches_the_compiler_with_its_batch_axes():
-    ours, backend = compiled(lambda q, k, v: (q @ k.mT / 3).softmax(-1) @ v)
-    ours(*torch.randn(3, 2, 4, 5, 8))
-    products = [line for line in backend.functions[0].ir("traced").splitlines() if "tj.matmul" in line]
-    assert len(products) == 2
-    assert all("2, 4, 5, 8" in line or "2x4x5x8" in line for line in products)
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize(
+    "attend",
+    [
+        lambda q, k, v: (q @ k.mT / 3).softmax(-1) @ v,
+        lambda q, k, v: torch.einsum("bnij,bnjd->bind", torch.einsum("bnid,bnjd->bnij", q, k).softmax(3), v),
+        lambda q, k, v: nn.functional.scaled_dot_product_attention(q, k, v, q[..., :1] > k[:, :, None, :, 0]),
+        lambda q, k, v: nn.functional.scaled_dot_product_attention(q[0], k[0], v[0], is_causal=True),
+    ],
+    ids=["matmul", "einsum", "masked", "three axes"],
+)
+def test_attention_is_recognized_however_it_is_written(attend, dynamic):
+    q, k, v = (torch.randn(2, 3, 20, 16) for _ in range(3))
+    ours, backend = compiled(attend, dynamic=dynamic)
+    assert_close(ours(q, k, v), attend(q, k, v))
+    assert backend.functions[0].ir().count("tj.attend") == 1
+
+
+def test_errors_and_kernels_name_the_models_line():
+    def function(table, index):
+        return table[index]
+
+    ours, backend = compiled(function)
+    line = f"test_compile.py:{function.__code__.co_firstlineno + 1}: "
+    with pytest.raises(IndexError, match=line):
+        ours(torch.ones(3), torch.tensor([3]))
+    ours(torch.ones(3), torch.tensor([2]))
+    assert line in backend.functions[0].explain()
 
 
 def test_threads_each_get_their_own_result():

@@ -5,6 +5,8 @@ import small_models
 import torch
 from comparing import compiled, from_file, largest_error, ops_in_torch
 
+ATTENTION_LAYERS = {"vit": 1, "bert": 1, "detr": 3, "whisper_encoder": 1, "swin": 3, "deberta": 1, "xlnet": 1}
+
 
 @pytest.mark.parametrize("name", small_models.SMALL_MODELS)
 def test_a_compiled_model_matches(name, device):
@@ -14,6 +16,8 @@ def test_a_compiled_model_matches(name, device):
     torch.testing.assert_close(dict(function(**inputs)), dict(model(**inputs)), rtol=1e-4, atol=1e-4)
     assert backend.fallbacks == ops_in_torch(lambda: function(**inputs)) == []
     assert all(each.stats.body_runs == 1 for each in backend.functions)
+    if device == "cpu" and name in ATTENTION_LAYERS:
+        assert backend.functions[0].ir().count("tj.attend") == ATTENTION_LAYERS[name]
 
 
 def test_longformer_with_global_tokens():

@@ -91,7 +91,7 @@ CASES = {
     ),
     "bits": (
         lambda p, q, m, n: [
-            *(p & q, p | q, p ^ q, ~p, p + q, p * q, m ^ n, m ^ 6, m << 2, m >> 1),
+            *(p & q, p | q, p ^ q, ~p, p + q, p * q, m & n, m | q, m ^ n, m & 6, m << 2, m >> 1),
             *each("logical_and logical_or logical_xor", m, q),
         ],
         lambda: [floats(20) > 0, floats(20) > 0, integers(20), integers(20)],

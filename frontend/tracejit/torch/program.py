@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
+import os
+import re
+import types
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -13,14 +17,27 @@ from tracejit.jit import Dim
 from tracejit.torch.lowerings import Site, lower
 from tracejit.torch.nodes import example
 
+_FRAME = re.compile(r'File "(.+)", line (\d+)')
+_TORCH_FOLDER = os.path.dirname(torch.__file__) + os.sep
+
+
+@functools.lru_cache(maxsize=4096)
+def _caller_at(stack: str) -> Callable[..., Any]:
+    """An op's line, in errors and in `explain()`, is that of its nearest caller outside tracejit. This is such a
+    caller, and claims the innermost line of the model's own code."""
+    frames = _FRAME.findall(stack) or [("<PyTorch graph>", 1)]
+    file, line = next((frame for frame in reversed(frames) if not frame[0].startswith(_TORCH_FOLDER)), frames[-1])
+    code = (lambda function, argument: function(argument)).__code__
+    return types.FunctionType(code.replace(co_filename=file, co_firstlineno=int(line)), {})
+
 
 def record(nodes: Iterable[Node], values: dict[Node, Any]) -> None:
     """Adds each node's value to those of its inputs."""
     for node in nodes:
         try:
-            values[node] = lower(Site(node, values))
+            values[node] = _caller_at(node.stack_trace or "")(lower, Site(node, values))
         except Exception as error:
-            error.add_note(f"While lowering {node.format_node()}\n{node.meta.get('stack_trace') or ''}".rstrip())
+            error.add_note(f"While lowering {node.format_node()}")
             raise
 
 

@@ -39,7 +39,6 @@ _FORMULAS: dict[str, Callable[..., Any]] = {
     "fmax": lambda a, b: F.where(F.isnan(a) | (b > a), b, a),
     "fmin": lambda a, b: F.where(F.isnan(a) | (b < a), b, a),
     "bitwise_not": lambda x: ~x if x.dtype.kind == "b" else _op["integer_xor"](x, promoted(-1, x.dtype)),
-    "bitwise_xor.Tensor bitwise_xor.Scalar": lambda a, b: a ^ b if a.dtype.kind == "b" else _op["integer_xor"](a, b),
     "bitwise_left_shift.Tensor bitwise_left_shift.Tensor_Scalar __lshift__.Tensor __lshift__.Scalar": F.left_shift,
     "bitwise_right_shift.Tensor bitwise_right_shift.Tensor_Scalar __rshift__.Tensor __rshift__.Scalar": F.right_shift,
 }
@@ -80,12 +79,12 @@ for _name in ("logical_and", "logical_or", "logical_xor", "logical_not"):
     lowers(_name, promotes=True)(getattr(F, _name))
 
 
-def _unless_bool(node: Node) -> str:
-    return "" if example(node).dtype == torch.bool else "on integers"
+def _bitwise(name: str) -> Callable[[Tensor, Any], Tensor]:
+    return lambda a, b: _op[name if a.dtype.kind == "b" else f"integer_{name}"](a, b)
 
 
-lowers("bitwise_and.Tensor bitwise_and.Scalar", promotes=True, unless=_unless_bool)(F.logical_and)
-lowers("bitwise_or.Tensor bitwise_or.Scalar", promotes=True, unless=_unless_bool)(F.logical_or)
+for _name in ("and", "or", "xor"):
+    lowers(f"bitwise_{_name}.Tensor bitwise_{_name}.Scalar", promotes=True)(_bitwise(_name))
 
 
 def scaled(x: Any, factor: Any) -> Any:

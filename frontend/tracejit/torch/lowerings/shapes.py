@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from torch.fx import Node
+from torch.fx.experimental.symbolic_shapes import statically_known_true, sym_eq
 
 from tracejit import _core
 from tracejit import functional as F
@@ -25,13 +26,31 @@ lowers("unsqueeze")(lambda x, dim: F.expand_dims(x, dim))
 lowers("expand")(lambda x, size, implicit=False: F.broadcast_to(x, size))
 lowers("repeat")(F.tile)
 
-_KEEP_ELEMENTS_IN_ORDER = (aten.view.default, aten._unsafe_view.default, aten.clone.default)
+_RESHAPES = (aten.view.default, aten._unsafe_view.default, aten.clone.default, aten.unsqueeze.default)
+
+
+def _steps(node: Node) -> list[tuple[int, int]]:
+    pairs = zip(example(node).shape, example(node).stride(), strict=True)
+    return [(size, stride) for size, stride in pairs if not statically_known_true(size == 1)]
+
+
+def _in_same_order(node: Node) -> Node | None:
+    """An earlier node with these elements in this order. The transposes of an einsum often cancel, or move only axes of
+    size 1."""
+    if node.target in _RESHAPES:
+        return node.args[0]
+    earlier = node
+    while earlier.target is aten.permute.default:
+        earlier = earlier.args[0]
+        if statically_known_true(sym_eq(_steps(earlier), _steps(node))):
+            return earlier
+    return None
 
 
 def before_reshapes(site: Site, node: Node) -> Tensor:
     """The value that a run of reshapes and copies began with."""
-    while node.target in _KEEP_ELEMENTS_IN_ORDER and node.args[0] in site.values:
-        node = node.args[0]
+    while (earlier := _in_same_order(node)) in site.values:
+        node = earlier
     value: Tensor = site.values[node]
     return value
 
