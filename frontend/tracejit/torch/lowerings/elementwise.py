@@ -28,6 +28,7 @@ for _name in """abs acos acosh asin asinh atan atan2 atanh cos cosh erf exp expm
 _FORMULAS: dict[str, Callable[..., Any]] = {
     "mul.Tensor mul.Scalar": F.mul,
     "copysign.Tensor copysign.Scalar": F.copysign,
+    "prims::fma": lambda a, b, c: a * b + c,
     "reciprocal": lambda x: 1 / x,
     "rsqrt": lambda x: 1 / F.sqrt(x),
     "exp2": lambda x: F.pow(2, x),
@@ -38,7 +39,6 @@ _FORMULAS: dict[str, Callable[..., Any]] = {
     "fmax": lambda a, b: F.where(F.isnan(a) | (b > a), b, a),
     "fmin": lambda a, b: F.where(F.isnan(a) | (b < a), b, a),
     "bitwise_not": lambda x: ~x if x.dtype.kind == "b" else _op["integer_xor"](x, promoted(-1, x.dtype)),
-    "bitwise_xor.Tensor bitwise_xor.Scalar": lambda a, b: a ^ b if a.dtype.kind == "b" else _op["integer_xor"](a, b),
     "bitwise_left_shift.Tensor bitwise_left_shift.Tensor_Scalar __lshift__.Tensor __lshift__.Scalar": F.left_shift,
     "bitwise_right_shift.Tensor bitwise_right_shift.Tensor_Scalar __rshift__.Tensor __rshift__.Scalar": F.right_shift,
 }
@@ -79,12 +79,12 @@ for _name in ("logical_and", "logical_or", "logical_xor", "logical_not"):
     lowers(_name, promotes=True)(getattr(F, _name))
 
 
-def _unless_bool(node: Node) -> str:
-    return "" if example(node).dtype == torch.bool else "on integers"
+def _bitwise(name: str) -> Callable[[Tensor, Any], Tensor]:
+    return lambda a, b: _op[name if a.dtype.kind == "b" else f"integer_{name}"](a, b)
 
 
-lowers("bitwise_and.Tensor bitwise_and.Scalar", promotes=True, unless=_unless_bool)(F.logical_and)
-lowers("bitwise_or.Tensor bitwise_or.Scalar", promotes=True, unless=_unless_bool)(F.logical_or)
+for _name in ("and", "or", "xor"):
+    lowers(f"bitwise_{_name}.Tensor bitwise_{_name}.Scalar", promotes=True)(_bitwise(_name))
 
 
 def scaled(x: Any, factor: Any) -> Any:
@@ -114,7 +114,7 @@ def _remainder(a: Any, b: Any) -> Tensor:
     return rest if _is_integer(rest) else F.where((rest != 0) & ((rest < 0) != (b < 0)), rest + b, rest)
 
 
-@lowers("div.Tensor div.Scalar div.Tensor_mode div.Scalar_mode", promotes=True)
+@lowers("div.Tensor div.Scalar div.Tensor_mode div.Scalar_mode true_divide.Tensor", promotes=True)
 def _divide(a: Any, b: Any, rounding_mode: str | None = None) -> Tensor:
     if rounding_mode == "floor":
         _check_divisor(a, b)
