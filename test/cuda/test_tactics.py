@@ -70,7 +70,11 @@ def test_a_library_that_does_not_match_is_not_used(behaviour, monkeypatch):
 
 CONVOLUTIONS = {  # The function, and the shapes of its input and its weight.
     "padded": (lambda x, w: F.conv2d(x, w, padding=1), (2, 8, 6, 5), (8, 8, 3, 3)),
-    "with an epilogue": (lambda x, w: F.relu(F.conv2d(x, w, stride=2, dilation=(1, 2))).sum(1), (1, 8, 8, 9), (8, 8, 3, 2)),
+    "with an epilogue": (
+        lambda x, w: F.relu(F.conv2d(x, w, stride=2, dilation=(1, 2))).sum(1),
+        (1, 8, 8, 9),
+        (8, 8, 3, 2),
+    ),
     "grouped": (lambda x, w: F.conv2d(x, w, padding=(0, 2), groups=2), (2, 16, 4, 5), (2, 8, 8, 2, 3)),
     "1-d": (lambda x, w: F.conv1d(x, w, stride=3, padding=1), (2, 8, 18), (16, 8, 4)),
     "3-d": (lambda x, w: F.conv3d(x, w, padding=1), (1, 8, 2, 3, 4), (8, 8, 2, 3, 1)),

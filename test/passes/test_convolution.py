@@ -24,7 +24,10 @@ def taps_of(x, windows, fill=0):
     padded = np.pad(x, widths, constant_values=fill)
     for tap in itertools.product(*(range(w.size) for w in windows)):
         extents = padded.shape[-len(windows) :]
-        seen = [slice(t * w.dilation, n - w.reach + t * w.dilation, w.stride) for t, w, n in zip(tap, windows, extents)]
+        seen = [
+            slice(t * w.dilation, n - w.reach + t * w.dilation, w.stride)
+            for t, w, n in zip(tap, windows, extents, strict=True)
+        ]
         yield tap, padded[(..., *seen)]
 
 
@@ -124,11 +127,13 @@ def test_one_compile_serves_every_image(case):
 def test_transposed_is_the_adjoint(windows):
     x, kernels = small(2, 6, 4, 5), small(2, 3, 4, *(w.size for w in windows))
     actual = transposed(x, kernels, windows).numpy()
-    whole = np.zeros((2, 2, 4, *(5 + (n - 1) * w.stride + w.reach for n, w in zip(x.shape[2:], windows))))
+    whole = np.zeros((2, 2, 4, *(5 + (n - 1) * w.stride + w.reach for n, w in zip(x.shape[2:], windows, strict=True))))
     for tap in itertools.product(*(range(w.size) for w in windows)):
-        places = [slice(t * w.dilation, None, w.stride) for t, w in zip(tap, windows)]
-        whole[(..., *places)][..., :4, :5] += np.einsum("ngihw,gio->ngohw", x.reshape(2, 2, 3, 4, 5), kernels[..., *tap])
-    kept = [slice(w.before, n - 4 - w.after) for n, w in zip(whole.shape[3:], windows)]
+        places = [slice(t * w.dilation, None, w.stride) for t, w in zip(tap, windows, strict=True)]
+        whole[(..., *places)][..., :4, :5] += np.einsum(
+            "ngihw,gio->ngohw", x.reshape(2, 2, 3, 4, 5), kernels[..., *tap]
+        )
+    kept = [slice(w.before, n - 4 - w.after) for n, w in zip(whole.shape[3:], windows, strict=True)]
     np.testing.assert_array_equal(actual, whole.reshape(2, 8, *whole.shape[3:])[..., *kept])
 
 
@@ -146,7 +151,7 @@ def test_pooling(windows, dtype):
 def test_a_length_that_depends_on_data_does_not_split_the_graph():
     traced = tj.trace(lambda x, n: F.conv1d(x[:, :, :n], F.ones((1, 1, 3))), symbolic=True)
     assert traced(F.ones((1, 1, 9)), tj.Tensor(5)).numpy().tolist() == [[[3, 3, 3]]]
-    with pytest.raises(RuntimeError, match="test_convolution.py"):
+    with pytest.raises(RuntimeError, match=r"test_convolution\.py"):
         traced(F.ones((1, 1, 9)), tj.Tensor(2)).numpy()
 
 
@@ -210,7 +215,10 @@ def test_a_residual_block_is_one_kernel_for_each_convolution():
 
 
 def test_folding_leaves_a_shared_weight_alone():
-    weight, (three, zero, one) = np.full((2, 1, 1, 1), 2, np.float32), (np.full((1, 2, 1, 1), v, "f") for v in (3, 0, 1))
+    weight, (three, zero, one) = (
+        np.full((2, 1, 1, 1), 2, np.float32),
+        (np.full((1, 2, 1, 1), v, "f") for v in (3, 0, 1)),
+    )
 
     def both(x, y):
         return F.batch_norm(F.conv2d(x, weight), zero, one, three, zero, eps=0), F.conv2d(y, weight)
@@ -247,5 +255,7 @@ def test_ops_after_a_convolution_see_the_users_layout(tail):
     x, weight = small(2, 3, 6, 7), small(5, 3, 3, 3)
     actual = tj.trace(lambda x: tail(F.conv2d(x, weight, padding=1)))(x)
     expected = tail(tj.Tensor(plain_convolution(x, weight[None], (SAME, SAME))))
-    for got, wanted in zip(*([each] if isinstance(each, tj.Tensor) else each for each in (actual, expected))):
+    for got, wanted in zip(
+        *([each] if isinstance(each, tj.Tensor) else each for each in (actual, expected)), strict=True
+    ):
         np.testing.assert_allclose(got.numpy(), wanted.numpy(), rtol=1e-5, atol=1e-6)
