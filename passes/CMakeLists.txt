@@ -39,6 +39,7 @@ tj_add_mlir_library(
   graph/Rewrite.cpp
   graph/Simplify.cpp
   graph/SinkTransposes.cpp
+  graph/SparseUpdates.cpp
   graph/SplitComplex.cpp
   graph/SplitConcat.cpp
   graph/Stabilize.cpp

@@ -29,6 +29,7 @@ constexpr PassEntry kPasses[] = {
     {stabilize, "tj-stabilize", "Rewrite log(exp(a)) and its kin into forms that do not overflow"},
     {unmask, "tj-unmask", "Compute all elements and select, where a mask packs some only to assign or sum them"},
     {hoist, "tj-hoist", "Move work out of loops: what no round changes and, from level 2, products of scanned rows"},
+    {updateSparsely, "tj-update-sparsely", "Add the gradient of a gather only to the elements that it read"},
     {sinkTransposes, "tj-sink-transposes", "Keep channels last from one convolution to the next"},
     {foldScales, "tj-fold-scales", "Fold a known scale of each channel, as of batch norm, into the weights before it"},
     {formAttention, "tj-form-attention", "Turn a matmul of a softmax of a matmul into tj.attend"},
@@ -107,6 +108,7 @@ void addPhase(OpPassManager &passes, Phase phase, const PassOptions &options) {
   case Phase::Fuse:
     add(unmask, options.level >= 2);
     add(hoist, options.level >= 1);
+    add(updateSparsely, options.level >= 2 && !options.strictMath);
     add(sinkTransposes, options.level >= 2);
     add(foldScales, options.level >= 2 && !options.strictMath);
     add(formAttention, options.level >= 2 && !options.strictMath);

@@ -23,6 +23,7 @@ void stabilize(mlir::ModuleOp module, const PassOptions &options);
 void unmask(mlir::ModuleOp module, const PassOptions &options);
 void hoist(mlir::ModuleOp module, const PassOptions &options);
 void sinkTransposes(mlir::ModuleOp module, const PassOptions &options);
+void updateSparsely(mlir::ModuleOp module, const PassOptions &options);
 void foldScales(mlir::ModuleOp module, const PassOptions &options);
 void formAttention(mlir::ModuleOp module, const PassOptions &options);
 void mergeProducts(mlir::ModuleOp module, const PassOptions &options);

@@ -145,7 +145,8 @@ def Plan_LaunchOp : Plan_Op<"launch", [DeclareOpInterfaceMethods<SymbolUserOpInt
 
     There, a kernel with a matmul also has what a library needs. `product` is the offset and the batch, row and
     column strides of each operand; then the batch, m, n and k; and last the result's offset, if the kernel does no
-    more than store the product densely. `product_buffers` has the places among `buffers` of those two or three.
+    more than store the product densely. `product_buffers` has the places among `buffers` of those two or three. A
+    convolution also has `windows`: for each axis of space, its extent, places, size, stride, dilation and margin.
   }];
   let arguments = (ins FlatSymbolRefAttr:$kernel, Variadic<Plan_Buffer>:$buffers, Tj_Sizes:$sizes, StrAttr:$label,
                        OptionalAttr<Tj_Sizes>:$geometry, UnitAttr:$can_fail, OptionalAttr<Tj_Sizes>:$product,

@@ -203,6 +203,8 @@ static Keywords keywordsOf(Op op) {
     return {.sizes = "before", .axes = "windows", .flag = op == Op::Conv ? "packed" : ""};
   case Op::Attend:
     return {.flag = "drops_nan"};
+  case Op::ScatterAdd:
+    return {.flag = "gradient"};
   case Op::Sort:
   case Op::ArgSort:
     return {.flag = "descending"};

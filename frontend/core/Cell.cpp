@@ -4,6 +4,13 @@
 
 namespace tj::frontend {
 
+std::uint32_t symbolicAxesOf(const TensorType &type) {
+  std::uint32_t axes = 0;
+  for (int axis = 0; axis < type.rank(); ++axis)
+    axes |= static_cast<std::uint32_t>(!type.shape[axis].isConstant()) << axis;
+  return axes;
+}
+
 Cell::~Cell() {
   if (writer)
     writer->forget(*this);

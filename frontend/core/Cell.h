@@ -48,4 +48,9 @@ struct Cell : RefCounted {
   std::uint32_t dynamicAxes = 0;
 };
 
+using Cells = std::vector<Ref<Cell>>;
+
+/// As `Cell::dynamicAxes`.
+std::uint32_t symbolicAxesOf(const TensorType &type);
+
 } // namespace tj::frontend

@@ -12,21 +12,6 @@ namespace {
 
 using Values = std::vector<ValueId>;
 
-Values readAll(Recorder &recorder, const Cells &cells, const Cells &more = {}) {
-  Values values;
-  for (const Cells *part : {&cells, &more})
-    for (const Ref<Cell> &cell : *part)
-      values.push_back(recorder.read(*cell));
-  return values;
-}
-
-Cells defineAll(Recorder &recorder, std::span<const ValueId> values) {
-  Cells cells;
-  for (ValueId value : values)
-    cells.push_back(recorder.define(value));
-  return cells;
-}
-
 ValueId readFlag(Recorder &recorder, Cell &condition, const std::string &op) {
   Trace &trace = recorder.trace();
   ValueId value = recorder.read(condition);
@@ -158,7 +143,7 @@ Size LoopRecorder::countRounds(const Values &scanned) {
 
 void LoopRecorder::begin() {
   Trace &trace = recorder.trace();
-  const Values initial = readAll(recorder, loop.initial, outside), scanned = readAll(recorder, loop.scanned);
+  const Values initial = recorder.readAll(loop.initial, outside), scanned = recorder.readAll(loop.scanned);
   Attrs counter;
   if (!loop.test) {
     rounds = countRounds(scanned);
@@ -190,10 +175,10 @@ void LoopRecorder::begin() {
 }
 
 void LoopRecorder::test() {
-  Cells condition = loop.test(defineAll(recorder, arguments));
+  Cells condition = loop.test(recorder.defineAll(arguments));
   recorder.record([&] {
     if (region->written() != outside ||
-        !std::ranges::equal(readAll(recorder, outside), std::span(carried).subspan(loop.initial.size())))
+        !std::ranges::equal(recorder.readAll(outside), std::span(carried).subspan(loop.initial.size())))
       throw TraceError("while_loop: the condition changes an array that was made outside it; do that in the body");
     recorder.trace().add(Op::WhileTest, {readFlag(recorder, *condition.at(0), name())});
   });
@@ -219,7 +204,7 @@ ValueId LoopRecorder::stack(ValueId row, std::size_t place) {
 bool LoopRecorder::end(const Cells &given) {
   Trace &trace = recorder.trace();
   const auto numOwn = std::ssize(loop.initial);
-  Values next = readAll(recorder, {given.begin(), given.begin() + numOwn}, outside);
+  Values next = recorder.readAll({given.begin(), given.begin() + numOwn}, outside);
   bool isSettled = !learnWrites(*region, outside);
   for (std::size_t i = 0; i < next.size(); ++i) {
     const TensorType before = trace.typeOf(carried[i]), after = trace.typeOf(next[i]);
@@ -232,7 +217,7 @@ bool LoopRecorder::end(const Cells &given) {
     return false;
   for (std::size_t i = 0; i < next.size(); ++i)
     next[i] = conform(trace, next[i], Attrs(trace.graph.nodes()[carried[i]].attrs));
-  for (ValueId row : readAll(recorder, {given.begin() + numOwn, given.end()}))
+  for (ValueId row : recorder.readAll({given.begin() + numOwn, given.end()}))
     next.push_back(stack(row, stacks.size()));
   region->end(std::move(next));
   region->placeResults(carried);
@@ -246,13 +231,13 @@ Cells LoopRecorder::run() {
     recorder.record([&] { begin(); });
     if (loop.test)
       test();
-    Cells given = loop.body(defineAll(recorder, arguments));
+    Cells given = loop.body(recorder.defineAll(arguments));
     isDone = recorder.record([&] { return end(given); });
   }
   Values own(carried.begin(), carried.begin() + std::ssize(loop.initial));
   own.insert(own.end(), stacks.begin(), stacks.end());
-  Cells results = defineAll(recorder, own);
-  writeAll(recorder, outside, defineAll(recorder, std::span(carried).subspan(loop.initial.size())));
+  Cells results = recorder.defineAll(own);
+  writeAll(recorder, outside, recorder.defineAll(std::span(carried).subspan(loop.initial.size())));
   return results;
 }
 
@@ -283,15 +268,15 @@ Cells recordBranch(Recorder &recorder, Cell &condition, const std::function<Cell
     Values first;
     recorder.record([&] {
       learnWrites(*region, outside);
-      region->beginSecondArm(first = readAll(recorder, given, outside));
+      region->beginSecondArm(first = recorder.readAll(given, outside));
     });
     given = arm(1);
     if (learnWrites(*region, outside))
       continue;
     Values results = recorder.record(
-        [&] { return endBranch(recorder.trace(), *region, first, readAll(recorder, given, outside), given.size()); });
-    Cells own = defineAll(recorder, std::span(results).first(given.size()));
-    writeAll(recorder, outside, defineAll(recorder, std::span(results).subspan(given.size())));
+        [&] { return endBranch(recorder.trace(), *region, first, recorder.readAll(given, outside), given.size()); });
+    Cells own = recorder.defineAll(std::span(results).first(given.size()));
+    writeAll(recorder, outside, recorder.defineAll(std::span(results).subspan(given.size())));
     return own;
   }
 }

@@ -8,7 +8,6 @@
 
 namespace tj::frontend {
 
-using Cells = std::vector<Ref<Cell>>;
 using Body = std::function<Cells(const Cells &)>;
 
 /// `arm(0)` if the condition, which is one bool, is true; else `arm(1)`.

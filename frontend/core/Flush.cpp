@@ -51,7 +51,7 @@ static std::optional<Buffer> literalOf(const Trace &trace, std::span<const Trace
 
 void Recorder::hostRead(Cell &cell, const char *reason) {
   if (cell.writer == this && !cell.hasMemory() && settings().forbidsReads && open->openRegions.empty()) {
-    if (std::optional<Buffer> literal = literalOf(*open, inputs, cell.pendingValue)) {
+    if (std::optional<Buffer> literal = literalOf(*open, inputs, read(cell))) {
       dropPending(cell);
       cell.buffer = std::move(*literal);
     }
@@ -59,6 +59,8 @@ void Recorder::hostRead(Cell &cell, const char *reason) {
   if (cell.writer == this)
     splitToRead(reason);
   compute(cell, reason);
+  if (tape)
+    tape->noteHostRead(cell, reason);
   if (cell.recording == number || !settings().capturesConstants)
     noteDependence(reason);
   else
@@ -74,7 +76,7 @@ void Recorder::beforeLending(Cell &cell, const char *reason) {
 }
 
 void Recorder::splitToRead(const char *reason) {
-  if (settings().forbidsReads)
+  if (settings().forbidsReads && exclusions == 0)
     throw TraceError(std::string(reason) + ", but symbolic=True forbids reading a computed value; use F.where, " +
                      "F.cond or F.while_loop, or move this into `with exclude_from_trace():`");
   split(reason);
@@ -99,7 +101,7 @@ Ref<Segment> Recorder::finish() {
 }
 
 void Recorder::giveUpIfWasteful() {
-  if (open->mustStayWhole || !open->openRegions.empty() || !composite.empty() || settings().isEager)
+  if (open->mustStayWhole || !open->openRegions.empty() || !composite.empty() || settings().isEager || tape)
     return;
   const char *reason = ledger.findWaste(*open);
   if (!reason)
@@ -142,11 +144,8 @@ std::vector<Output> Recorder::collectEffects(Segment &segment) {
       effect.result = numResults++;
     outputs.push_back({cell->pendingValue, {}, isInPlace ? std::optional(effect.input) : std::nullopt});
 
-    if (cell->recording == number) {
-      cell->dynamicAxes = 0;
-      for (int axis = 0; axis < type.rank(); ++axis)
-        cell->dynamicAxes |= static_cast<std::uint32_t>(!type.shape[axis].isConstant()) << axis;
-    }
+    if (cell->recording == number)
+      cell->dynamicAxes = symbolicAxesOf(type);
     segment.effects.push_back(std::move(effect));
   }
   return outputs;
@@ -237,6 +236,8 @@ Ref<Segment> Recorder::flush() {
       measured.push_back(&symbol);
     }
   }
+  if (tape)
+    tape->close(inputs, pending);
   segment->trace = open;
   segment->inputs = std::exchange(inputs, {});
 

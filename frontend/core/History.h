@@ -22,6 +22,10 @@ struct Settings {
   bool isEager = false;
   /// The first argument is a method's `self`, which is captured state whatever its class.
   bool takesSelf = false;
+  /// Whether captured Tensors are taken to stay as they are, until they are seen to change.
+  bool findsWeights = true;
+  /// Whether a backward pass computes values again, rather than keep them.
+  bool recomputes = false;
 };
 
 class History {

@@ -237,7 +237,10 @@ ValueId matmul(Trace &trace, ValueId a, ValueId b) {
 ValueId slide(Trace &trace, Op op, std::vector<ValueId> operands, std::span<const Window> windows, Shape places) {
   Shape image = trace.typeOf(operands[0]).shape;
   if (op == Op::Conv) {
-    const Shape kernels = trace.typeOf(operands[1]).shape;
+    Shape kernels = trace.shapeOf(operands[1]);
+    for (Size &size : kernels)
+      size = trace.fix(size);
+    operands[1] = retype(trace, operands[1], kernels);
     image.back() = kernels[0] * floorDiv(kernels[1], countTaps(windows));
     operands[0] = retype(trace, operands[0], image);
     places.insert(places.begin(), image[0]);

@@ -59,6 +59,8 @@ void Recorder::keepOldValue(const Cell &cell) {
 
 void Recorder::beginTrace() {
   open = new Trace;
+  if (tape)
+    tape->begin(*open);
   open->mustStayWhole = settings().forbidsReads || settings().capturesConstants;
   open->keepsFixedSizes = !settings().capturesConstants && !settings().isEager;
   currentEpoch = ++recordingClock;
@@ -113,6 +115,7 @@ ValueId Recorder::addInput(TraceInput input, TensorType type, InputInfo info) {
     commonDevice(open->device(), device); // It throws before anything has changed.
   if (!input.cell->name.empty())
     mark(Mark::Kind::Name, open->size(), input.cell->name);
+  input.isWeight &= settings().findsWeights;
   inputOf[input.cell.get()] = static_cast<int>(inputs.size());
   if (input.cell->isPinned)
     pinnedInputs.push_back(input.cell.get());
@@ -138,9 +141,7 @@ bool Recorder::overlapsAnotherInput(const Cell &cell) const {
 void Recorder::addArgument(Cell &cell, int index, TensorType type, InputInfo info) {
   cell.recording = number;
   cell.regionsBefore = 0;
-  cell.dynamicAxes = 0;
-  for (int axis = 0; axis < type.rank(); ++axis)
-    cell.dynamicAxes |= static_cast<std::uint32_t>(!type.shape[axis].isConstant()) << axis;
+  cell.dynamicAxes = symbolicAxesOf(type);
   if (isExposed(cell))
     noteDependence("the body can also reach an argument's memory by another name");
   else
@@ -178,13 +179,31 @@ ValueId Recorder::import(Cell &cell) {
                   std::move(info));
 }
 
-ValueId Recorder::read(Cell &cell) {
+ValueId Recorder::valueIn(Cell &cell) {
   if (cell.writer == this)
     return cell.pendingValue;
   if (auto known = inputOf.find(&cell); known != inputOf.end())
     return open->graph.inputs()[known->second].value;
   compute(cell, "another thread uses a value");
-  return isExposed(cell) ? snapshot(cell.buffer) : import(cell);
+  const ValueId input = isExposed(cell) ? snapshot(cell.buffer) : import(cell);
+  if (tape)
+    tape->noteImport(cell, input);
+  return input;
+}
+
+std::vector<ValueId> Recorder::readAll(const Cells &cells, const Cells &more) {
+  std::vector<ValueId> values;
+  for (const Cells *part : {&cells, &more})
+    for (const Ref<Cell> &cell : *part)
+      values.push_back(read(*cell));
+  return values;
+}
+
+ValueId Recorder::readAsLeaf(Cell &cell) {
+  const ValueId held = valueIn(cell);
+  if (auto input = inputOf.find(&cell); input != inputOf.end())
+    inputs[input->second].isWeight = false; // It is about to be trained.
+  return tape->single(cell, held);
 }
 
 TensorType Recorder::typeOf(Cell &cell) {
@@ -239,6 +258,13 @@ Ref<Cell> Recorder::define(ValueId value) {
   claim(*cell);
   setPending(*cell, value);
   return cell;
+}
+
+Cells Recorder::defineAll(std::span<const ValueId> values) {
+  Cells cells;
+  for (ValueId value : values)
+    cells.push_back(define(value));
+  return cells;
 }
 
 void Recorder::write(Cell &cell, ValueId value) {

@@ -4,6 +4,7 @@
 #include "frontend/core/History.h"
 #include "frontend/core/Ledger.h"
 #include "frontend/core/Specialize.h"
+#include "frontend/core/gradient/Tape.h"
 
 namespace tj::frontend {
 
@@ -88,9 +89,13 @@ public:
   void claim(Cell &cell) const;
   /// Claims an array that NumPy made. Its sizes are symbols if they differed at this place in an earlier call.
   void adoptArray(Cell &cell);
-  ValueId read(Cell &cell);
+  ValueId read(Cell &cell) { return tape ? tape->seenAs(cell, valueIn(cell)) : valueIn(cell); }
+  std::vector<ValueId> readAll(const Cells &cells, const Cells &more = {});
+  /// Gives a node that only later reads of this cell lead to. There must be a tape.
+  ValueId readAsLeaf(Cell &cell);
   TensorType typeOf(Cell &cell);
   Ref<Cell> define(ValueId value);
+  Cells defineAll(std::span<const ValueId> values);
   /// It may split the graph, so it comes last in an op.
   void write(Cell &cell, ValueId value);
   /// An array that may change unseen, as it is now.
@@ -147,6 +152,10 @@ public:
   bool readsConstant = false;
   /// Under `capture_as_const`: a graph had last run with other constants.
   bool hasNewConstants = false;
+  /// Null unless gradients are being recorded.
+  std::shared_ptr<Tape> tape;
+  /// How many blocks of `exclude_from_trace` are open that are recorded all the same, for their gradients.
+  int exclusions = 0;
   bool keepsSnapshots = false;
   /// With `keepsSnapshots`, and until there is a dependence: the arrays that were copied, with their copies.
   std::vector<std::pair<Buffer, Ref<Cell>>> snapshots;
@@ -158,6 +167,7 @@ private:
   void beginTrace();
   void splitIfTooLarge();
   ValueId addInput(TraceInput input, TensorType type, InputInfo info = {});
+  ValueId valueIn(Cell &cell);
   ValueId import(Cell &cell);
   bool isExposed(const Cell &cell) const;
   bool overlapsAnotherInput(const Cell &cell) const;

@@ -63,6 +63,8 @@ void Region::leaveBlock() {
   for (Cell *cell : recorder.pending)
     if (cell && !isOutside(*cell))
       recorder.dropPending(*cell);
+  if (recorder.tape)
+    recorder.tape->forgetSinglesFrom(begin);
   recorder.sizesFromData = outerSizes;
   recorder.currentEpoch = ++recordingClock;
 }

@@ -67,6 +67,11 @@ public:
 
   /// Says where the ops that follow come from.
   void moveTo(Ref<Site> site, std::string_view composite);
+  /// Until the next `moveTo`, to a location of `other` if that is this trace.
+  void moveToLocationIn(const Trace &other, LocationId location) {
+    if (&other == this)
+      currentLocation = location;
+  }
   const Ref<Site> &site() const { return currentSite; }
   /// The same for a location in every trace.
   std::uint64_t locationKey() const { return currentLocationKey; }

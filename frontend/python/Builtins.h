@@ -12,6 +12,8 @@ namespace tj::frontend {
 void addBuiltins(py::module_ &module);
 /// Loops, branches and assertions.
 void addControl(py::module_ &module);
+/// Recordings of gradients, and the rules of composites.
+void addGradients(py::module_ &module);
 /// Captured arrays that traced values index.
 void addCapturedTables(py::module_ &module);
 /// The passage of values between graphs and Python.

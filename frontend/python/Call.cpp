@@ -263,6 +263,7 @@ void Call::stopRecording() {
 
 py::object Call::conclude(py::handle result) {
   stopRecording();
+  recorder->tape = nullptr;
   Ref<Segment> segment = recorder->finish();
   Delivery delivery(*recorder, *segment, described, cells, containers);
   for (std::size_t i = 0; i < containers.size(); ++i) {
@@ -300,6 +301,11 @@ py::object Call::conclude(py::handle result) {
 }
 
 py::object Call::finish(const py::object &result) {
+  if (recorder->tape) {
+    fail();
+    throw TraceError("gradients are still being recorded when a traced function returns; call backward or release in "
+                     "it, or begin to record outside it");
+  }
   if (Recorder::current() == recorder.get()) {
     auto stop = [](Call *call) { call->stopRecording(); };
     const std::unique_ptr<Call, decltype(stop)> scope(this);

@@ -6,37 +6,17 @@
 
 namespace tj::frontend {
 
-static Ref<Cell> requireCell(py::handle tensor) {
-  if (!isTensor(tensor))
-    throw py::type_error("expected a Tensor");
-  return &cellOf(tensor);
-}
-
-static Cells cellsOf(py::handle tensors) {
-  Cells cells;
-  for (py::handle tensor : tensors)
-    cells.push_back(requireCell(tensor));
-  return cells;
-}
-
-static py::list tensorsOf(const Cells &cells) {
-  py::list tensors;
-  for (const Ref<Cell> &cell : cells)
-    tensors.append(makeTensor(cell));
-  return tensors;
-}
-
 static Body bodyOf(py::handle function) {
   return [function](const Cells &arguments) { return cellsOf(function(tensorsOf(arguments))); };
 }
 
 void addControl(py::module_ &module) {
   module.def("record_branch", [](py::handle condition, const py::sequence &arms) {
-    return tensorsOf(
-        recordBranch(requireRecorder(), *requireCell(condition), [&](int arm) { return cellsOf(arms[arm]()); }));
+    return tensorsOf(recordBranch(requireRecorder(), cellOf(requireTensor(condition)),
+                                  [&](int arm) { return cellsOf(arms[arm]()); }));
   });
   module.def("record_while", [](py::handle initial, py::handle test, py::handle body) {
-    auto holds = [test](const Cells &carried) { return Cells{requireCell(test(tensorsOf(carried)))}; };
+    auto holds = [test](const Cells &carried) { return Cells{&cellOf(requireTensor(test(tensorsOf(carried))))}; };
     return tensorsOf(recordLoop(requireRecorder(), {cellsOf(initial), bodyOf(body), holds}));
   });
   module.def("record_scan", [](py::handle initial, py::handle scanned, py::handle length, bool reverse,
@@ -48,7 +28,7 @@ void addControl(py::module_ &module) {
     return tensorsOf(recordLoop(recorder, loop));
   });
   module.def("record_assertion", [](py::handle condition, const std::string &message) {
-    recordAssertion(requireRecorder(), *requireCell(condition), message);
+    recordAssertion(requireRecorder(), cellOf(requireTensor(condition)), message);
   });
 }
 

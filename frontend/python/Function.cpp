@@ -158,7 +158,7 @@ bool takesSelf(py::handle body) {
 }
 
 void configure(py::handle function, py::object body, int optLevel, bool strictMath, std::optional<bool> symbolicShape,
-               bool symbolic, bool captureAsConst, bool check, bool profiling) {
+               bool symbolic, bool captureAsConst, bool check, bool profiling, bool recomputes) {
   FunctionState &state = stateOf(function);
   state.body = std::move(body);
   state.history->settings = {
@@ -170,6 +170,7 @@ void configure(py::handle function, py::object body, int optLevel, bool strictMa
       .forbidsReads = symbolic,
       .capturesConstants = captureAsConst,
       .takesSelf = takesSelf(state.body),
+      .recomputes = recomputes,
   };
 }
 

@@ -49,6 +49,7 @@ PYBIND11_MODULE(_core, module) {
   addFunctionType(module);
   addBuiltins(module);
   addControl(module);
+  addGradients(module);
   addCapturedTables(module);
   addTransfers(module);
   addFiles(module);

@@ -14,6 +14,20 @@ py::object makeTensor(Ref<Cell> cell, PyTypeObject *type) {
   return object;
 }
 
+py::list tensorsOf(const Cells &cells) {
+  py::list tensors;
+  for (const Ref<Cell> &cell : cells)
+    tensors.append(cell ? makeTensor(cell) : py::none());
+  return tensors;
+}
+
+Cells cellsOf(py::handle tensors) {
+  Cells cells;
+  for (py::handle tensor : tensors)
+    cells.emplace_back(&cellOf(requireTensor(tensor)));
+  return cells;
+}
+
 py::object makeStandIn(StandIn state) {
   if (state.dtype() == DType::BF16)
     throw NoLowering();

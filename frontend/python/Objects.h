@@ -93,6 +93,9 @@ inline bool isTraced(py::handle object) {
 }
 
 py::object makeTensor(Ref<Cell> cell, PyTypeObject *type = package.tensor);
+/// None for a null cell.
+py::list tensorsOf(const Cells &cells);
+Cells cellsOf(py::handle tensors);
 py::object makeStandIn(StandIn state);
 /// A plain int if the size is constant.
 py::object makeSize(Trace &trace, const Size &size);

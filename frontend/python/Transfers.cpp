@@ -68,18 +68,34 @@ static py::object callAndAdopt(py::handle function, const py::tuple &arguments, 
 
 namespace {
 
-/// Stops recording on this thread until it is resumed.
+/// Stops recording on this thread until it is resumed. While gradients are recorded it only splits the graph, at both
+/// ends, and allows reads.
 class Pause {
 public:
   Pause() : recorder(Recorder::current()) {
     if (recorder)
       recorder->split("exclude_from_trace is entered");
-    Recorder::makeCurrent(nullptr);
+    goesOn = recorder && recorder->tape;
+    if (goesOn)
+      ++recorder->exclusions;
+    else
+      Recorder::makeCurrent(nullptr);
   }
-  void resume() { Recorder::makeCurrent(std::exchange(recorder, nullptr).get()); }
+
+  void resume() {
+    const Ref<Recorder> paused = std::exchange(recorder, nullptr);
+    if (!std::exchange(goesOn, false)) {
+      Recorder::makeCurrent(paused.get());
+      return;
+    }
+    --paused->exclusions;
+    if (Recorder::current() == paused.get())
+      paused->split("exclude_from_trace is left");
+  }
 
 private:
   Ref<Recorder> recorder;
+  bool goesOn = false;
 };
 
 } // namespace

@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tracejit import _core, device, functional, jit, random
+from tracejit import _core, autodiff, device, functional, jit, random
 from tracejit._core import CheckError, ShapeError, TraceError, get_num_threads, set_num_threads
 from tracejit._core import kernels_compiled as compiled_kernel_count
 from tracejit._dlpack import from_dlpack
 from tracejit._numpy.standin import ScalarStandIn, StandIn
 from tracejit._sizes import Shape, SymFloat, SymInt
 from tracejit._tensor import Parameter, Tensor
+from tracejit.autodiff import grad, value_and_grad
 from tracejit.device import get_default_device, get_device_count, is_cuda_available, set_default_device
 from tracejit.jit import Dim, exclude_from_trace, trace
 from tracejit.serialization import load, save
@@ -30,6 +31,7 @@ __all__ = [
     "ShapeError",
     "Tensor",
     "TraceError",
+    "autodiff",
     "compiled_kernel_count",
     "core",
     "cuda",
@@ -42,6 +44,7 @@ __all__ = [
     "get_device_count",
     "get_logger",
     "get_num_threads",
+    "grad",
     "is_cuda_available",
     "jit",
     "load",
@@ -56,6 +59,7 @@ __all__ = [
     "trace",
     "traced_module",
     "utils",
+    "value_and_grad",
 ]
 
 _LAZY_PACKAGES = ("core", "cuda", "logger", "module", "onnx", "torch", "traced_module", "utils")

@@ -71,6 +71,44 @@ def widened(tensor: Tensor) -> Tensor:
     return _core.cast(tensor, np.float32) if tensor.dtype.itemsize == 2 and kind_of(tensor.dtype) == "f" else tensor
 
 
+def as_gradient_of(value: Tensor, gradient: Operand) -> Tensor:
+    """Checks a gradient that a user gives, and casts it. One number stands for all elements."""
+    given = _core.cast(gradient, value.dtype)
+    if given.ndim > 0 and given.shape != value.shape:
+        raise shape_error("gradient", f"its shape is {given.shape}, and that of its value {value.shape}")
+    return _core.broadcast_to(given, value.shape)
+
+
+def with_gradient(
+    inputs: Sequence[Tensor], outputs: Sequence[Tensor], rule: Callable[..., Any], always: bool = False
+) -> list[Tensor]:
+    """The outputs, whose gradients then reach the inputs by `rule(inputs, outputs, grads)` and not through their ops.
+
+    The rule gives a gradient or None for each input. It may be applied to a copy of the ops, so it should use only the
+    Tensors that it is given. With `always`, it runs even if no gradient passes here."""
+    if not _core.records_gradients():
+        return list(outputs)
+
+    def checked(inputs: list[Tensor], outputs: list[Tensor], grads: list[Tensor]) -> list[Tensor | None]:
+        found = rule(inputs, outputs, grads)
+        found = found if isinstance(found, tuple | list) else [found]
+        if len(found) != len(inputs):
+            raise ValueError(f"{_core.current_line()}: got {len(found)} gradients for {len(inputs)} inputs")
+        return [None if grad is None else as_gradient_of(x, grad) for x, grad in zip(inputs, found, strict=True)]
+
+    return _core.with_gradient(inputs, outputs, checked, always)
+
+
+def with_rule(result: Tensor, inputs: Sequence[Tensor], rule: Callable[..., Any]) -> Tensor:
+    """`with_gradient` for one result, with `rule(grad, result, *inputs)`."""
+    return with_gradient(inputs, [result], lambda given, results, grads: rule(*grads, *results, *given))[0]
+
+
+def detached(tensor: Tensor) -> Tensor:
+    """The same value, through which no gradient passes."""
+    return with_rule(tensor[...], [], lambda *_: [])
+
+
 def as_sizes(sizes: Any) -> list[int]:
     """Of a size, or of a sequence or an integer vector of them."""
     is_vector = isinstance(sizes, Sequence) or getattr(sizes, "ndim", 0) > 0

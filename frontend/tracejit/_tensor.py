@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from tracejit import _core, _dlpack, _indexing
 from tracejit import functional as F
-from tracejit._ops import DTypeLike, Operand, composite, convert, kind_of
+from tracejit._ops import DTypeLike, Operand, composite, convert, detached, kind_of
 from tracejit._sizes import SymInt
 from tracejit.device import HOST, CompNode, Device, for_new_tensor, numbered, place, relocation
 from tracejit.functional.elemwise import select
@@ -152,7 +152,7 @@ class Tensor(_core.TensorBase):
             return F.transpose(self, list(axes[0]))
         return F.transpose(self, axes) if axes else self.T
 
-    def detach(self) -> Tensor:
+    def __pos__(self) -> Tensor:
         return self[...]
 
     def to(self, device: Device) -> Tensor:
@@ -177,7 +177,7 @@ class Tensor(_core.TensorBase):
     _broadcast = F.broadcast_to
     _index = _indexing.index
     _assign = composite(_indexing.assign)
-    __pos__ = detach
+    detach = detached
     __dlpack__ = _dlpack.export
     __dlpack_device__ = _dlpack.device_of
 
@@ -210,10 +210,10 @@ class Tensor(_core.TensorBase):
         prefix = f"{type(self).__name__}("
         dtype = "" if self.dtype == np.float32 else f", dtype={self.dtype}"
         device = "" if self.device.number == HOST else f", device={self.device}"
-        return f"{prefix}{np.array2string(self.numpy(), prefix=prefix)}{dtype}{device})"
+        return f"{prefix}{np.array2string(_core.call_excused(self.numpy), prefix=prefix)}{dtype}{device})"
 
     def __format__(self, spec: str) -> str:
-        return format(self.item(), spec) if spec else repr(self)
+        return format(_core.call_excused(self.item), spec) if spec else repr(self)
 
     def __reduce__(self) -> tuple[object, ...]:
         return Tensor._restore, (type(self), self.numpy(), str(self.device)), vars(self)

@@ -50,12 +50,12 @@ constexpr std::array kLongAtanh64{0x1.9999999999996p-2, 0x1.2492492492f47p-2, 0x
 /// 2/3 in two pieces.
 constexpr std::array kTwoThirds{0x1.5555555555555p-1, 0x1.5555555555555p-55};
 
-/// erf(x) = x P(x^2) / Q(x^2) up to 3.92, to 5.4e-08.
-constexpr std::array kErfAbove32{0x1.20dd74p+0, 0x1.87bad2p-3,  0x1.b10de4p-5,
-                                 0x1.f27daep-9, 0x1.2bac36p-12, 0x1.1255a4p-19};
-/// Q of the same.
-constexpr std::array kErfBelow32{0x1.000000p+0, 0x1.0174e0p-1,  0x1.d4dc26p-4,
-                                 0x1.ecf3b8p-7, 0x1.332e52p-10, 0x1.3f6814p-15};
+/// erfc(x) = 2^(x P(x)) up to 4, to 3.8e-08.
+constexpr std::array kErfc32{-0x1.a0be84p+0,  -0x1.d63e60p-1,  -0x1.2fc384p-3, 0x1.c85c58p-6,
+                             -0x1.18dc2ep-12, -0x1.deb5d2p-10, 0x1.23d50ep-11, -0x1.f46a3cp-15};
+/// 2^r - 1 = r P(r), to 1.4e-08.
+constexpr std::array kExp2m1Of32{0x1.62e430p-1, 0x1.ebfbdep-3,  0x1.c6af9cp-5,
+                                 0x1.3b2c50p-7, 0x1.5ef62ep-10, 0x1.42835cp-13};
 /// erf(x) = x + x P(x^2) up to 1, to 1.5e-17.
 constexpr std::array kErfNear64{0x1.06eba8214db68p-3,   -0x1.812746b0379b5p-2,  0x1.ce2f21a040b00p-4,
                                 -0x1.b82ce311f6fa2p-6,  0x1.565bccf9069e9p-8,   -0x1.c02db03fa5e92p-11,

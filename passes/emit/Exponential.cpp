@@ -237,9 +237,12 @@ Val tanh(const Val &x) {
 
 Val erf(const Val &x) {
   if (x.dtype() == DType::F32) {
-    // Past the fit, the quotient grows with x and is cut off at 1.
-    Val z = min(3.92 * 3.92, x * x);
-    return clamp(x * polynomial(z, kErfAbove32) / polynomial(z, kErfBelow32), -1, 1);
+    // As 1 - erfc, it is all but exactly rounded near 1, where a GELU cancels its leading digits.
+    Val magnitude = min(4, abs(x));
+    Val slope = polynomial(magnitude, kErfc32);
+    Exponent exponent = nearestInteger(magnitude * slope, 1, exponentBias(x));
+    Val r = fma(magnitude, slope, -exponent.n), scale = powerOfTwo(exponent);
+    return withSignOf(fma(-scale, r * polynomial(r, kExp2m1Of32), 1 - scale), x);
   }
   Val magnitude = min(6, abs(x));
   Val near = fma(magnitude, polynomial(magnitude * magnitude, kErfNear64), magnitude);

@@ -74,23 +74,6 @@ def polynomial(
         print_array(name + suffix, f"{formula}, to {float(error):.1e}.", coefficients)
 
 
-def erf_quotient(limit: float, above: int, below: int) -> None:
-    """Fits `P - f Q` to 0, with Q(0) = 1, under the weight of the previous Q."""
-    points = [x * x for x in nodes(mp.zero, mp.mpf(limit))]
-    values = [mp.erf(mp.sqrt(z)) / mp.sqrt(z) for z in points]
-    q = [mp.one]
-    for _ in range(5):
-        weights = [1 / (f * mp.polyval(q[::-1], z)) for z, f in zip(points, values, strict=True)]
-        rows = [
-            [w * z**i for i in range(above)] + [-w * f * z**i for i in range(1, below)]
-            for z, f, w in zip(points, values, weights, strict=True)
-        ]
-        both, error = minimax(rows, [w * f for w, f in zip(weights, values, strict=True)], F32)
-        q = [mp.one, *both[above:]]
-    print_array("ErfAbove32", f"erf(x) = x P(x^2) / Q(x^2) up to {limit}, to {float(error):.1e}.", both[:above])
-    print_array("ErfBelow32", "Q of the same.", q)
-
-
 def pieces(name: str, comment: str, value: Real, widths: Sequence[int]) -> None:
     parts: list[Real] = []
     for bits in widths:
@@ -138,7 +121,14 @@ def logarithms() -> None:
 
 
 def error_function() -> None:
-    erf_quotient(3.92, 6, 6)
+    def exponent(x: Real) -> Real:
+        return mp.log(mp.erfc(x), 2) / x
+
+    formula = "erfc(x) = 2^(x P(x)) up to 4"
+    polynomial("Erfc", formula, exponent, lambda x: x * mp.ln2 * mp.erfc(x) / mp.erf(x), (0, 4), {F32: 8})
+    half = mp.mpf(0.501)
+    formula = "2^r - 1 = r P(r)"
+    polynomial("Exp2m1Of", formula, lambda r: mp.powm1(2, r) / r, lambda r: r / mp.powm1(2, r), (-half, half), {F32: 6})
     formula = "erf(x) = x + x P(x^2) up to 1"
     polynomial("ErfNear", formula, lambda z: mp.erf(mp.sqrt(z)) / mp.sqrt(z) - 1, lambda _: 1, (0, 1), {F64: 12})
     formula = "erfc(1 + t) = exp(P(t)) up to 6"

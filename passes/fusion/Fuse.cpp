@@ -26,6 +26,11 @@ static ir::FusionOp createFusion(const PlannedKernel &kernel) {
 }
 
 void fuse(ModuleOp module, const PassOptions &options) {
+  // From here on, no pass merges repeated work.
+  module.walk([](ir::AgainOp op) {
+    op->replaceAllUsesWith(op->getOperands());
+    op.erase();
+  });
   for (auto graph : module.getOps<ir::GraphOp>()) {
     std::vector<PlannedKernel> kernels =
         planFusion(graph, /*fusesOps=*/options.level >= 2, Target::lookUp(options.target).isGpu);

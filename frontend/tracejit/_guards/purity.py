@@ -6,13 +6,14 @@ import functools
 import re
 import sys
 import types
+import weakref
 
 import numpy as np
 
 _TRUSTED_PACKAGES = ("numpy", "tracejit")
 
 # Layers read their attributes as the user's classes do, so they are watched in the same way.
-_WATCHED_PACKAGES = ("tracejit.module.", "tracejit.traced_module.")
+_WATCHED_PACKAGES = ("tracejit.autodiff.", "tracejit.module.", "tracejit.traced_module.")
 
 SCALAR_TYPES = frozenset({type(None), bool, int, float, complex, str, bytes})
 
@@ -41,7 +42,7 @@ _PURE_TYPES = (
     | {enumerate, filter, map, reversed, zip, property, classmethod, staticmethod}
     | {collections.OrderedDict, collections.defaultdict, collections.deque, functools.partial}
     | {types.SimpleNamespace, types.ModuleType, types.FunctionType, types.MethodType, types.GeneratorType}
-    | {types.GenericAlias, types.MappingProxyType}
+    | {types.GenericAlias, types.MappingProxyType, weakref.ref}
 )
 
 _PURE_BUILTINS = frozenset(

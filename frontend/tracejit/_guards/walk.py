@@ -6,6 +6,7 @@ import gc
 import importlib.util
 import sys
 import types
+import weakref
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -156,6 +157,8 @@ class _Walk:
             for name in _WRAPPERS[kind]:
                 self._reach(getattr(value, name), path)
             self._visit_attributes(value, path)
+        elif kind is weakref.ref:  # The guards expire with what it refers to.
+            self._reach(value(), f"{path}()")
         elif kind in _C_METHOD_TYPES or kind in _C_DESCRIPTOR_TYPES:
             self._visit_c_function(value, path)
         elif kind is _CACHED_FUNCTION_TYPE or kind is types.MappingProxyType:

@@ -44,6 +44,11 @@ def _reading(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda self, *args: function(_core.peek(self, "an array's value is read"), *args)
 
 
+def _showing(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The same, where no gradient could pass through what it gives."""
+    return lambda self, *args: _core.call_excused(_reading(function), self, *args)
+
+
 class _Traced(_core.StandInBase):
     __slots__ = ()
     _is_scalar: ClassVar[bool]
@@ -183,14 +188,14 @@ class _Traced(_core.StandInBase):
     real = property(lambda self: self._part("real"), lambda self, value: self._set_part("real", value))
     imag = property(lambda self: self._part("imag"), lambda self, value: self._set_part("imag", value))
 
-    __bool__ = _reading(bool)
+    __bool__ = _showing(bool)
     __int__ = _reading(int)
     __float__ = _reading(float)
     __complex__ = _reading(complex)
     __index__ = _reading(operator.index)
-    __repr__ = _reading(repr)
-    __str__ = _reading(str)
-    __format__ = _reading(format)
+    __repr__ = _showing(repr)
+    __str__ = _showing(str)
+    __format__ = _showing(format)
     __reduce_ex__ = _reading(lambda real, protocol: real.copy().__reduce_ex__(protocol))
     item = _reading(lambda real, *index: real.item(*index))
     tolist = _reading(lambda real: real.tolist())

@@ -6,8 +6,21 @@ import math
 from typing import TYPE_CHECKING
 
 from tracejit import _core
-from tracejit._ops import Axes, Operand, as_float, composite, widened
-from tracejit.functional.elemwise import abs, clip, erf, exp, float_formula, isinf, log, log1p, maximum, select
+from tracejit._ops import Axes, Operand, as_float, composite, detached, widened, with_rule
+from tracejit.functional.elemwise import (
+    abs,
+    clip,
+    erf,
+    exp,
+    float_formula,
+    isinf,
+    log,
+    log1p,
+    logistic,
+    maximum,
+    select,
+    sloped,
+)
 from tracejit.functional.math import max, sum
 from tracejit.functional.tensor import squeeze
 
@@ -44,8 +57,9 @@ def prelu(x: Operand, y: Operand) -> Tensor:
 
 
 @float_formula
+@sloped(lambda y, _: [y * (1 - y)])
 def sigmoid(x: Tensor) -> Tensor:
-    return 1 / (1 + exp(-x))
+    return logistic(x)
 
 
 @float_formula
@@ -70,6 +84,7 @@ def gelu(x: Tensor) -> Tensor:
 
 
 @float_formula
+@sloped(lambda _, x: [logistic(x)])
 def softplus(inp: Tensor) -> Tensor:
     return maximum(inp, 0) + log1p(exp(-abs(inp)))
 
@@ -87,14 +102,15 @@ def softmax(inp: Operand, axis: Axes = None) -> Tensor:
         axis = 0 if inp.ndim in (1, 3) else 1
     x = widened(inp)
     weights = exp(x - max(x, axis, True))
-    return _core.cast(weights / sum(weights, axis, True), inp.dtype)
+    shares = with_rule(weights / sum(weights, axis, True), [x], lambda g, y, _: y * (g - sum(g * y, axis, True)))
+    return _core.cast(shares, inp.dtype)
 
 
 @composite
 def logsoftmax(inp: Operand, axis: Axes) -> Tensor:
     inp = as_float(inp)
     x = widened(inp)
-    shifted = x - max(x, axis, True)
+    shifted = x - detached(max(x, axis, True))
     return _core.cast(shifted - log(sum(exp(shifted), axis, True)), inp.dtype)
 
 
@@ -102,7 +118,7 @@ def logsoftmax(inp: Operand, axis: Axes) -> Tensor:
 def logsumexp(inp: Operand, axis: Axes, keepdims: bool = False) -> Tensor:
     inp = as_float(inp)
     x = widened(inp)
-    peak = max(x, axis, True)
+    peak = detached(max(x, axis, True))
     peak = select(isinf(peak), 0, peak)
     result = _core.cast(peak + log(sum(exp(x - peak), axis, True)), inp.dtype)
     return result if keepdims else squeeze(result, _core.normalize_axes(axis, x.ndim))

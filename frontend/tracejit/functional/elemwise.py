@@ -5,13 +5,13 @@ from __future__ import annotations
 import functools
 import inspect
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from tracejit import _core
-from tracejit._ops import Operand, as_float, as_tensor, composite, kind_of, widened
+from tracejit._ops import Operand, as_float, as_tensor, composite, kind_of, widened, with_rule
 
 if TYPE_CHECKING:
     from tracejit._tensor import Tensor
@@ -77,6 +77,28 @@ def float_formula(formula: Callable[..., Tensor]) -> Callable[..., Tensor]:
     return composite(op)
 
 
+def sloped(slopes: Callable[..., Sequence[Operand]]) -> Callable[[Callable[..., Tensor]], Callable[..., Tensor]]:
+    """For a formula whose ops would give the wrong gradient where it turns to another case. `slopes` takes its result
+    and its operands, and gives the derivative by each."""
+
+    def decorate(formula: Callable[..., Tensor]) -> Callable[..., Tensor]:
+        @functools.wraps(formula)
+        def op(*operands: Tensor) -> Tensor:
+            result = formula(*operands)
+            if not _core.records_gradients():
+                return result
+            spread = [_core.broadcast_to(operand, result.shape) for operand in operands]
+            return with_rule(result, spread, lambda grad, *values: [grad * slope for slope in slopes(*values)])
+
+        return op
+
+    return decorate
+
+
+def logistic(x: Tensor) -> Tensor:
+    return 1 / (1 + exp(-x))
+
+
 @float_formula
 def tan(x: Tensor) -> Tensor:
     return sin(x) / cos(x)
@@ -104,6 +126,7 @@ def _half_exp(x: Tensor) -> Tensor:
 
 
 @float_formula
+@sloped(lambda _, x: [cosh(x)])
 def sinh(x: Tensor) -> Tensor:
     size = abs(x)
     grown = expm1(size)
@@ -111,12 +134,14 @@ def sinh(x: Tensor) -> Tensor:
 
 
 @float_formula
+@sloped(lambda _, x: [sinh(x)])
 def cosh(x: Tensor) -> Tensor:
     half = _half_exp(abs(x))
     return half + 0.25 / half
 
 
 @float_formula
+@sloped(lambda _, x: [div(1, hypot(x, 1))])
 def asinh(x: Tensor) -> Tensor:
     size = abs(x)
     near = log1p(size + size * size / (1 + sqrt(1 + size * size)))
@@ -124,12 +149,14 @@ def asinh(x: Tensor) -> Tensor:
 
 
 @float_formula
+@sloped(lambda _, x: [1 / (sqrt(x - 1) * sqrt(x + 1))])
 def acosh(x: Tensor) -> Tensor:
     excess = x - 1
     return select(x < _HUGE, log1p(excess + sqrt(excess) * sqrt(x + 1)), log(x) + _LN2)
 
 
 @float_formula
+@sloped(lambda _, x: [1 / ((1 - x) * (1 + x))])
 def atanh(x: Tensor) -> Tensor:
     size = abs(x)
     return copysign(0.5 * log1p(2 * size / (1 - size)), x)
@@ -146,21 +173,25 @@ def _logarithm(x: Tensor, base: int) -> Tensor:
 
 
 @float_formula
+@sloped(lambda _, x: [1 / (x * _LN2)])
 def log2(x: Tensor) -> Tensor:
     return _logarithm(x, 2)
 
 
 @float_formula
+@sloped(lambda _, x: [1 / (x * math.log(10))])
 def log10(x: Tensor) -> Tensor:
     return _logarithm(x, 10)
 
 
 @float_formula
+@sloped(lambda _, x, y: [select(x == y, 0.5, logistic(lead)) for lead in (x - y, y - x)])
 def logaddexp(x: Tensor, y: Tensor) -> Tensor:
     return select(x == y, x + _LN2, maximum(x, y) + log1p(exp(-abs(x - y))))
 
 
 @float_formula
+@sloped(lambda length, *sides: [side / select(length == 0, 1, length) for side in sides])
 def hypot(x: Tensor, y: Tensor) -> Tensor:
     x, y = abs(x), abs(y)
     larger = maximum(x, y)
@@ -214,8 +245,8 @@ def clip(x: Operand, lower: Operand = None, upper: Operand = None) -> Tensor:
     if lower is None and upper is None:
         raise ValueError(f"{_core.current_line()}: clip: needs a lower or an upper bound")
     if lower is None or upper is None:
-        return minimum(x, upper) if lower is None else maximum(x, lower)
-    clipped = minimum(maximum(x, lower), upper)
+        return minimum(upper, x) if lower is None else maximum(lower, x)
+    clipped = minimum(upper, maximum(lower, x))  # At a bound, the second operand gets the gradient.
     if type(lower) in (int, float) and type(upper) in (int, float) and lower <= upper:
         return clipped
-    return select(less_equal(x, lower), lower, clipped)
+    return select(less_equal(x, lower) & less(upper, lower), lower, clipped)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tracejit import _core
-from tracejit._ops import Operand, as_float, as_tensor, at, composite, shape_error
+from tracejit._ops import Operand, as_float, as_tensor, at, composite, shape_error, with_gradient, with_rule
 from tracejit.functional.control import while_loop
 from tracejit.functional.elemwise import abs, copysign, select, sqrt
 from tracejit.functional.math import argmax, argmin, max, min, sum
@@ -28,6 +28,10 @@ def _as_batch(op: str, x: Tensor) -> Tensor:
     if x.ndim < 2:
         raise shape_error(op, f"takes matrices, not an array of shape {x.shape}")
     return _core.cast(x, np.float64).reshape(math.prod(x.shape[:-2]), *x.shape[-2:])
+
+
+def _turned(matrices: Tensor) -> Tensor:
+    return swapaxes(matrices, -1, -2)
 
 
 def _rows(matrices: Tensor, places: Tensor) -> Tensor:
@@ -55,12 +59,13 @@ def matinv(inp: Operand) -> Tensor:
 
     system = concat([matrices, _core.broadcast_to(eye(size, dtype=np.float64), matrices.shape)], 2)
     _, system = while_loop(lambda k, _: k < size, eliminate, (0, system))
-    return _core.cast(system[:, :, size:], x.dtype).reshape(x.shape)
+    inverse = _core.cast(system[:, :, size:], x.dtype).reshape(x.shape)
+    return with_rule(inverse, [x], lambda grad, y, _: -_turned(y) @ grad @ _turned(y))
 
 
 @composite
 def det(inp: Operand) -> Tensor:
-    """By Gaussian elimination with partial pivoting."""
+    """By Gaussian elimination with partial pivoting. Its gradient fails the call for a singular matrix."""
     x = as_float(inp)
     matrices = _as_batch("det", x)
     size = matrices.shape[1]
@@ -77,7 +82,8 @@ def det(inp: Operand) -> Tensor:
 
     if size != 0:
         *_, product = while_loop(lambda k, *_: k < size, eliminate, (0, matrices, product))
-    return _core.cast(product, x.dtype).reshape(x.shape[:-2])
+    result = _core.cast(product, x.dtype).reshape(x.shape[:-2])
+    return with_rule(result, [x], lambda grad, y, x: (grad * y)[..., None, None] * _turned(matinv(x)))
 
 
 def _orthogonalized(matrices: Tensor) -> tuple[Tensor, Tensor]:
@@ -118,6 +124,24 @@ def _completed(rows: Tensor, known: Tensor) -> Tensor:
     return as_tensor(while_loop(lambda k, _: k < rows.shape[1], extend, (first, rows))[1])
 
 
+def _gradient_of_svd(_: list[Tensor], factors: list[Tensor], grads: list[Tensor]) -> Tensor:
+    """The vectors that `full_matrices` adds are arbitrary, and pass none."""
+    values, count = factors[1][..., None, :], factors[1].shape[-1]
+    (u, of_u), (v, of_v) = (
+        (each[..., :count] for each in pair) for pair in ((factors[0], grads[0]), map(_turned, (factors[2], grads[2])))
+    )
+
+    def quotient(dividend: Tensor, divisor: Tensor) -> Tensor:
+        """Equal or zero values are no obstacle unless a gradient reaches their vectors."""
+        return dividend / select(dividend == 0, 1, divisor)
+
+    left, right = _turned(u) @ of_u, _turned(v) @ of_v
+    skew = (left - _turned(left)) * values + _turned(values) * (right - _turned(right))
+    core = quotient(skew, values**2 - _turned(values) ** 2) + eye(count, dtype=u.dtype) * grads[1][..., None, :]
+    beside_u, beside_v = quotient(of_u - u @ left, values), quotient(of_v - v @ right, values)
+    return (u @ core + beside_u) @ _turned(v) + u @ _turned(beside_v)
+
+
 @composite
 def svd(inp: Operand, full_matrices: bool = False, compute_uv: bool = True) -> Any:
     """`(U, S, Vh)` as in NumPy, or just `S`."""
@@ -134,7 +158,7 @@ def svd(inp: Operand, full_matrices: bool = False, compute_uv: bool = True) -> A
     def result(batch: Tensor) -> Tensor:
         return _core.cast(batch, x.dtype).reshape(*x.shape[:-2], *batch.shape[1:])
 
-    if not compute_uv:
+    if not compute_uv and not _core.records_gradients():
         return result(values * scale[:, 0])
     has_direction = ~(values <= _NEGLIGIBLE * values[:, :1])
     rows = select(has_direction[..., None], rows / values[..., None], 0)
@@ -143,7 +167,9 @@ def svd(inp: Operand, full_matrices: bool = False, compute_uv: bool = True) -> A
         rows = concat([rows, zeros((batch, width - count, width), dtype=np.float64)], 1)
     rows = _completed(rows, sum(has_direction, 1))
     left, right = (rows, rotation) if is_tall else (rotation, rows)
-    return result(swapaxes(left, 1, 2)), result(values * scale[:, 0]), result(right)
+    factors = [result(swapaxes(left, 1, 2)), result(values * scale[:, 0]), result(right)]
+    factors = with_gradient([x], factors, _gradient_of_svd)
+    return tuple(factors) if compute_uv else factors[1]
 
 
 @composite

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from tracejit import _core
-from tracejit._ops import Operand, along, as_float, as_tensor, composite, shape_error, widened
+from tracejit._ops import Operand, along, as_float, as_tensor, composite, shape_error, widened, with_rule
 from tracejit.functional.elemwise import sqrt
 from tracejit.functional.math import mean
 from tracejit.functional.windows import Window, pool
@@ -18,9 +18,18 @@ if TYPE_CHECKING:
 __all__ = ["batch_norm", "group_norm", "instance_norm", "layer_norm", "local_response_norm", "sync_batch_norm"]
 
 
+def _scaled_to_one(x: Tensor, deviation: Tensor, scale: Tensor, axes: Sequence[int]) -> Tensor:
+    """Its gradient needs two sums, and no value of the input's size but the input."""
+
+    def rule(grad: Tensor, y: Tensor, _: Tensor, scale: Tensor) -> list[Tensor | None]:
+        return [(grad - mean(grad, axes, True) - y * mean(grad * y, axes, True)) * scale, None]
+
+    return with_rule(deviation * scale, [x, scale], rule)
+
+
 def _standardized(x: Tensor, axes: Sequence[int], eps: float) -> Tensor:
     deviation = x - mean(x, axes, True)
-    return deviation * (1 / sqrt(mean(deviation * deviation, axes, True) + eps))
+    return _scaled_to_one(x, deviation, 1 / sqrt(mean(deviation * deviation, axes, True) + eps), axes)
 
 
 def _scaled(x: Tensor, weight: Operand, bias: Operand) -> Tensor:
@@ -100,7 +109,7 @@ def _moved(running: Operand, batch: Tensor, momentum: float) -> Any:
     if running is None:
         return None
     running = as_float(running)
-    return _core.cast(momentum * running + (1 - momentum) * batch.reshape(running.shape), running.dtype)
+    return _core.cast(momentum * running + (1 - momentum) * batch.detach().reshape(running.shape), running.dtype)
 
 
 @composite
@@ -109,12 +118,15 @@ def _batch_norm_in_training(
 ) -> tuple[Tensor, Any, Any]:
     inp = _with_channels("batch_norm", inp)
     axes = (0, *range(2, inp.ndim))
-    batch_mean = mean(inp, axes, True)
-    batch_variance = mean((inp - batch_mean) ** 2, axes, True)
+    x = widened(inp)
+    batch_mean = mean(x, axes, True)
+    deviation = x - batch_mean
+    batch_variance = mean(deviation * deviation, axes, True)
     count = math.prod(inp.shape[axis] for axis in axes)
     unbiased = batch_variance * count / _core.combine_sizes("max", count - 1, 1)
-    result = _batch_norm(inp, batch_mean, batch_variance, weight, bias, eps)
-    return result, _moved(center, batch_mean, momentum), _moved(variance, unbiased, momentum)
+    result = _scaled_to_one(x, deviation, 1 / sqrt(batch_variance + eps), axes)
+    result = _scaled(result, _per_channel("batch_norm", weight, inp), _per_channel("batch_norm", bias, inp))
+    return _core.cast(result, inp.dtype), _moved(center, batch_mean, momentum), _moved(variance, unbiased, momentum)
 
 
 def batch_norm(

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
 from tracejit import _core
-from tracejit._ops import at, shape_error
+from tracejit._ops import at, shape_error, with_rule
 from tracejit.functional.tensor import full, stack, swapaxes, zeros
 
 if TYPE_CHECKING:
@@ -84,7 +84,53 @@ def _axes(windows: Sequence[Window], extents: Sequence[int]) -> list[tuple[int, 
 def pool(x: Tensor, reduction: Literal["max", "sum"], windows: Sequence[Window]) -> Tensor:
     """Over the last axes. The margins never win a maximum."""
     leading = [(1, 1, 1, 0, extent) for extent in x.shape[: x.ndim - len(windows)]]
-    return _core.slide(f"window_{reduction}", [x], leading + _axes(windows, x.shape[len(leading) :]))
+    result = _core.slide(f"window_{reduction}", [x], leading + _axes(windows, x.shape[len(leading) :]))
+    unpool = _unpool_sums if reduction == "sum" else _unpool_maxima
+    return with_rule(result, [x], lambda grad, _, x: unpool(grad, x, windows))
+
+
+def _spread(x: Tensor, windows: Sequence[Window]) -> Tensor:
+    """With zeros between the elements, which are then a stride apart."""
+    leading = x.ndim - len(windows)
+    extents = [(count - 1) * window.stride + 1 for count, window in zip(x.shape[leading:], windows, strict=True)]
+    spread = zeros((*x.shape[:leading], *extents), dtype=x.dtype)
+    spread[(..., *(slice(None, None, window.stride) for window in windows))] = x
+    return spread
+
+
+def _fitted(windows: Sequence[Window], places: Sequence[int], extents: Sequence[int]) -> list[Window]:
+    """With the last margin up to where the last window ends. That is negative if no window reaches the edge."""
+    return [
+        window._replace(after=(count - 1) * window.stride + window.reach + 1 - window.before - extent)
+        for window, count, extent in zip(windows, places, extents, strict=True)
+    ]
+
+
+def _adjoint(window: Window) -> Window:
+    """Over spread values, it meets for each element those of the windows that hold it."""
+    return Window(window.size, 1, window.dilation, window.reach - window.before, window.reach - window.after)
+
+
+def _unpool_sums(grad: Tensor, x: Tensor, windows: Sequence[Window]) -> Tensor:
+    fitted = _fitted(windows, grad.shape[-len(windows) :], x.shape[-len(windows) :])
+    return pool(_spread(grad, windows), "sum", list(map(_adjoint, fitted)))
+
+
+def _unpool_maxima(grad: Tensor, x: Tensor, windows: Sequence[Window]) -> Tensor:
+    """The first maximum of each window gets its gradient. One axis at a time takes the fewest steps."""
+    window, *later = windows
+    axis = x.ndim - len(windows)
+    rows = pool(x, "max", later) if later else x
+    taps = _taps(rows, axis, window, -math.inf)
+    winners = _core.place_of_extreme("max", stack(taps, x.ndim), x.ndim)
+    padded = window.before + x.shape[axis] + window.after
+    total = zeros((*rows.shape[:axis], padded, *rows.shape[axis + 1 :]), dtype=x.dtype)
+    for tap in range(window.size):
+        start = tap * window.dilation
+        places = at(axis, slice(start, start + (grad.shape[axis] - 1) * window.stride + 1, window.stride))
+        total[places] += _core.elementwise["where"](winners == tap, grad, 0)
+    total = total[at(axis, slice(window.before, window.before + x.shape[axis]))]
+    return _unpool_maxima(total, x, later) if later else total
 
 
 def columns_of(x: Tensor, windows: Sequence[Window]) -> Tensor:
@@ -114,7 +160,22 @@ def convolve(x: Tensor, kernels: Tensor, windows: Sequence[Window]) -> Tensor:
     matrices = _core.transpose(kernels, (0, *range(3, kernels.ndim), 2, 1))
     operands = _core.transpose(x, (0, *space, 1)), matrices.reshape(groups, math.prod(taps) * inputs, outputs)
     result = _core.slide("conv", [_core.cast(each, dtype) for each in operands], _axes(windows, x.shape[2:]))
-    return _core.transpose(result, (0, x.ndim - 1, *range(1, x.ndim - 1)))
+
+    def rule(grad: Tensor, _: Tensor, x: Tensor, kernels: Tensor) -> list[Tensor]:
+        fitted = _fitted(windows, grad.shape[2:], x.shape[2:])
+        return [convolve_transposed(grad, kernels, fitted), _gradient_of_kernels(grad, x, groups, windows)]
+
+    return with_rule(_core.transpose(result, (0, x.ndim - 1, *range(1, x.ndim - 1))), [x, kernels], rule)
+
+
+def _gradient_of_kernels(grad: Tensor, x: Tensor, groups: int, windows: Sequence[Window]) -> Tensor:
+    rank, taps = len(windows), [window.size for window in windows]
+    inputs, outputs = int(x.shape[1]) // groups, int(grad.shape[1]) // groups
+    pixels = grad.shape[0] * math.prod(grad.shape[2:])
+    columns = _core.transpose(unfold(x, windows), (1, *range(rank + 2, 2 * rank + 2), 0, *range(2, rank + 2)))
+    rows = _core.transpose(grad, (1, 0, *range(2, rank + 2))).reshape(groups, outputs, pixels)
+    product = rows @ swapaxes(columns.reshape(groups, inputs * math.prod(taps), pixels), 1, 2)
+    return product.reshape(groups, outputs, inputs, *taps)
 
 
 def flipped(kernels: Tensor, rank: int) -> Tensor:
@@ -142,12 +203,10 @@ def convolve_transposed(x: Tensor, kernels: Tensor, windows: Sequence[Window]) -
     """The adjoint of `convolve`, of `(N, G * I, *places)` with `(G, I, O, *taps)`. The margins are cut off the result;
     a negative one adds to it."""
     extents = [(count - 1) * window.stride + 1 for count, window in zip(x.shape[2:], windows, strict=True)]
-    dense = [Window(w.size, 1, w.dilation, w.reach - w.before, w.reach - w.after) for w in windows]
+    dense = list(map(_adjoint, windows))
     if any(window.stride > 1 for window in windows):
         if all(w.dilation == 1 and w.size % w.stride == 0 and min(w.before, w.after) >= 0 for w in windows):
             _axes(dense, extents)  # Raises if the margins leave nothing.
             return _convolve_phases(x, kernels, windows)
-        spread = zeros((*x.shape[:2], *extents), dtype=x.dtype)
-        spread[(..., *(slice(None, None, window.stride) for window in windows))] = x
-        x = spread
+        x = _spread(x, windows)
     return convolve(x, swapaxes(flipped(kernels, len(windows)), 1, 2), dense)

@@ -1,10 +1,12 @@
-"""MegEngine's plan for recomputing values to save memory. `trace` accepts it, and it changes nothing."""
+"""Asks `trace` to compute values again in the backward pass, rather than keep them."""
 
 from dataclasses import dataclass
 
 
 @dataclass
 class SublinearMemoryConfig:
+    """The fields steer a search in MegEngine, and are hints that change nothing here."""
+
     thresh_nr_try: int = 10
     genetic_nr_iter: int = 0
     genetic_pool_size: int = 20

@@ -116,8 +116,9 @@ class trace(_core.Function):
             and os.environ.get("TRACEJIT_RACE_NUMPY") != "0"
         )
         level = min(int(opt_level), 2)
+        recomputes = sublinear_memory_config is not None
         _core.configure(
-            self, function, level, strict_math, symbolic_shape, symbolic, capture_as_const, check, profiling
+            self, function, level, strict_math, symbolic_shape, symbolic, capture_as_const, check, profiling, recomputes
         )
         if os.environ.get("TRACEJIT_DISABLE", "0") not in ("", "0"):
             self._run_plain("TRACEJIT_DISABLE is set")
@@ -275,6 +276,13 @@ class trace(_core.Function):
         """A traced method or module follows the copy of its object."""
         function = copy.deepcopy(self._function, memo)
         return self if function is self._function else memo.get(id(self)) or type(self)(function, **self._options)
+
+
+class always_traced(trace):
+    """For a function that cannot run as plain Python."""
+
+    def _run_plain(self, reason: str) -> None:
+        pass
 
 
 def partial_trace(func: Callable[..., Any] | None = None, *, backend: str = "default", **options: Any) -> Any:

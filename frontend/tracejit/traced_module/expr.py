@@ -90,7 +90,7 @@ class Constant(Expr):
         self._is_made_here = is_made_here
 
     def evaluate(self, *args: Any, **kwargs: Any) -> Any:
-        return self.value.detach() if self._is_made_here and isinstance(self.value, Tensor) else self.value
+        return self.value[...] if self._is_made_here and isinstance(self.value, Tensor) else self.value
 
     def _text(self) -> str:
         return f"Constant({type(self.value).__name__})"

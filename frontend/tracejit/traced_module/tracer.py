@@ -28,7 +28,7 @@ from tracejit.utils.members import members_in
 def state_kept(module: Module) -> Iterator[None]:
     """Undoes what the block does to the module's Tensors, such as a batch norm's statistics."""
     with patching.using(None):
-        saved = [(tensor, tensor.detach()) for tensor in module.tensors()]
+        saved = [(tensor, tensor[...]) for tensor in module.tensors()]
     try:
         yield
     finally:

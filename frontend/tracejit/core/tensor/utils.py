@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tracejit import _core
-from tracejit._ops import DTypeLike, Operand, as_tensor, composite
+from tracejit._ops import DTypeLike, Operand, as_tensor, composite, with_gradient
 from tracejit._tensor import Tensor
 from tracejit.core.ops.builtin import Elemwise, GetVarShape, OpDef, Reduce
 from tracejit.device import CompNode, Device
@@ -91,11 +91,12 @@ def subgraph_fn(
     `c(value)` makes a constant. The op gives a tuple of Tensors.
 
     The builder runs once, on placeholders, or with `interpret` on the Tensors of each call. With `custom_grad` it is a
-    generator, which first yields the outputs. `gopt_level` and `jit_fusion` are hints: the op is always fused.
+    generator, which yields the outputs, is sent their gradients, and yields the inputs'. An output whose flag is false
+    has no gradient. `gopt_level` and `jit_fusion` are hints: the op is always fused.
     """
     device = None if device is None else CompNode(device)
 
-    def build(builder: Callable[..., Any], inputs: list[Any], take_step: Callable[..., Any]) -> Sequence[Any]:
+    def build(builder: Callable[..., Any], inputs: list[Any], take_step: Callable[..., Any]) -> Any:
         def f(op: str | OpDef, *operands: Any, nr_out: int | None = None) -> Any:
             if nr_out not in (None, 1):
                 raise ValueError(f"{_core.current_line()}: {op} has one result, not {nr_out}")
@@ -105,8 +106,20 @@ def subgraph_fn(
         def c(value: Any, dtype: DTypeLike = dtype, device: Device = device) -> Any:
             return take_step(functools.partial(_constant, np.array(value), dtype, device))
 
-        built = builder(inputs, f, c)
-        return list(next(built) if custom_grad else built[0])
+        return builder(inputs, f, c)
+
+    def flagged(outputs: Sequence[Tensor], flags: Sequence[bool]) -> tuple[Tensor, ...]:
+        return tuple(output[...] if flag else output.detach() for output, flag in zip(outputs, flags, strict=True))
+
+    def with_custom_grad(
+        builder: Callable[..., Any], inputs: list[Tensor], outputs: Sequence[Tensor]
+    ) -> tuple[Tensor, ...]:
+        def rule(given: list[Tensor], _: list[Tensor], grads: list[Tensor]) -> Any:
+            steps = build(builder, given, operator.call)
+            next(steps)
+            return steps.send(grads)
+
+        return tuple(with_gradient(inputs, [output[...] for output in outputs], rule))
 
     def tensors(inputs: Sequence[Operand]) -> list[Tensor]:
         if len(inputs) != nr_inputs:
@@ -115,7 +128,9 @@ def subgraph_fn(
 
     def interpreted(builder: Callable[..., Any]) -> Callable[..., Sequence[Tensor]]:
         def op(*inputs: Operand) -> tuple[Tensor, ...]:
-            return tuple(output.detach() for output in build(builder, tensors(inputs), operator.call))
+            given = tensors(inputs)
+            built = build(builder, given, operator.call)
+            return with_custom_grad(builder, given, next(built)) if custom_grad else flagged(*built)
 
         return functools.update_wrapper(op, builder)
 
@@ -127,13 +142,16 @@ def subgraph_fn(
             steps[result := object()] = function, operands
             return result
 
-        outputs = build(builder, list(placeholders), note)
+        built = build(builder, list(placeholders), note)
+        outputs, flags = (next(built), ()) if custom_grad else built
 
         def op(*inputs: Operand) -> tuple[Tensor, ...]:
-            values = dict(zip(placeholders, tensors(inputs), strict=True))
+            given = tensors(inputs)
+            values = dict(zip(placeholders, given, strict=True))
             for result, (function, operands) in steps.items():
                 values[result] = function(*(values[operand] for operand in operands))
-            return tuple(values[output].detach() for output in outputs)
+            results = [values[output] for output in outputs]
+            return with_custom_grad(builder, given, results) if custom_grad else flagged(results, flags)
 
         op.__name__ = name
         return composite(op)

@@ -1,0 +1,42 @@
+// What depends on what, among the nodes of a tape.
+#pragma once
+
+#include "frontend/core/gradient/Tape.h"
+
+namespace tj::frontend {
+
+/// A loop or a branch.
+struct Block {
+  /// Its first node and its `WhileEnd` or `IfEnd`; and its `WhileTest` or `IfElse`, if it has one.
+  ValueId begin, end, middle;
+  /// Its `Carry` or `IfResult` nodes.
+  std::vector<ValueId> results;
+
+  static Block from(const Trace &trace, ValueId begin);
+};
+
+/// The first node of what must be differentiated as one with this node: a whole loop or branch if the node ends one, or
+/// all outputs of a rule.
+ValueId startOfUnit(const TapePart &part, ValueId last);
+bool isAbandoned(const Trace &trace, ValueId id);
+
+/// What a gradient passes to from this node: its rule's inputs, or else its operands.
+const std::vector<ValueId> &sourcesOf(const TapePart &part, ValueId id);
+/// The values from outside that the nodes from `begin` to before `end` use, in order. All inputs count as outside.
+std::vector<ValueId> freeValuesOf(const TapePart &part, ValueId begin, ValueId end);
+bool hasRuleThatAlwaysRuns(const TapePart &part, ValueId begin, ValueId end);
+
+/// The floating-point values that depend on some leaves.
+class Activity {
+public:
+  /// Nothing before `start` counts.
+  Activity(const Tape &tape, TapeValue start, std::span<const TapeValue> leaves);
+  bool has(TapeValue value) const { return value.id < std::ssize(marks[value.part]) && marks[value.part][value.id]; }
+
+private:
+  void spread(const TapePart &part, TapeValue first);
+
+  std::vector<std::vector<bool>> marks;
+};
+
+} // namespace tj::frontend
