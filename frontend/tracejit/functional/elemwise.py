@@ -149,7 +149,7 @@ def asinh(x: Tensor) -> Tensor:
 
 
 @float_formula
-@sloped(lambda _, x: [1 / (sqrt(x - 1) * sqrt(x + 1))])
+@sloped(lambda _, x: [1 / mul(sqrt(x - 1), sqrt(x + 1))])
 def acosh(x: Tensor) -> Tensor:
     excess = x - 1
     return select(x < _HUGE, log1p(excess + sqrt(excess) * sqrt(x + 1)), log(x) + _LN2)
