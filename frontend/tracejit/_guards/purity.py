@@ -11,8 +11,8 @@ import numpy as np
 
 _TRUSTED_PACKAGES = ("numpy", "tracejit")
 
-# Layers read their attributes as the user's classes do, so they are watched in the same way.
-_WATCHED_PACKAGES = ("tracejit.module.", "tracejit.traced_module.")
+# These read their attributes as the user's classes do, so they are watched in the same way.
+_WATCHED_PACKAGES = ("tracejit.module.", "tracejit.optimizer.", "tracejit.traced_module.")
 
 SCALAR_TYPES = frozenset({type(None), bool, int, float, complex, str, bytes})
 
@@ -31,6 +31,7 @@ _IMMUTABLE_TYPES = frozenset(
         type(np.mgrid),
         type(np.ogrid),
         type(vars(collections.namedtuple("Pair", "first"))["first"]),
+        type(vars(abc.ABC)["_abc_impl"]),
     }
 )
 
