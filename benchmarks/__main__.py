@@ -12,6 +12,7 @@ from benchmarks.models.engines import MODEL_ENGINES
 from benchmarks.models.suites import MODEL_SUITES
 from benchmarks.programs import PROGRAM_ENGINES
 from benchmarks.suites import SUITES
+from benchmarks.training.suites import TRAINING_SUITES
 from benchmarks.worker import set_up_environment
 
 
@@ -19,21 +20,22 @@ def main() -> int:
     cores = len(os.sched_getaffinity(0))
     engines, suites = (
         list(dict.fromkeys([*ENGINES, *PROGRAM_ENGINES, *MODEL_ENGINES])),
-        SUITES | MODEL_SUITES | GPU_SUITES,
+        SUITES | MODEL_SUITES | TRAINING_SUITES | GPU_SUITES,
     )
     parser = argparse.ArgumentParser(prog="./dev bench", description="Times tracejit against its peers.")
     parser.add_argument(
         "suites",
         nargs="*",
         metavar="SUITE",
-        help=f"any of {', '.join(suites)}, or models for all of model-* (default: all but gpu-*)",
+        help=f"any of {', '.join(suites)}, models (model-*) or training (train-*); default: all but gpu-*",
     )
     parser.add_argument("--case", nargs="+", default=["*"], metavar="PATTERN", help="only cases such as '*softmax*'")
     parser.add_argument("--engine", nargs="+", default=engines, choices=engines, help="only these engines")
     parser.add_argument("--threads", type=int, default=cores, help=f"for every engine (default: {cores})")
     parser.add_argument("--quick", action="store_true", help="fewer and shorter rounds")
     options = parser.parse_args()
-    chosen = [each for name in options.suites for each in (MODEL_SUITES if name == "models" else [name])]
+    families = {"models": MODEL_SUITES, "training": TRAINING_SUITES}
+    chosen = [each for name in options.suites for each in families.get(name, [name])]
     if unknown := set(chosen) - set(suites):
         parser.error(f"no suite is named {min(unknown)}")
     if not 1 <= options.threads <= cores:
@@ -43,7 +45,7 @@ def main() -> int:
     rounds, seconds = (2, 0.03) if options.quick else (5, 0.1)
     session = Session(options.case, options.engine, rounds, seconds)
     report.print_machine()
-    for name in chosen or SUITES | MODEL_SUITES:
+    for name in chosen or SUITES | MODEL_SUITES | TRAINING_SUITES:
         suites[name](session)
     return 1 if session.failures else 0
 

@@ -131,6 +131,12 @@ def count_eager_kernels() -> int:
     return tj.compiled_kernel_count()
 
 
+def resident_bytes(field: str) -> int:
+    """The process's "VmRSS", or its peak, "VmHWM". `getrusage` would count the parent's peak too."""
+    status = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
+    return int(status[field].split()[0]) * 1024
+
+
 MALLOC_TRACER = "libc_malloc_debug.so.0"
 
 

@@ -36,6 +36,11 @@ def verdict(met: bool) -> str:
     return "met" if met else "MISSED"
 
 
+def share(ours: float | None, theirs: float | None, bar: float) -> list[str]:
+    """Two cells: the ratio, and whether it is under the bar."""
+    return [f"{ours / theirs:.2f}x", verdict(ours / theirs < bar)] if ours and theirs else ["-", "-"]
+
+
 def print_table(title: str, header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     """The first column is aligned left, and the others right."""
     if not rows:

@@ -13,6 +13,9 @@ from unittest import mock
 
 T = TypeVar("T")
 
+FRUGAL_MALLOC = {"MALLOC_MMAP_MAX_": "65536", "MALLOC_TRIM_THRESHOLD_": "131072"}
+"""For measuring memory: glibc gives back what is freed, which it otherwise keeps here."""
+
 
 def set_up_environment(threads: int) -> None:
     """Gives every process that starts from now on the same cores and threads, and a fair allocator."""

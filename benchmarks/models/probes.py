@@ -55,10 +55,9 @@ def measure_peak_memory(engine: str, name: str, dumped: Path) -> int:
     model = _opener(engine, name, dumped)()
     for _ in range(3):
         result = model(*files.inputs())
-    # `getrusage` would count the parent's peak too.
-    status = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
+    peak = probes.resident_bytes("VmHWM")
     files.check(result)
-    return int(status["VmHWM"].split()[0]) * 1024
+    return peak
 
 
 @functools.cache

@@ -13,11 +13,9 @@ from benchmarks.models.engines import MODEL_ENGINES
 from benchmarks.models.files import DYNAMIC, LENGTHS, Files
 from benchmarks.models.networks import NETWORKS
 from benchmarks.models.peak import measure_peak
-from benchmarks.worker import Worker
+from benchmarks.worker import FRUGAL_MALLOC, Worker
 
 PEERS = ["onnxruntime", "openvino", "torch", "torch.compile"]
-# The other suites have glibc keep what is freed. Here it gives that back.
-_FRUGAL_MALLOC = {"MALLOC_MMAP_MAX_": "65536", "MALLOC_TRIM_THRESHOLD_": "131072"}
 
 
 def _exported(session: Session, names: Iterable[str]) -> list[str]:
@@ -38,10 +36,6 @@ def _dumped(session: Session, name: str) -> Iterator[Path]:
         if "tracejit" in session.engines:
             session.in_new_process(f"dumping {name}", probes.dump, name, path)
         yield path
-
-
-def _ratio(ours: float | None, theirs: float | None, bar: float) -> list[str]:
-    return [f"{ours / theirs:.2f}x", report.verdict(ours / theirs < bar)] if ours and theirs else ["-", "-"]
 
 
 def model_speed(session: Session) -> None:
@@ -85,8 +79,8 @@ def model_start(session: Session) -> None:
                 _time_start(session, engine, name, dumped) for engine in engines
             )
         times = map(report.duration, (inductor, load, ours))
-        from_onnx.append([name, *times, *_ratio(ours, inductor, 0.2), *_ratio(ours, load, 5)])
-        from_file.append([name, report.duration(first), report.duration(loaded), *_ratio(loaded, first, 1)])
+        from_onnx.append([name, *times, *report.share(ours, inductor, 0.2), *report.share(ours, load, 5)])
+        from_file.append([name, report.duration(first), report.duration(loaded), *report.share(loaded, first, 1)])
     header = ["case", "torch.compile", "onnxruntime's load", "tracejit"]
     header += ["of torch.compile", "bar: under 0.2x", "of the load", "bar: under 5x"]
     report.print_table("From an ONNX file to the first result, with an empty cache", header, from_onnx)
@@ -116,14 +110,14 @@ def model_memory(session: Session) -> None:
         with _dumped(session, name) as dumped:
             theirs, ours = (
                 session.in_new_process(
-                    f"{engine} on {name}", probes.measure_peak_memory, engine, name, dumped, **_FRUGAL_MALLOC
+                    f"{engine} on {name}", probes.measure_peak_memory, engine, name, dumped, **FRUGAL_MALLOC
                 )
                 if engine.removesuffix(".file") in session.engines
                 else None
                 for engine in ("onnxruntime", "tracejit.file")
             )
         sizes = [f"{size / 2**20:.0f} MB" if size else "-" for size in (theirs, ours)]
-        rows.append([name, *sizes, *_ratio(ours, theirs, 1)])
+        rows.append([name, *sizes, *report.share(ours, theirs, 1)])
     header = ["case", "onnxruntime", "tracejit", "of onnxruntime", "bar: under 1x"]
     report.print_table("Peak memory of a process that runs a model from its file", header, rows)
 
