@@ -15,15 +15,29 @@ if TYPE_CHECKING:
     from tracejit._tensor import Tensor
 
 _STEP = 0x9E3779B97F4A7C15
+_MIXING = (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)
 _xor = _core.elementwise["integer_xor"]
 
 
 def bits_at(key: Tensor, place: Operand) -> Tensor:
     """The output of SplitMix64 at this place of the sequence that starts from `key`. It also serves as another key."""
     bits = key + (_core.cast(place, np.uint64) + 1) * _STEP
-    bits = _xor(bits, bits >> 30) * 0xBF58476D1CE4E5B9
-    bits = _xor(bits, bits >> 27) * 0x94D049BB133111EB
-    return _xor(bits, bits >> 31)
+    for shift, factor in _MIXING:
+        bits = _xor(bits, bits >> shift) * factor
+    return bits
+
+
+def _unmixed(bits: int) -> int:
+    """The inverse of SplitMix64's output function."""
+    for shift, factor in reversed(_MIXING):
+        bits = bits * pow(factor, -1, 2**64) % 2**64
+        bits ^= (bits >> shift) ^ (bits >> 2 * shift)
+    return bits
+
+
+def seed_that_starts_with(key: int) -> int:
+    """A generator's first key is `mix(mix(seed) + step)`, so the rest of any sequence is that of some seed."""
+    return _unmixed((_unmixed(key) - _STEP) % 2**64)
 
 
 class _Region(threading.local):

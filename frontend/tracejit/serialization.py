@@ -1,4 +1,4 @@
-"""Checkpoints. One is a pickle, so the names that it calls here must keep their places and their arguments."""
+"""`save` and `load`. The formats are imported on first use."""
 
 from __future__ import annotations
 
@@ -6,65 +6,57 @@ import contextlib
 import io
 import os
 import pickle
+import shutil
 from collections.abc import Callable
 from typing import Any, BinaryIO
 
-from tracejit.device import CompNode, Device, relocation
+from tracejit.device import CompNode, Device
 from tracejit.jit import files
 
 __all__ = ["load", "save"]
 
-_VERSION = 1
-_PROTOCOL = 4
+_HEAD_BYTES = 9
 
 
-def check_version(version: int) -> None:
-    if version > _VERSION:
-        raise ValueError(f"the checkpoint is newer than this release: its version is {version}, not {_VERSION}")
-
-
-def open_checkpoint(checked: None, contents: Any) -> Any:
-    return contents
-
-
-class _Call:
-    """Is unpickled as the result of a call."""
-
-    def __init__(self, function: Any, *arguments: Any) -> None:
-        self._call = function, arguments
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return self._call
-
-
-def save(obj: Any, f: files.File, pickle_module: Any = pickle, pickle_protocol: int = _PROTOCOL) -> None:
-    """Writes any picklable object, such as a state dict or a module. If that fails, a file at the path stays whole."""
-    if 0 <= pickle_protocol < 2:
-        raise ValueError("save needs pickle protocol 2 or later, by whose first byte `load` knows a checkpoint")
-    checkpoint = _Call(open_checkpoint, _Call(check_version, _VERSION), obj)
-    if not isinstance(f, str | os.PathLike):
-        pickle_module.dump(checkpoint, f, pickle_protocol)
+def _write_atomically(target: str | os.PathLike[str], contents: bytes) -> None:
+    if os.path.exists(target) and not os.path.isfile(target):  # A pipe or a device must not be replaced.
+        with open(target, "wb") as file:
+            file.write(contents)
         return
-    if os.path.exists(f) and not os.path.isfile(f):  # A pipe or a device must not be replaced.
-        with open(f, "wb") as file:
-            pickle_module.dump(checkpoint, file, pickle_protocol)
-        return
-    path = os.path.realpath(f)
+    path = os.path.realpath(target)
     partial = f"{path}.{os.urandom(4).hex()}.partial"
     try:
         with open(partial, "xb") as file:
-            pickle_module.dump(checkpoint, file, pickle_protocol)
+            with contextlib.suppress(FileNotFoundError):
+                shutil.copymode(path, partial)
+            file.write(contents)
+            file.flush()
+            os.fsync(file.fileno())  # Or a crash could leave the new name on an empty file.
         os.replace(partial, path)
     finally:
         with contextlib.suppress(FileNotFoundError):
             os.unlink(partial)
 
 
-def _is_checkpoint(file: BinaryIO) -> bool:
-    start = file.tell()
-    first = file.read(1)
-    file.seek(start)
-    return first == pickle.PROTO
+def save(
+    obj: Any, f: files.File, pickle_module: Any = pickle, pickle_protocol: int = 4, *, allow_pickle: bool = False
+) -> None:
+    """Writes arrays, Tensors and plain values, in any nest of containers, as safetensors. If that fails, a file at the
+    path stays whole. With `allow_pickle`, an object that holds anything else, such as a module, is pickled instead."""
+    from tracejit import _checkpoint
+
+    if 0 <= pickle_protocol < 2:
+        raise ValueError("save needs pickle protocol 2 or later, by whose first byte `load` knows a pickle")
+    try:
+        contents = _checkpoint.encode(obj)
+    except _checkpoint.NotPlainError:
+        if not allow_pickle:
+            raise
+        contents = pickle_module.dumps(obj, pickle_protocol)
+    if isinstance(f, str | os.PathLike):
+        _write_atomically(f, contents)
+    else:
+        f.write(contents)
 
 
 def _as_relocation(map_location: Any) -> Callable[[str], Device]:
@@ -77,23 +69,28 @@ def _as_relocation(map_location: Any) -> Callable[[str], Device]:
     return lambda _: target
 
 
-def load(f: files.File, map_location: Any = None, pickle_module: Any = pickle) -> Any:
-    """Loads the graph that `dump` wrote, or the object that `save` or `pickle` did. Both kinds of file can run code:
-    trust one as you would a shared library.
+def load(f: files.File, map_location: Any = None, pickle_module: Any = pickle, *, allow_pickle: bool = False) -> Any:
+    """Loads a checkpoint, any other safetensors file, the graph that `dump` wrote, or with `allow_pickle` a pickle.
+    A pickle runs code as it loads, and a graph when it is called: trust those as you would a shared library.
 
     A Tensor goes to the device that it was on, or where `map_location` says: a device, or a dict or a function from one
     device to another."""
     relocate = _as_relocation(map_location)
+    is_path = isinstance(f, str | os.PathLike)
+    with open(f, "rb") if isinstance(f, str | os.PathLike) else contextlib.nullcontext(f) as opened:
+        file: BinaryIO = opened if opened.seekable() else io.BytesIO(opened.read())
+        start, head = file.tell(), file.read(_HEAD_BYTES)
+        file.seek(start)
+        if head[_HEAD_BYTES - 2 :] == b"\0{":  # The end of a header's length, and the start of its JSON.
+            from tracejit import _checkpoint
 
-    def unpickle(file: BinaryIO) -> Any:
-        token = relocation.set(relocate)
-        try:
-            return pickle_module.load(file)
-        finally:
-            relocation.reset(token)
+            return _checkpoint.decode(file, relocate)
+        if not head.startswith(pickle.PROTO):
+            return files.load(f if is_path and file is opened else file)
+        if not allow_pickle:
+            raise ValueError(
+                "load: the file is a pickle, which can run any code; if you trust it, pass allow_pickle=True"
+            )
+        from tracejit import _pickles
 
-    if isinstance(f, str | os.PathLike):
-        with open(f, "rb") as file:
-            return unpickle(file) if _is_checkpoint(file) else files.load(f)
-    f = f if f.seekable() else io.BytesIO(f.read())
-    return unpickle(f) if _is_checkpoint(f) else files.load(f)
+        return _pickles.unpickle(file, pickle_module, relocate)

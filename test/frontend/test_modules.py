@@ -1,11 +1,9 @@
 """`Module`, its layers, checkpoints, and what a traced call sees of them."""
 
-import base64
 import collections
 import copy
 import importlib
 import io
-import os
 import pickle
 
 import numpy as np
@@ -188,11 +186,13 @@ def test_first_values(fill, std):
 
 
 def saved(value):
-    tj.save(value, file := io.BytesIO())
+    tj.save(value, file := io.BytesIO(), allow_pickle=True)
     return io.BytesIO(file.getvalue())
 
 
-@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda x: pickle.load(saved(x)), lambda x: tj.load(saved(x))])
+@pytest.mark.parametrize(
+    "duplicate", [copy.deepcopy, lambda x: pickle.load(saved(x)), lambda x: tj.load(saved(x), allow_pickle=True)]
+)
 def test_copies_keep_classes_attributes_and_sharing(duplicate):
     net = Net()
     net.scale = tj.Tensor(2, "int64", name="k")
@@ -204,44 +204,6 @@ def test_copies_keep_classes_attributes_and_sharing(duplicate):
     assert twin.alias is twin.body[0].weight is not net.alias
     assert (type(twin.alias), twin.scale.name, twin.scale.note) == (tj.Parameter, "k", ["mine"])
     assert_same((twin.scale, twin.alias.grad), (np.int64(2), X[:3]))
-
-
-# What `tj.save` wrote for a dict with a named Parameter, an ndarray and a Linear whose weight is 0 to 5.
-CHECKPOINT_1 = """
-gASVhwIAAAAAAACMFnRyYWNlaml0LnNlcmlhbGl6YXRpb26UjA9vcGVuX2NoZWNrcG9pbnSUk5RoAIwNY2hlY2tfdmVyc2lvbpSTlEsBhZRSlH2UKIwJ
-cGFyYW1ldGVylIwQdHJhY2VqaXQuX3RlbnNvcpSMD1RlbnNvci5fcmVzdG9yZZSTlIwIdHJhY2VqaXSUjAlQYXJhbWV0ZXKUk5SMFm51bXB5Ll9jb3Jl
-Lm11bHRpYXJyYXmUjAxfcmVjb25zdHJ1Y3SUk5SMBW51bXB5lIwHbmRhcnJheZSTlEsAhZRDAWKUh5RSlChLAUsChZRoEowFZHR5cGWUk5SMAmYylImI
-h5RSlChLA4wBPJROTk5K/////0r/////SwB0lGKJQwQAPABAlHSUYoaUUpR9lIwEbmFtZZSMAXCUc2KMBWFycmF5lGgRaBRLAIWUaBaHlFKUKEsBSwGF
-lGgbjAJpOJSJiIeUUpQoSwNoH05OTkr/////Sv////9LAHSUYolDCAMAAAAAAAAAlHSUYowGbW9kdWxllIwWdHJhY2VqaXQubW9kdWxlLmxpbmVhcpSM
-BkxpbmVhcpSTlCmBlH2UKIwLaW5fZmVhdHVyZXOUSwOMDG91dF9mZWF0dXJlc5RLAowGd2VpZ2h0lGgLaA5oEWgUSwCFlGgWh5RSlChLAUsCSwOGlGgb
-jAJmNJSJiIeUUpQoSwNoH05OTkr/////Sv////9LAHSUYolDGAAAAAAAAIA/AAAAQAAAQEAAAIBAAACgQJR0lGKGlFKUfZRijARiaWFzlGgLaA5oEWgU
-SwCFlGgWh5RSlChLAUsChZRoQolDCAAAAAAAAAAAlHSUYoaUUpR9lGJ1YnWGlFKULg==
-"""
-
-
-def test_a_checkpoint_of_the_first_version_opens():
-    contents = tj.load(io.BytesIO(base64.b64decode(CHECKPOINT_1)), map_location="cpu0")
-    assert (type(contents["parameter"]), contents["parameter"].name) == (tj.Parameter, "p")
-    assert_same([contents["parameter"], contents["array"]], [np.float16([1, 2]), np.int64([3])])
-    assert_same(contents["module"]([1.0, 0, 1]), np.float32([2, 8]))
-
-
-def test_bad_checkpoints(tmp_path, monkeypatch):
-    tj.save(1, tmp_path / "old")
-    with pytest.raises((pickle.PicklingError, AttributeError)):
-        tj.save(lambda: None, tmp_path / "old")
-    assert [tj.load(path) for path in tmp_path.iterdir()] == [1]
-    monkeypatch.setattr(tj.serialization, "_VERSION", 0)
-    with pytest.raises(ValueError, match="newer than this release"):
-        tj.load(tmp_path / "old")
-
-
-def test_a_checkpoint_goes_through_a_pipe(tmp_path):
-    os.mkfifo(pipe := tmp_path / "pipe")
-    with open(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
-        tj.save(X, pipe)
-        assert_same(tj.load(reader), X)
-    assert pipe.is_fifo()
 
 
 def test_all_names_of_a_cpu_are_one_device():

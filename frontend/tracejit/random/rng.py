@@ -7,7 +7,7 @@ import os
 from typing import TYPE_CHECKING, Any
 
 from tracejit import _core
-from tracejit._draws import next_key
+from tracejit._draws import next_key, seed_that_starts_with
 from tracejit._ops import DTypeLike, Operand
 from tracejit.device import CompNode, Device, for_new_tensor, place
 from tracejit.random import distributions
@@ -51,6 +51,12 @@ class RNG:
     def seed(self, seed: int | None = None) -> None:
         """Starts the sequence again."""
         self._generator.seed(_as_seed(seed))
+
+    def get_state(self) -> int:
+        """The seed that goes on from here: pass it to `seed` to resume. The draws to come stay as they were."""
+        state = seed_that_starts_with(self._generator.draw_key().item())
+        self._generator.seed(state)
+        return state
 
     def uniform(self, low: Operand = 0, high: Operand = 1, size: Any = None) -> Tensor:
         """From `low` up to `high`."""
@@ -97,6 +103,7 @@ _GLOBAL = RNG.__new__(RNG)
 _GLOBAL._generator, _GLOBAL._device = _core.Generator(None), None
 
 seed = _GLOBAL.seed
+get_state = _GLOBAL.get_state
 uniform = _GLOBAL.uniform
 normal = _GLOBAL.normal
 exponential = _GLOBAL.exponential

@@ -1,5 +1,5 @@
 """`./dev gpu`: tests and times a wheel on a real GPU. Python must have pytest, pytest-xdist, Hypothesis, mpmath, SciPy,
-ml_dtypes, PyTorch, CuPy, JAX, nvidia-cublas and nvidia-cudnn-cu13."""
+ml_dtypes, safetensors, PyTorch, CuPy, JAX, nvidia-cublas and nvidia-cudnn-cu13."""
 
 import argparse
 import importlib.util
