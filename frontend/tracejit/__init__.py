@@ -19,7 +19,7 @@ from tracejit.serialization import load, save
 from tracejit.tensor import tensor  # This hides the submodule, which imports still find.
 
 if TYPE_CHECKING:
-    from tracejit import core, cuda, module, optimizer, traced_module, utils
+    from tracejit import amp, core, cuda, module, optimizer, traced_module, utils
     from tracejit.logger import enable_debug_log, get_logger, set_log_file, set_log_level
 
 __version__ = "0.1.0"
@@ -30,6 +30,7 @@ __all__ = [
     "ShapeError",
     "Tensor",
     "TraceError",
+    "amp",
     "compiled_kernel_count",
     "core",
     "cuda",
@@ -59,7 +60,7 @@ __all__ = [
     "utils",
 ]
 
-_LAZY_PACKAGES = ("core", "cuda", "logger", "module", "onnx", "optimizer", "torch", "traced_module", "utils")
+_LAZY_PACKAGES = "amp core cuda logger module onnx optimizer summary torch traced_module utils".split()
 _LOGGER_FUNCTIONS = ("enable_debug_log", "get_logger", "set_log_file", "set_log_level")
 
 

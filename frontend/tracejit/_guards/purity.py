@@ -12,7 +12,7 @@ import numpy as np
 _TRUSTED_PACKAGES = ("numpy", "tracejit")
 
 # These read their attributes as the user's classes do, so they are watched in the same way.
-_WATCHED_PACKAGES = ("tracejit.module.", "tracejit.optimizer.", "tracejit.traced_module.")
+_WATCHED_PACKAGES = ("tracejit.amp.", "tracejit.module.", "tracejit.optimizer.", "tracejit.traced_module.")
 
 SCALAR_TYPES = frozenset({type(None), bool, int, float, complex, str, bytes})
 
@@ -83,7 +83,8 @@ _IMPURE_NUMPY_NAMES = frozenset(
 _IMPURE_TRACEJIT_NAMES = frozenset(
     "get_num_threads set_num_threads kernels_compiled "
     "load save load_graph GraphInference trace partial_trace exclude_from_trace get_default_device set_default_device "
-    "use_symbolic_shape set_symbolic_shape get_logger set_log_level set_log_file enable_debug_log".split()
+    "use_symbolic_shape set_symbolic_shape get_logger set_log_level set_log_file enable_debug_log "
+    "SummaryWriter".split()
 )
 
 
