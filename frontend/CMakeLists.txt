@@ -7,7 +7,8 @@ add_library(tj_frontend OBJECT
 target_link_libraries(tj_frontend PUBLIC tj_ops tracejit_runtime)
 
 pybind11_add_module(tj_core NO_EXTRAS
-  python/Arrays.cpp python/Builtins.cpp python/Call.cpp python/CapturedTables.cpp python/Control.cpp python/DLPack.cpp
+  python/Arrays.cpp python/Autocast.cpp
+  python/Builtins.cpp python/Call.cpp python/CapturedTables.cpp python/Control.cpp python/DLPack.cpp
   python/Devices.cpp python/Dispatch.cpp python/Dump.cpp python/Files.cpp python/Function.cpp python/Host.cpp python/Interop.cpp python/MemoryOrder.cpp
   python/Methods.cpp python/Module.cpp python/Objects.cpp python/Operands.cpp python/Random.cpp python/Reach.cpp
   python/Records.cpp python/Replay.cpp python/Results.cpp python/Signature.cpp python/StandInType.cpp

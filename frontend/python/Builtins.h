@@ -20,6 +20,8 @@ void addTransfers(py::module_ &module);
 void addFiles(py::module_ &module);
 /// Naming and dumping them.
 void addDump(py::module_ &module);
+/// The settings of mixed precision.
+void addAutocast(py::module_ &module);
 /// Random generators.
 void addRandom(py::module_ &module);
 /// Moving Tensors, and the settings for GPUs.

@@ -2,6 +2,7 @@
 #include "frontend/python/Dispatch.h"
 
 #include "frontend/core/Ops.h"
+#include "frontend/python/Autocast.h"
 #include "frontend/python/Function.h"
 #include "frontend/python/MemoryOrder.h"
 
@@ -109,6 +110,8 @@ py::object applyElementwise(const Elementwise &function, Objects objects, Flavor
   }
   std::span operands(storage, objects.size());
   Kernel kernel = chooseKernel(flavor, function, {types, objects.size()});
+  if (flavor == Flavor::Tensor)
+    kernel.dtype = Autocast::current().forElementwise(function.op, kernel.dtype);
   if (function.typing == Typing::Power)
     checkExponent(kernel, operands[1]);
 
@@ -136,6 +139,8 @@ py::object applyMatmul(Objects objects, Flavor flavor) {
     return callFunction(eager, std::array{a.object.ptr(), b.object.ptr()});
   }
   DType dtype = commonType(flavor, "matmul", std::array{a.type, b.type});
+  if (flavor == Flavor::Tensor)
+    dtype = Autocast::current().forProduct(dtype);
   return recorder->record([&] {
     ValueId left = a.value(*recorder, dtype), right = b.value(*recorder, dtype);
     return makeResult(*recorder, matmul(recorder->trace(), left, right), flavor);

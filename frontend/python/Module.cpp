@@ -53,6 +53,7 @@ PYBIND11_MODULE(_core, module) {
   addTransfers(module);
   addFiles(module);
   addDump(module);
+  addAutocast(module);
   addRandom(module);
   addDevices(module);
   addDLPack(module);

@@ -1,5 +1,6 @@
 #include "frontend/python/Signature.h"
 
+#include "frontend/python/Autocast.h"
 #include "frontend/python/Records.h"
 
 #include <bit>
@@ -26,7 +27,8 @@ enum class Tag : std::uint8_t {
   Text,
   NumPyScalar,
   Object,
-  Device
+  Device,
+  Autocast
 };
 
 std::uint64_t tagged(Tag tag, std::uint64_t detail = 0) { return detail << 8 | static_cast<std::uint64_t>(tag); }
@@ -67,6 +69,8 @@ void Signature::describe(Objects arguments, PyObject *keywordNames, const Settin
   isEager = settings.isEager;
   if (package.defaultDevice != TJ_HOST && !isEager)
     structure.push_back(tagged(Tag::Device, package.defaultDevice));
+  if (const Autocast &autocast = Autocast::current(); autocast != Autocast())
+    structure.push_back(tagged(Tag::Autocast, autocast.bits()));
   bool hasSelf = settings.takesSelf && !arguments.empty() && isRecord(arguments[0]);
   if (hasSelf)
     addObject(arguments[0]);

@@ -307,6 +307,10 @@ def next_moment() -> int:
 
 def made_at(tensor: Tensor) -> int: ...
 
+# This thread's mixed precision: whether it is on, and the low and the high dtype.
+def get_autocast() -> tuple[bool, np.dtype[Any], np.dtype[Any]]: ...
+def set_autocast(is_enabled: bool, low: Any, high: Any) -> None: ...
+
 # Random numbers.
 class Generator:
     def __init__(self, seed: int | None) -> None:

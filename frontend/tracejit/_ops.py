@@ -71,6 +71,21 @@ def widened(tensor: Tensor) -> Tensor:
     return _core.cast(tensor, np.float32) if tensor.dtype.itemsize == 2 and kind_of(tensor.dtype) == "f" else tensor
 
 
+def lowered(value: Operand) -> Any:
+    """Under `autocast`, an operand of a product, or its bias, takes the low precision. Only for use in a composite."""
+    is_enabled, low, _ = _core.get_autocast()
+    if not is_enabled:
+        return value
+    tensor = as_tensor(value)
+    return _core.cast(tensor, low) if kind_of(tensor.dtype) == "f" and tensor.dtype.itemsize <= 4 else tensor
+
+
+def as_precise(value: Operand) -> Tensor:
+    """As `as_float`; and under `autocast`, a 16-bit float takes the high precision."""
+    tensor, (is_enabled, _, high) = as_float(value), _core.get_autocast()
+    return _core.cast(tensor, high) if is_enabled and tensor.dtype.itemsize == 2 else tensor
+
+
 def as_sizes(sizes: Any) -> list[int]:
     """Of a size, or of a sequence or an integer vector of them."""
     is_vector = isinstance(sizes, Sequence) or getattr(sizes, "ndim", 0) > 0

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tracejit import _core
-from tracejit._ops import Operand, as_float, as_tensor, layer, shape_error
+from tracejit._ops import Operand, as_float, as_tensor, layer, lowered, shape_error
 from tracejit.functional.activation import softmax
 from tracejit.functional.elemwise import select
 from tracejit.functional.math import matmul, mean
@@ -87,7 +87,7 @@ def multi_head_attention(
 
     def projected(x: Tensor, which: int) -> Tensor:
         x = x @ weights[which] if sizes[which] else x
-        return x + weights[4 + which] if shapes[4 + which][0] else x
+        return x + lowered(weights[4 + which]) if shapes[4 + which][0] else x
 
     def by_head(x: Tensor, which: int) -> Tensor:
         if not sizes[which]:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tracejit import _core
-from tracejit._ops import Operand, along, as_tensor, at, check_option, composite, layer, shape_error
+from tracejit._ops import Operand, along, as_tensor, at, check_option, composite, layer, lowered, shape_error
 from tracejit.functional.elemwise import abs, clip, floor, select
 from tracejit.functional.math import matmul
 from tracejit.functional.windows import (
@@ -31,7 +31,7 @@ __all__ = ["conv1d", "conv2d", "conv3d", "conv_transpose2d", "conv_transpose3d",
 def _grouped(x: Tensor, weight: Operand, rank: int, groups: int, conv_mode: str) -> Tensor:
     """The weight with a leading axis of groups, as cross-correlation takes it."""
     check_option("conv_mode", conv_mode.lower(), ("cross_correlation", "convolution"))
-    given = as_tensor(weight)
+    given = as_tensor(lowered(weight))
     kernels = given[None] if groups == 1 and given.ndim == rank + 2 else given
     if x.ndim != rank + 2:
         raise shape_error("convolution", f"the input needs {rank + 2} axes, but has shape {x.shape}")
@@ -52,7 +52,7 @@ def _convolution(
     groups: int,
     mode: str,
 ) -> Tensor:
-    x = as_tensor(inp)
+    x = as_tensor(lowered(inp))
     kernels = _grouped(x, weight, rank, groups, mode)
     return convolve(x, kernels, even_windows(kernels.shape[3:], stride, padding, dilation))
 
@@ -69,7 +69,7 @@ def _transposed_convolution(
     groups: int,
     mode: str,
 ) -> Tensor:
-    x = as_tensor(inp)
+    x = as_tensor(lowered(inp))
     kernels = _grouped(x, weight, rank, groups, mode)
     windows, extras = (
         even_windows(kernels.shape[3:], stride, padding, dilation),
@@ -82,7 +82,7 @@ def _transposed_convolution(
 
 def _biased(result: Tensor, bias: Operand, compute_mode: str = "default") -> Tensor:
     check_option("compute_mode", compute_mode.lower(), ("default", "float32"))
-    return result if bias is None else result + bias
+    return result if bias is None else result + lowered(bias)
 
 
 @layer

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tracejit import _core
-from tracejit._ops import Operand, as_float, as_tensor, composite, kind_of, widened
+from tracejit._ops import Operand, as_float, as_precise, as_tensor, composite, kind_of, widened
 
 if TYPE_CHECKING:
     from tracejit._tensor import Tensor
@@ -64,7 +64,7 @@ _LN2 = math.log(2)
 _HUGE = 2.0**28  # From here on, 1 + x * x is x * x even in float64.
 
 
-def float_formula(formula: Callable[..., Tensor]) -> Callable[..., Tensor]:
+def float_formula(formula: Callable[..., Tensor], is_sensitive: bool = False) -> Callable[..., Tensor]:
     """A composite whose operands are promoted to one float type, and which is rounded to 16 bits only at its end."""
 
     @functools.wraps(formula)
@@ -72,27 +72,32 @@ def float_formula(formula: Callable[..., Tensor]) -> Callable[..., Tensor]:
         operands = inspect.signature(formula).bind(*operands, **named).args if named else operands
         common = _core.common_type(formula.__name__, operands)
         dtype = common if kind_of(common) == "f" else np.dtype(np.float32)
-        return _core.cast(formula(*(widened(_core.cast(operand, dtype)) for operand in operands)), dtype)
+        floats = [(as_precise if is_sensitive else as_float)(_core.cast(operand, dtype)) for operand in operands]
+        return _core.cast(formula(*map(widened, floats)), floats[0].dtype)
 
     return composite(op)
 
 
-@float_formula
+_sensitive_formula = functools.partial(float_formula, is_sensitive=True)
+"""Under `autocast` it gives the high precision."""
+
+
+@_sensitive_formula
 def tan(x: Tensor) -> Tensor:
     return sin(x) / cos(x)
 
 
-@float_formula
+@_sensitive_formula
 def asin(x: Tensor) -> Tensor:
     return atan2(x, sqrt((1 - x) * (1 + x)))
 
 
-@float_formula
+@_sensitive_formula
 def acos(x: Tensor) -> Tensor:
     return atan2(sqrt((1 - x) * (1 + x)), x)
 
 
-@float_formula
+@_sensitive_formula
 def atan(x: Tensor) -> Tensor:
     return atan2(x, 1)
 
@@ -103,33 +108,33 @@ def _half_exp(x: Tensor) -> Tensor:
     return 0.5 * root * root
 
 
-@float_formula
+@_sensitive_formula
 def sinh(x: Tensor) -> Tensor:
     size = abs(x)
     grown = expm1(size)
     return copysign(select(size < 20, 0.5 * (grown + grown / (grown + 1)), _half_exp(size)), x)
 
 
-@float_formula
+@_sensitive_formula
 def cosh(x: Tensor) -> Tensor:
     half = _half_exp(abs(x))
     return half + 0.25 / half
 
 
-@float_formula
+@_sensitive_formula
 def asinh(x: Tensor) -> Tensor:
     size = abs(x)
     near = log1p(size + size * size / (1 + sqrt(1 + size * size)))
     return copysign(select(size < _HUGE, near, log(size) + _LN2), x)
 
 
-@float_formula
+@_sensitive_formula
 def acosh(x: Tensor) -> Tensor:
     excess = x - 1
     return select(x < _HUGE, log1p(excess + sqrt(excess) * sqrt(x + 1)), log(x) + _LN2)
 
 
-@float_formula
+@_sensitive_formula
 def atanh(x: Tensor) -> Tensor:
     size = abs(x)
     return copysign(0.5 * log1p(2 * size / (1 - size)), x)
@@ -145,22 +150,22 @@ def _logarithm(x: Tensor, base: int) -> Tensor:
     return _core.cast(result, x.dtype)
 
 
-@float_formula
+@_sensitive_formula
 def log2(x: Tensor) -> Tensor:
     return _logarithm(x, 2)
 
 
-@float_formula
+@_sensitive_formula
 def log10(x: Tensor) -> Tensor:
     return _logarithm(x, 10)
 
 
-@float_formula
+@_sensitive_formula
 def logaddexp(x: Tensor, y: Tensor) -> Tensor:
     return select(x == y, x + _LN2, maximum(x, y) + log1p(exp(-abs(x - y))))
 
 
-@float_formula
+@_sensitive_formula
 def hypot(x: Tensor, y: Tensor) -> Tensor:
     x, y = abs(x), abs(y)
     larger = maximum(x, y)

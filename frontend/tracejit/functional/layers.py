@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from tracejit import _core
-from tracejit._ops import Operand, as_tensor, composite, layer, shape_error
+from tracejit._ops import Operand, as_tensor, composite, layer, lowered, shape_error
 from tracejit.functional.math import matmul
 from tracejit.functional.tensor import take
 
@@ -19,7 +19,7 @@ __all__ = ["embedding", "linear", "pixel_shuffle"]
 def linear(inp: Operand, weight: Operand, bias: Operand = None, compute_mode: str = "default") -> Tensor:
     """`inp @ weight.T + bias`."""
     product = matmul(inp, weight, transpose_b=True, compute_mode=compute_mode)
-    return product if bias is None else product + bias
+    return product if bias is None else product + lowered(bias)
 
 
 @composite

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from tracejit import _core
-from tracejit._ops import Operand, along, as_float, as_tensor, composite, shape_error, widened
+from tracejit._ops import Operand, along, as_float, as_precise, as_tensor, composite, shape_error, widened
 from tracejit.functional.elemwise import sqrt
 from tracejit.functional.math import mean
 from tracejit.functional.windows import Window, pool
@@ -54,7 +54,7 @@ def layer_norm(
     eps: float = 1e-5,
 ) -> Tensor:
     """Normalizes over the last axes, whose sizes are `normalized_shape`. `weight` and `bias` count only if `affine`."""
-    inp = as_float(inp)
+    inp = as_precise(inp)
     sizes = tuple(normalized_shape) if isinstance(normalized_shape, Sequence) else (normalized_shape,)
     if not sizes or inp.shape[-len(sizes) :] != sizes:
         raise shape_error("layer_norm", f"the shape {inp.shape} does not end in {sizes}")
@@ -66,7 +66,7 @@ def layer_norm(
 def group_norm(
     inp: Operand, num_groups: int, affine: bool, weight: Operand = None, bias: Operand = None, eps: float = 1e-5
 ) -> Tensor:
-    inp = _with_channels("group_norm", inp)
+    inp = _with_channels("group_norm", as_precise(inp))
     batch, channels, *space = inp.shape
     if num_groups < 1 or channels % num_groups:
         raise shape_error("group_norm", f"{channels} channels do not make {num_groups} equal groups")
@@ -81,7 +81,7 @@ def group_norm(
 def instance_norm(
     inp: Operand, affine: bool, weight: Operand = None, bias: Operand = None, eps: float = 1e-5
 ) -> Tensor:
-    inp = _with_channels("instance_norm", inp)
+    inp = _with_channels("instance_norm", as_precise(inp))
     result = _standardized(widened(inp), tuple(range(2, inp.ndim)), eps)
     if affine:
         result = _scaled(result, _per_channel("instance_norm", weight, inp), _per_channel("instance_norm", bias, inp))

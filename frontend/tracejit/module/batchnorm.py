@@ -13,7 +13,8 @@ from tracejit.module.module import Module, new_parameter
 
 class _BatchNorm(Module):
     """Its four Tensors are `(1, C, 1, 1)`. In training, `running = momentum * running + (1 - momentum) * batch`. With
-    `freeze` it always uses the running values, and without `track_running_stats` always the batch's."""
+    `freeze` it always uses the running values, and gives `weight` and `bias` no gradient. Without
+    `track_running_stats` it always uses the batch's."""
 
     _shown = ("num_features", "eps", "momentum", "affine", "track_running_stats")
     _loads_any_shape = True
@@ -60,9 +61,8 @@ class _BatchNorm(Module):
             raise shape_error(type(self).__name__, f"takes {' or '.join(map(str, self._ranks))} axes, not {inp.shape}")
         uses_batch = (self.training and not self.freeze) or self.running_mean is None
         running = (None, None) if uses_batch and not self.track_running_stats else (self.running_mean, self.running_var)
-        result: Tensor = F.batch_norm(
-            inp, *running, self.weight, self.bias, training=uses_batch, momentum=self.momentum, eps=self.eps
-        )
+        affine = [each.detach() if self.freeze and each is not None else each for each in (self.weight, self.bias)]
+        result: Tensor = F.batch_norm(inp, *running, *affine, training=uses_batch, momentum=self.momentum, eps=self.eps)
         return result
 
 

@@ -23,8 +23,9 @@ class Adagrad(Optimizer):
 
     @staticmethod
     def _rule(param: Tensor, grad: Tensor, state: State, lr: Tensor, /, **options: Any) -> Tensor:
-        grad, lr = decayed(grad, param, options["weight_decay"]), lr / (1 + state["step"] * options["lr_decay"])
-        state["step"] = state["step"] + 1
+        grad = decayed(grad, param, options["weight_decay"])
+        step = state["step"] = state["step"] + 1
         squares = state["square_avg"] = state["square_avg"] + grad * grad
-        root: Tensor = F.sqrt(squares + options["eps"])
-        return param - lr * grad / root
+        delta: Tensor = grad / F.sqrt(squares + options["eps"])
+        rate: Tensor = lr / (1 + (step - 1) * options["lr_decay"])
+        return param - rate * delta

@@ -7,21 +7,9 @@ from tracejit import _core
 from tracejit import functional as F
 from tracejit._ops import composite, widened
 from tracejit._tensor import Tensor
+from tracejit.optimizer.gradients import gradients_of, overwrite
 
 __all__ = ["clip_grad_norm", "clip_grad_value"]
-
-
-def gradients_of(tensors: Tensor | Iterable[Tensor]) -> list[Tensor]:
-    """Without those that are None."""
-    return [
-        tensor.grad for tensor in ([tensors] if isinstance(tensors, Tensor) else tensors) if tensor.grad is not None
-    ]
-
-
-def overwrite(tensors: list[Tensor], values: list[Tensor]) -> None:
-    """In place, and in their own dtypes. The values come first, as one Tensor may be the gradient of several."""
-    for tensor, value in zip(tensors, values, strict=True):
-        _core.reset(tensor, value.astype(tensor.dtype))
 
 
 @composite

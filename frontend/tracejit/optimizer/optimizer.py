@@ -11,6 +11,7 @@ from tracejit import _core
 from tracejit._ops import as_tensor, composite, kind_of, shape_error, widened
 from tracejit._tensor import Parameter, Tensor
 from tracejit.functional.elemwise import select
+from tracejit.optimizer.gradients import finite_flag
 from tracejit.optimizer.param_group import ParamGroup, check_range
 
 Params: TypeAlias = Iterable[Parameter] | Iterable[Mapping[str, Any]] | Parameter | Mapping[str, Any]
@@ -41,8 +42,7 @@ def _update(kind: type[Optimizer], groups: list[_Work], finite_flags: list[Tenso
 
 
 def _finite_flags(groups: Sequence[ParamGroup]) -> list[Tensor]:
-    """What a `GradScaler` has found out about the gradients."""
-    flags = (getattr(param.grad, "_is_finite", None) for group in groups for param in group["params"])
+    flags = (finite_flag(param.grad) for group in groups for param in group["params"])
     return list(dict.fromkeys(flag for flag in flags if flag is not None))
 
 
