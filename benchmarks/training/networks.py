@@ -1,9 +1,9 @@
-"""The networks that are trained, written once for all engines: float32, with seeded weights and batches."""
+"""The networks that are trained, written once for all engines, with seeded weights and batches."""
 
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -62,6 +62,7 @@ class Network(ABC):
     batch: int
     optimizer: str
     options: dict[str, float]
+    dtype: str = field(default="float32", kw_only=True)
 
     @abstractmethod
     def shapes(self) -> Shapes: ...
@@ -83,7 +84,7 @@ class Network(ABC):
                 return rng.standard_normal(shape) / np.sqrt(np.prod(shape[1:]))
             return np.full(shape, name.endswith(("weight", "var")))
 
-        return {name: first(name, shape).astype(np.float32) for name, shape in self.shapes()}
+        return {name: first(name, shape).astype(self.dtype) for name, shape in self.shapes()}
 
     def batches(self) -> list[tuple[Array, Array]]:
         rng = np.random.default_rng(1)
@@ -104,7 +105,9 @@ class Perceptron(Network):
             yield from _affine(f"fc{index}", outputs, self.widths[index])
 
     def sample(self, rng: np.random.Generator) -> tuple[Array, Array]:
-        return rng.standard_normal((self.batch, self.widths[0]), np.float32), rng.integers(0, _CLASSES, self.batch)
+        return rng.standard_normal((self.batch, self.widths[0])).astype(self.dtype), rng.integers(
+            0, _CLASSES, self.batch
+        )
 
     def logits(self, layers: Layers, x: Array) -> Array:
         for index in range(len(self.widths)):
@@ -141,7 +144,7 @@ class ResNet(Network):
         yield from _affine("head", _CLASSES, self.widths[-1])
 
     def sample(self, rng: np.random.Generator) -> tuple[Array, Array]:
-        images = rng.standard_normal((self.batch, 3, self.image, self.image), np.float32)
+        images = rng.standard_normal((self.batch, 3, self.image, self.image)).astype(self.dtype)
         return images, rng.integers(0, _CLASSES, self.batch)
 
     def logits(self, layers: Layers, x: Array) -> Array:
@@ -202,7 +205,8 @@ NETWORKS: dict[str, Network] = {
 }
 TINY_NETWORKS: dict[str, Network] = {
     "mlp": _perceptron(batch=8, widths=(20, 16, 12)),
-    "resnet": _resnet(batch=8, image=8, widths=(4, 8), depth=1),
+    # In float32, rounding soon flips one of its ReLUs, and then even PyTorch's two layouts part by 1%.
+    "resnet": _resnet(batch=8, image=8, widths=(4, 8), depth=1, dtype="float64"),
     "gpt": _gpt(batch=3, vocabulary=11, length=6, width=8, heads=2, depth=1),
 }
 """For tests."""

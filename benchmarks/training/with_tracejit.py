@@ -39,7 +39,8 @@ class TracejitLayers(Layers):
 def train_function(network: Network) -> Callable[[tj.Tensor, tj.Tensor], tj.Tensor]:
     """Not yet traced."""
     weights = {
-        name: (tj.Parameter if is_trained(name) else tj.Tensor)(value) for name, value in network.weights().items()
+        name: (tj.Parameter if is_trained(name) else tj.Tensor)(value, value.dtype)
+        for name, value in network.weights().items()
     }
     layers, parameters = TracejitLayers(weights), [weight for name, weight in weights.items() if is_trained(name)]
     manager = tj.autodiff.GradManager().attach(parameters)
