@@ -20,7 +20,7 @@ from tracejit.serialization import load, save
 from tracejit.tensor import tensor  # This hides the submodule, which imports still find.
 
 if TYPE_CHECKING:
-    from tracejit import core, cuda, module, traced_module, utils
+    from tracejit import amp, core, cuda, module, optimizer, traced_module, utils
     from tracejit.logger import enable_debug_log, get_logger, set_log_file, set_log_level
 
 __version__ = "0.1.0"
@@ -31,6 +31,7 @@ __all__ = [
     "ShapeError",
     "Tensor",
     "TraceError",
+    "amp",
     "autodiff",
     "compiled_kernel_count",
     "core",
@@ -49,6 +50,7 @@ __all__ = [
     "jit",
     "load",
     "module",
+    "optimizer",
     "random",
     "save",
     "set_default_device",
@@ -62,7 +64,7 @@ __all__ = [
     "value_and_grad",
 ]
 
-_LAZY_PACKAGES = ("core", "cuda", "logger", "module", "onnx", "torch", "traced_module", "utils")
+_LAZY_PACKAGES = "amp core cuda logger module onnx optimizer summary torch traced_module utils".split()
 _LOGGER_FUNCTIONS = ("enable_debug_log", "get_logger", "set_log_file", "set_log_level")
 
 
