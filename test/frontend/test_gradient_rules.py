@@ -68,7 +68,7 @@ CASES = {
         ("matmul linear", (2, 3, 3), (3, 3)),
         ("dot cross", (3,), (3,)),
         ("matinv det", (2, 3, 3)),
-        ("hinge_loss binary_cross_entropy", (3, 4), (3, 4)),
+        ("hinge_loss binary_cross_entropy smooth_l1_loss sigmoid_focal_loss", (3, 4), (3, 4)),
     ]
 } | {
     "sum prod mean max min var std logsumexp": (each("sum prod mean max min var std logsumexp", (0, 2)), (2, 3, 4)),
@@ -123,6 +123,7 @@ CASES = {
     ),
     "fft ifft": (lambda x: [F.abs(F.fft(x)), F.imag(F.ifft(x, 4))], (2, 6)),
     "cross_entropy": (lambda x: F.nn.cross_entropy(x, LABELS, label_smooth=0.1, reduction="none"), (3, 4)),
+    "iou_loss": (lambda a, b: [F.nn.iou_loss(a, b, mode) for mode in ("iou", "giou", "diou")], BOXES[:, 1:], BOXES[::-1, 1:] + 0.15),
     "ctc_loss": (lambda x: F.nn.ctc_loss(F.softmax(x, 2), [5, 4], [1, 1, 2], [2, 1]), (5, 2, 3)),
     "layer_norm": (lambda x, w, b: F.layer_norm(x, (3, 4), True, w, b), (2, 3, 4), (3, 4), (3, 4)),
     "group_norm instance_norm local_response_norm": (

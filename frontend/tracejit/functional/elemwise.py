@@ -100,8 +100,9 @@ def logistic(x: Tensor) -> Tensor:
     return 1 / (1 + exp(-x))
 
 
-_sensitive_formula = functools.partial(float_formula, is_sensitive=True)
-"""Under `autocast` it gives the high precision."""
+def _sensitive_formula(formula: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """Under `autocast` it gives the high precision."""
+    return float_formula(formula, is_sensitive=True)
 
 
 @_sensitive_formula
