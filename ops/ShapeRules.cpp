@@ -171,18 +171,24 @@ TensorType ShapeRule::slide() const {
   const Shape &from = operand(0).shape, &to = attrs.type.shape;
   const std::size_t numWindows = attrs.sizes.size();
   expect(attrs.axes.size() == 3 * numWindows && numWindows + (isConvolution(op) ? 2 : 0) == from.size() &&
-             to.size() == from.size() && std::ranges::all_of(attrs.axes, [](std::int64_t each) { return each > 0; }),
+             (op == Op::ConvGradient ? operand(1).shape : to).size() == from.size() &&
+             std::ranges::all_of(attrs.axes, [](std::int64_t each) { return each > 0; }),
          "needs a margin and a positive size, stride and dilation for each axis of space");
   if (!isConvolution(op))
     return declared();
-  const Shape &kernels = operand(1).shape;
+  const Shape &kernels = op == Op::ConvGradient ? to : operand(1).shape,
+              &pixels = op == Op::ConvGradient ? operand(1).shape : to;
   expect(operand(0).dtype == operand(1).dtype, "dtypes differ", ErrorKind::Type);
   expect(numWindows > 0 && kernels.size() == 3 && isStatic(kernels) && kernels[0] != 0 && from.back().isConstant(),
          "needs an axis of space, and constant numbers of groups and channels");
   const std::vector<Window> windows = windowsOf(attrs);
   const std::optional<Size> inputs = exactDiv(kernels[1], countTaps(windows));
-  expect(inputs && from.back() == kernels[0] * *inputs && to.back() == kernels[0] * kernels[2] && to[0] == from[0],
+  const Size groups = op == Op::ConvGradient && from.back() == inputs ? 1 : kernels[0];
+  expect(inputs && from.back() == groups * *inputs && pixels.back() == groups * kernels[2] && pixels[0] == from[0],
          "the batch or the channels differ");
+  if (op == Op::ConvGradient && attrs.bits)
+    expect(groups == 1 && suitsWinograd(operand(0).dtype, windows, from.back(), pixels.back()),
+           "needs f32, 3 x 3 neighbouring taps, one group, and channels in whole panels");
   if (op == Op::WinogradConv)
     expect(operand(0).dtype == DType::F32 && numWindows == 2 && windows[0].size == windows[1].size &&
                (windows[0].size == 4 || windows[0].size == 6) && kernels[0] == 1 &&
@@ -275,6 +281,7 @@ TensorType ShapeRule::other() const {
     return matmul();
   case Op::Conv:
   case Op::WinogradConv:
+  case Op::ConvGradient:
   case Op::WindowSum:
   case Op::WindowMax:
     return slide();

@@ -1,5 +1,7 @@
 #include "ops/Window.h"
 
+#include <algorithm>
+
 namespace tj {
 
 Attrs attrsWith(std::span<const Window> windows, Shape result) {
@@ -23,6 +25,12 @@ std::int64_t countTaps(std::span<const Window> windows) {
   for (const Window &window : windows)
     taps = taps * window.size;
   return taps.constant();
+}
+
+bool suitsWinograd(DType dtype, std::span<const Window> windows, const Size &inputs, const Size &outputs) {
+  auto suits = [](const Window &window) { return window == Window{.size = kWinogradTaps, .before = window.before}; };
+  return dtype == DType::F32 && windows.size() == 2 && std::ranges::all_of(windows, suits) &&
+         exactDiv(inputs, kPanelColumns) && exactDiv(outputs, kPanelColumns);
 }
 
 } // namespace tj

@@ -13,7 +13,7 @@ struct Window {
   bool operator==(const Window &) const = default;
 };
 
-inline bool isConvolution(Op op) { return op == Op::Conv || op == Op::WinogradConv; }
+inline bool isConvolution(Op op) { return op == Op::Conv || op == Op::WinogradConv || op == Op::ConvGradient; }
 inline bool hasWindows(Op op) { return isConvolution(op) || op == Op::WindowSum || op == Op::WindowMax; }
 
 /// Each window has three of `axes` and one of `sizes`.
@@ -21,5 +21,10 @@ Attrs attrsWith(std::span<const Window> windows, Shape result);
 std::vector<Window> windowsOf(const Attrs &attrs);
 /// The taps of all axes together.
 std::int64_t countTaps(std::span<const Window> windows);
+
+/// Along each axis of a convolution that Winograd's way can do.
+constexpr int kWinogradTaps = 3;
+/// For one group.
+bool suitsWinograd(DType dtype, std::span<const Window> windows, const Size &inputs, const Size &outputs);
 
 } // namespace tj

@@ -6,8 +6,10 @@ tj_add_mlir_library(
   Passes.cpp
   cpu/Attention.cpp
   cpu/EmitKernels.cpp
+  cpu/KernelGradient.cpp
   cpu/LoopEmitter.cpp
   cpu/Schedule.cpp
+  cpu/WinogradTransforms.cpp
   cuda/Alignment.cpp
   cuda/Attention.cpp
   cuda/Contraction.cpp
@@ -33,7 +35,10 @@ tj_add_mlir_library(
   graph/FormFma.cpp
   graph/Hoist.cpp
   graph/KnownValues.cpp
+  graph/LowerConvGradients.cpp
   graph/MergeProducts.cpp
+  graph/PackKernels.cpp
+  graph/Panels.cpp
   graph/PrepareWeights.cpp
   graph/Prune.cpp
   graph/Rewrite.cpp

@@ -31,10 +31,13 @@ constexpr PassEntry kPasses[] = {
     {hoist, "tj-hoist", "Move work out of loops: what no round changes and, from level 2, products of scanned rows"},
     {updateSparsely, "tj-update-sparsely", "Add the gradient of a gather only to the elements that it read"},
     {sinkTransposes, "tj-sink-transposes", "Keep channels last from one convolution to the next"},
+    {lowerConvGradients, "tj-lower-conv-gradients",
+     "Sum the gradients of kernels in chunks, as one kernel or a matmul"},
     {foldScales, "tj-fold-scales", "Fold a known scale of each channel, as of batch norm, into the weights before it"},
     {formAttention, "tj-form-attention", "Turn a matmul of a softmax of a matmul into tj.attend"},
     {mergeProducts, "tj-merge-products", "Multiply one matrix by several weights at once"},
     {prepareWeights, "tj-prepare-weights", "Move work on weights into @prepare; from level 2, pack matrices there"},
+    {packKernels, "tj-pack-kernels", "Pack the kernels of a large convolution on each call, if they are no weights"},
     {formFma, "tj-form-fma", "Fuse each product with one use into the sum that uses it"},
     {splitConcat, "tj-split-concat",
      "Turn concatenations into writes to slices of their results, or leave them to fusion"},
@@ -110,11 +113,13 @@ void addPhase(OpPassManager &passes, Phase phase, const PassOptions &options) {
     add(hoist, options.level >= 1);
     add(updateSparsely, options.level >= 2 && !options.strictMath);
     add(sinkTransposes, options.level >= 2);
+    add(lowerConvGradients);
     add(foldScales, options.level >= 2 && !options.strictMath);
     add(formAttention, options.level >= 2 && !options.strictMath);
     add(mergeProducts, options.level >= 2);
     add(turnRows, isGpu);
     add(prepareWeights, options.level >= 1);
+    add(packKernels, options.level >= 2 && !isGpu);
     add(formFma, options.level >= 2 && !options.strictMath);
     add(splitConcat);
     add(fuse);

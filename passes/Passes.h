@@ -24,6 +24,8 @@ void unmask(mlir::ModuleOp module, const PassOptions &options);
 void hoist(mlir::ModuleOp module, const PassOptions &options);
 void sinkTransposes(mlir::ModuleOp module, const PassOptions &options);
 void updateSparsely(mlir::ModuleOp module, const PassOptions &options);
+void lowerConvGradients(mlir::ModuleOp module, const PassOptions &options);
+void packKernels(mlir::ModuleOp module, const PassOptions &options);
 void foldScales(mlir::ModuleOp module, const PassOptions &options);
 void formAttention(mlir::ModuleOp module, const PassOptions &options);
 void mergeProducts(mlir::ModuleOp module, const PassOptions &options);

@@ -3,11 +3,29 @@
 // +p and -p, and infinity.
 #pragma once
 
-#include <vector>
+#include "ops/Window.h"
+
+#include <cmath>
 
 namespace tj {
 
 /// The p of each pair, for a side of 2 or 4. Those for 4 round about a third as much as the usual 1 and 2.
 inline std::vector<double> winogradPairs(int side) { return side == 2 ? std::vector{1.0} : std::vector{0.625, 1.5}; }
+
+/// [side + 2, 3]: the powers of each point, over the product of its distances from the others.
+inline std::vector<double> evaluationMatrix(int side) {
+  std::vector<double> points{0}, entries;
+  for (double pair : winogradPairs(side))
+    points.insert(points.end(), {pair, -pair});
+  for (double point : points) {
+    double distances = 1;
+    for (double other : points)
+      distances *= other == point ? 1 : point - other;
+    for (int power = 0; power < kWinogradTaps; ++power)
+      entries.push_back(std::pow(point, power) / distances);
+  }
+  entries.insert(entries.end(), {0, 0, 1});
+  return entries;
+}
 
 } // namespace tj

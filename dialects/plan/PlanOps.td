@@ -272,18 +272,22 @@ def Plan_ContractOp : Plan_KernelPart<"contract", [Pure]> {
     have a condition, and need be linear only in the last. With `winograd` too, the batch is the image and its row, and
     the taps are those of the square of results of that side which starts at the pixel.
 
+    With `over_pixels`, it is the gradient of such a convolution's kernels. The indices are a chunk of images, m and n;
+    then the image, its row and its column, which are summed over within the chunk; then a tap and a place in its run,
+    which together make m. With `winograd`, the taps are again those of a square.
+
     With `softmax`, the first operand is any value, whose softmax along k is taken; with `drops_nan`, a NaN in that
     counts as 0. One more index follows k. An earlier `plan.contract`, whose columns are k, may sum over it.
   }];
   let arguments = (ins Tj_Value:$lhs, Tj_Value:$rhs, UnitAttr:$packed, UnitAttr:$windows,
-                       OptionalAttr<I64Attr>:$winograd, UnitAttr:$softmax, UnitAttr:$drops_nan);
+                       OptionalAttr<I64Attr>:$winograd, UnitAttr:$over_pixels, UnitAttr:$softmax, UnitAttr:$drops_nan);
   let results = (outs Tj_Value:$result);
   let builders = [OpBuilder<(ins "::mlir::Type":$type, "::mlir::Value":$lhs, "::mlir::Value":$rhs, "bool":$packed), [{
-    build($_builder, $_state, type, lhs, rhs, packed, false, {}, false, false);
+    build($_builder, $_state, type, lhs, rhs, packed, false, {}, false, false, false);
   }]>];
   let assemblyFormat = [{
-    $lhs `,` $rhs oilist(`packed` $packed | `windows` $windows | `winograd` $winograd | `softmax` $softmax |
-                         `drops_nan` $drops_nan) attr-dict `:` type($lhs) `,` type($rhs) `->` type($result)
+    $lhs `,` $rhs oilist(`packed` $packed | `windows` $windows | `winograd` $winograd | `over_pixels` $over_pixels |
+                         `softmax` $softmax | `drops_nan` $drops_nan) attr-dict `:` type($lhs) `,` type($rhs) `->` type($result)
   }];
 }
 

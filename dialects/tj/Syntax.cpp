@@ -201,6 +201,10 @@ static Keywords keywordsOf(Op op) {
   case Op::WindowSum:
   case Op::WindowMax:
     return {.sizes = "before", .axes = "windows", .flag = op == Op::Conv ? "packed" : ""};
+  case Op::ConvGradient:
+    return {.sizes = "before", .axes = "windows", .flag = "winograd"};
+  case Op::Again:
+    return {.flag = "stored"};
   case Op::Attend:
     return {.flag = "drops_nan"};
   case Op::ScatterAdd:

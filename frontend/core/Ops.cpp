@@ -234,7 +234,8 @@ ValueId matmul(Trace &trace, ValueId a, ValueId b) {
   return reshape(trace, product, batch);
 }
 
-ValueId slide(Trace &trace, Op op, std::vector<ValueId> operands, std::span<const Window> windows, Shape places) {
+ValueId slide(Trace &trace, Op op, std::vector<ValueId> operands, std::span<const Window> windows, Shape places,
+              std::int64_t groups) {
   Shape image = trace.typeOf(operands[0]).shape;
   if (op == Op::Conv) {
     Shape kernels = trace.shapeOf(operands[1]);
@@ -245,6 +246,14 @@ ValueId slide(Trace &trace, Op op, std::vector<ValueId> operands, std::span<cons
     operands[0] = retype(trace, operands[0], image);
     places.insert(places.begin(), image[0]);
     places.push_back(kernels[0] * kernels[2]);
+  }
+  if (op == Op::ConvGradient) {
+    Shape pixels = trace.shapeOf(operands[1]);
+    image.back() = trace.fix(image.back());
+    pixels.back() = trace.fix(pixels.back());
+    pixels.front() = image.front();
+    operands = {retype(trace, operands[0], image), retype(trace, operands[1], pixels)};
+    places = {groups, countTaps(windows) * floorDiv(image.back(), groups), floorDiv(pixels.back(), groups)};
   }
   return trace.add(op, std::move(operands), attrsWith(windows, std::move(places)));
 }

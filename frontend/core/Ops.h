@@ -35,7 +35,9 @@ ValueId reduce(Trace &trace, std::string_view name, ValueId value, const std::ve
 /// With NumPy's rules for batches and vectors.
 ValueId matmul(Trace &trace, ValueId a, ValueId b);
 /// An op with windows, which has that many places along their axes. The number of channels must be known to fit.
-ValueId slide(Trace &trace, Op op, std::vector<ValueId> operands, std::span<const Window> windows, Shape places);
+/// Only a `ConvGradient` needs to be told its `groups`.
+ValueId slide(Trace &trace, Op op, std::vector<ValueId> operands, std::span<const Window> windows, Shape places,
+              std::int64_t groups);
 ValueId concat(Trace &trace, std::vector<ValueId> parts, int axis);
 /// Gives them one shape, and returns it.
 Shape broadcastIndices(Trace &trace, std::span<ValueId> indices);

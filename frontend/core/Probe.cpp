@@ -9,7 +9,10 @@ namespace {
 /// The width of the range that a value moves in, in epsilons: of the value, and of the magnitudes that a sum adds.
 constexpr double kNudgeOfAValue = 8, kNudgeOfASum = 4;
 
-bool isSum(Op op) { return op == Op::Matmul || op == Op::Conv || op == Op::WindowSum || combinerOf(op) == Op::Add; }
+bool isSum(Op op) {
+  return op == Op::Matmul || op == Op::Conv || op == Op::ConvGradient || op == Op::WindowSum ||
+         combinerOf(op) == Op::Add;
+}
 bool isProduct(Op op) { return combinerOf(op) == Op::Mul; }
 
 bool rounds(const Node &node) {

@@ -108,20 +108,24 @@ static void addArrayOps(py::module_ &module) {
     return recordTensor(
         [&](Recorder &recorder) { return concat(recorder.trace(), valuesOf(recorder, operands), along); });
   });
-  module.def("slide", [](std::string_view name, const py::sequence &arrays, const py::sequence &axes) {
-    std::vector<Operand> operands = exactAll(arrays);
-    return recordTensor([&](Recorder &recorder) {
-      std::vector<Window> windows;
-      Shape places;
-      for (py::handle axis : axes) {
-        auto number = [&](int field) { return axis[py::int_(field)].cast<std::int64_t>(); };
-        auto size = [&](int field) { return parseSize(py::object(axis[py::int_(field)]), &recorder); };
-        windows.push_back({number(0), number(1), number(2), size(3)});
-        places.push_back(size(4));
-      }
-      return slide(recorder.trace(), *parseOp(name), valuesOf(recorder, operands), windows, std::move(places));
-    });
-  });
+  module.def(
+      "slide",
+      [](std::string_view name, const py::sequence &arrays, const py::sequence &axes, std::int64_t groups) {
+        std::vector<Operand> operands = exactAll(arrays);
+        return recordTensor([&](Recorder &recorder) {
+          std::vector<Window> windows;
+          Shape places;
+          for (py::handle axis : axes) {
+            auto number = [&](int field) { return axis[py::int_(field)].cast<std::int64_t>(); };
+            auto size = [&](int field) { return parseSize(py::object(axis[py::int_(field)]), &recorder); };
+            windows.push_back({number(0), number(1), number(2), size(3)});
+            places.push_back(size(4));
+          }
+          return slide(recorder.trace(), *parseOp(name), valuesOf(recorder, operands), windows, std::move(places),
+                       groups);
+        });
+      },
+      py::arg("op"), py::arg("operands"), py::arg("axes"), py::arg("groups") = 1);
   module.def("gather", [](py::handle source, const py::sequence &indices) {
     Operand table = exact(source);
     std::vector<Operand> operands = exactAll(indices);

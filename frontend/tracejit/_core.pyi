@@ -144,8 +144,11 @@ def reduce(name: str, array: Any, axis: _Axes, keepdims: bool, dtype: Any) -> Te
     """The sum, prod, mean, max, min, any or all, in `dtype`. With None, the rules of Tensors or of NumPy choose it."""
 
 def concat(parts: Sequence[Tensor], axis: int) -> Tensor: ...
-def slide(op: str, operands: Sequence[Tensor], axes: Sequence[tuple[int, int, int, int, int]]) -> Tensor:
-    """The primitive "conv", "window_sum" or "window_max". An axis is its size, stride, dilation, margin and places."""
+def slide(
+    op: str, operands: Sequence[Tensor], axes: Sequence[tuple[int, int, int, int, int]], groups: int = 1
+) -> Tensor:
+    """The primitive "conv", "window_sum", "window_max", or "conv_gradient" of so many groups. An axis is its size,
+    stride, dilation, margin and places."""
 
 def gather(source: Tensor, indices: Sequence[Tensor]) -> Tensor: ...
 def scatter(name: str, target: Tensor, indices: Sequence[Tensor], values: Any) -> Tensor:

@@ -4,9 +4,9 @@
 #include "passes/Winograd.h"
 #include "passes/cpu/ContractionKernels.h"
 #include "passes/cpu/RegisterTile.h"
+#include "passes/cpu/WinogradTransforms.h"
 
 #include <bit>
-#include <cmath>
 
 namespace tj::cpu {
 
@@ -18,50 +18,6 @@ namespace {
 /// Each block streams all weights, which at this height takes about 2 bytes a cycle.
 constexpr int kBlockSquares = 30;
 constexpr int kUnroll = 4;
-
-/// The coefficients of the product of (x^2 - p^2) over the pairs other than `skipped`, from x^0 up in steps of x^2.
-std::vector<double> productOfPairs(ArrayRef<double> pairs, double skipped) {
-  std::vector<double> product{1};
-  for (double pair : pairs) {
-    if (pair == skipped)
-      continue;
-    product.insert(product.begin(), 0);
-    for (std::size_t i = 0; i + 1 < product.size(); ++i)
-      product[i] -= pair * pair * product[i + 1];
-  }
-  return product;
-}
-
-Vals transformInputs(ArrayRef<Val> taps, ArrayRef<double> pairs) {
-  auto combine = [&](double skipped, std::size_t first) {
-    const std::vector<double> factors = productOfPairs(pairs, skipped);
-    Val sum = taps[first + 2 * (factors.size() - 1)];
-    for (std::size_t i = factors.size() - 1; i-- > 0;)
-      sum = fma(taps[first + 2 * i], factors[i], sum);
-    return sum;
-  };
-  Vals points{combine(0, 0)};
-  for (double pair : pairs) {
-    const Val even = combine(pair, 2), odd = combine(pair, 1);
-    points.append({fma(odd, pair, even), fma(odd, -pair, even)});
-  }
-  points.push_back(combine(0, 1));
-  return points;
-}
-
-Vals transformResults(ArrayRef<Val> points, ArrayRef<double> pairs) {
-  Vals results(points.size() - 2);
-  results.front() = points.front();
-  results.back() = points.back();
-  for (auto [i, pair] : llvm::enumerate(pairs)) {
-    const Val byParity[] = {points[2 * i + 1] + points[2 * i + 2], points[2 * i + 1] - points[2 * i + 2]};
-    for (auto [power, result] : llvm::enumerate(results)) {
-      const double factor = std::pow(pair, power);
-      result = result.isNull() ? byParity[power % 2] * factor : fma(byParity[power % 2], factor, result);
-    }
-  }
-  return results;
-}
 
 /// The height of a register tile that wastes least on the last squares.
 int chooseTileRows(const Size &squares) {
@@ -170,24 +126,11 @@ Vals WinogradEmitter::loadLine(const Ptr &first, std::int64_t stride) const {
 
 void WinogradEmitter::transformSquare(const Val &square, const Ptr &to) {
   const Corner corner = cornerOf(square);
-  const std::int64_t pitch = inputs + kPanelColumns;
-  b.forLoop(0, points, 1, [&](const Val &y) {
-    b.forLoop(0, inputs, kPanelColumns, [&](const Val &channel) {
-      Vals taps;
-      for (int x = 0; x < points; ++x)
-        taps.push_back(
-            product.windows->load({{corner.image, corner.row}, corner.column, y * points + x, channel, panel, {}}));
-      for (auto [x, value] : llvm::enumerate(transformInputs(taps, pairs)))
-        store(value, halfway + (y * points * pitch + channel) + x * pitch);
-    });
-  });
-  b.forLoop(0, points, 1, [&](const Val &x) {
-    b.forLoop(0, inputs, kPanelColumns, [&](const Val &channel) {
-      const Vals line = loadLine(halfway + (x * pitch + channel), points * pitch);
-      for (auto [y, value] : llvm::enumerate(transformInputs(line, pairs)))
-        store(value, to + (x * inputsPitch + channel) + y * points * inputsPitch);
-    });
-  });
+  auto read = [&](const Val &y, int x, const Val &channel) {
+    return product.windows->load({{corner.image, corner.row}, corner.column, y * points + x, channel, panel, {}});
+  };
+  auto alongAxis = [&](ArrayRef<Val> taps) { return transformInputs(taps, pairs); };
+  SquareTransform{points, points, alongAxis, inputs, halfway}.emit(read, to, inputsPitch);
 }
 
 void WinogradEmitter::multiply(const Val &rowTiles, const Val &firstColumn) {

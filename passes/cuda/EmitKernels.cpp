@@ -67,6 +67,9 @@ static Geometry emitBody(emit::Builder &b, const KernelShape &shape, ValueEmitte
     geometry = emitCalls(b, shape.body(), values, call);
   } else {
     if (plan::ContractOp product = shape.body().contraction()) {
+      if (product.getOverPixels())
+        throw Error(ErrorKind::Value,
+                    "a GPU has no kernel that sums over pixels; tj-lower-conv-gradients makes a matmul");
       GridEmitter epilogue(b, shape, values);
       geometry = product.getSoftmax() ? emitAttention(b, shape, values, epilogue)
                                       : loops::emitProduct(b, shape, values, epilogue, emitContraction);

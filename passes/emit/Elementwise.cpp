@@ -119,6 +119,7 @@ Val extremum(Op op, Val x, Val y) {
 Val emitUnary(Op op, const Val &x) {
   switch (op) {
     // clang-format off
+  case Op::Again:     return x;
   case Op::Neg:       return -x;
   case Op::Abs:       return abs(x);
   case Op::Not:       return ~x;

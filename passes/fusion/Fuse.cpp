@@ -28,6 +28,8 @@ static ir::FusionOp createFusion(const PlannedKernel &kernel) {
 void fuse(ModuleOp module, const PassOptions &options) {
   // From here on, no pass merges repeated work.
   module.walk([](ir::AgainOp op) {
+    if (ir::attrsOf(op).bits)
+      return;
     op->replaceAllUsesWith(op->getOperands());
     op.erase();
   });

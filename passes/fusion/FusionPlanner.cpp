@@ -452,7 +452,7 @@ void FusionPlanner::addOwnLoops(Operation *op, const Access &access) {
       continue;
     }
     // Each element of an image is read many times, so its channels had better lie side by side.
-    const bool isImage = isFirst && isa<ir::ConvOp, ir::WinogradConvOp>(op);
+    const bool isImage = (isFirst && isa<ir::ConvOp, ir::WinogradConvOp>(op)) || isa<ir::ConvGradientOp>(op);
     if (isImage || (isContraction(op) && (isFirst || !hasPackedOperand(op)) &&
                     !isStridedMatrix(operand.get(), access.isInLogits || isa<ir::AttendOp>(op)))) {
       needStored(operand.get(), kernel);

@@ -84,7 +84,7 @@ Value belowReshapes(Value value) {
 
 bool isContraction(Operation *op) {
   if (!isa<ir::MatmulOp, ir::ConvOp, ir::WinogradConvOp>(op))
-    return isa<ir::AttendOp>(op);
+    return isa<ir::AttendOp, ir::ConvGradientOp>(op);
   const auto &[dtype, right] = ir::typeOf(op->getOperand(1));
   if (!isFloat(dtype) || right.back() == 1)
     return false;
@@ -94,7 +94,8 @@ bool isContraction(Operation *op) {
 }
 
 bool hasPackedOperand(Operation *op) {
-  return isa<ir::WinogradConvOp>(op) || (!isa<ir::AttendOp>(op) && ir::attrsOf(op).bits == ir::kPackedMatrix);
+  return isa<ir::WinogradConvOp>(op) ||
+         (isa<ir::MatmulOp, ir::ConvOp>(op) && ir::attrsOf(op).bits == ir::kPackedMatrix);
 }
 
 bool hasOwnLoops(Operation *op) { return isa<ir::MatmulOp, ir::AttendOp>(op) || hasWindows(*ir::primitiveOf(op)); }

@@ -1,16 +1,14 @@
 // Moves what depends only on weights from @main into @prepare, whose results @main reads as derived weights. The
 // compiler never sees a weight's data, so this is its constant folding of anything larger than a scalar.
 #include "dialects/plan/Plan.h"
-#include "ops/Window.h"
 #include "passes/Passes.h"
 #include "passes/Target.h"
 #include "passes/fusion/Indexing.h"
 #include "passes/graph/KnownValues.h"
+#include "passes/graph/Panels.h"
 #include "passes/graph/WinogradWeights.h"
 
 #include "mlir/IR/IRMapping.h"
-
-#include <numeric>
 
 using namespace mlir;
 
@@ -77,44 +75,6 @@ Value WeightPreparer::publish(Value prepared) {
                               StringAttr());
 }
 
-Attrs swappingRowsAndPanels(int rank) {
-  Attrs attrs{.axes = std::vector<std::int64_t>(rank)};
-  std::iota(attrs.axes.begin(), attrs.axes.end(), 0);
-  std::swap(attrs.axes[rank - 3], attrs.axes[rank - 2]);
-  return attrs;
-}
-
-Attrs windowAtOrigin(const TensorType &type) {
-  return {.type = type, .axes = std::vector<std::int64_t>(type.rank(), 1), .sizes = std::vector<Size>(type.rank(), 0)};
-}
-
-Shape paddedToPanels(Shape shape) {
-  shape.back() = ceilDiv(shape.back(), kPanelColumns) * kPanelColumns;
-  return shape;
-}
-
-/// From [..., K, N] to [..., panels, K, 16].
-Value inPanels(const GraphBuilder &build, Value matrix) {
-  const TensorType &type = ir::typeOf(matrix);
-  Shape shape = paddedToPanels(type.shape);
-  if (shape != type.shape)
-    matrix =
-        build(Op::UpdateSlice, {build(Op::Constant, {}, {.type = {type.dtype, shape}}), matrix}, windowAtOrigin(type));
-  shape.back() = floorDiv(shape.back(), kPanelColumns);
-  shape.emplace_back(kPanelColumns);
-  return build(Op::Transpose, build.view(Op::Reshape, matrix, shape), swappingRowsAndPanels(type.rank() + 1));
-}
-
-/// A view of the matrix with that many columns.
-Value fromPanels(const GraphBuilder &build, Value panels, const Size &columns) {
-  Value view = build(Op::Transpose, panels, swappingRowsAndPanels(ir::typeOf(panels).rank()));
-  TensorType type = ir::typeOf(view);
-  type.shape.pop_back();
-  type.shape.back() = columns;
-  view = build.view(Op::Reshape, view, paddedToPanels(type.shape));
-  return ir::typeOf(view) == type ? view : build(Op::Slice, view, windowAtOrigin(type));
-}
-
 Value WeightPreparer::derive(Value source, int form, function_ref<Value(const GraphBuilder &, Value)> change) {
   Value &weight = derived[{source, form}];
   if (!weight) {
@@ -134,21 +94,7 @@ void WeightPreparer::packOperandOf(Operation *product) {
       !std::equal(type.shape.end() - 2, type.shape.end(), ir::shapeOf(operand).end() - 2))
     return;
   const int side = isa<ir::ConvOp>(product) && !options.strictMath ? chooseWinogradSide(product, estimates) : 0;
-  Value panels = derive(matrix, side, [&](const GraphBuilder &build, Value copy) {
-    return inPanels(build, side ? transformKernels(build, copy, side) : copy);
-  });
-  OpBuilder builder(product);
-  GraphBuilder build(builder, product->getLoc());
-  Value view = fromPanels(build, panels, type.shape.back());
-  if (matrix != operand)
-    view = build.view(Op::Broadcast, view, ir::shapeOf(operand));
-  std::vector<Window> windows = windowsOf(ir::attrsOf(product));
-  for (Window &window : windows)
-    window.size = side ? side + 2 : window.size;
-  Attrs attrs = attrsWith(windows, ir::shapeOf(product->getResult(0)));
-  attrs.bits = side ? 0 : ir::kPackedMatrix;
-  product->getResult(0).replaceAllUsesWith(
-      build(side ? Op::WinogradConv : *ir::primitiveOf(product), {product->getOperand(0), view}, attrs));
+  usePanels(product, matrix, side, [&](auto pack) { return derive(matrix, side, pack); });
 }
 
 /// Lanes run along the groups of a depthwise convolution. For a contraction, cuDNN wants each column in one run.

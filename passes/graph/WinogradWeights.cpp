@@ -3,13 +3,9 @@
 #include "ops/Window.h"
 #include "passes/Winograd.h"
 
-#include <cmath>
-
 using namespace mlir;
 
 namespace tj {
-
-constexpr int kKernelSide = 3;
 
 int chooseWinogradSide(Operation *convolution, const ir::SizeEstimates &estimates) {
   // In multiply-adds: fetching a weight from memory, and transforming one element in either direction.
@@ -18,32 +14,17 @@ int chooseWinogradSide(Operation *convolution, const ir::SizeEstimates &estimate
   const auto &[dtype, shape] = ir::typeOf(convolution->getResult(0));
   const std::int64_t inputs = ir::shapeOf(convolution->getOperand(0)).back().constant();
   const std::int64_t outputs = shape.back().constant();
-  auto suits = [](const Window &window) { return window == Window{.size = kKernelSide, .before = window.before}; };
-  if (dtype != DType::F32 || windows.size() != 2 || !llvm::all_of(windows, suits) ||
-      ir::shapeOf(convolution->getOperand(1))[0] != 1 || inputs % kPanelColumns != 0 || outputs % kPanelColumns != 0)
+  if (ir::shapeOf(convolution->getOperand(1))[0] != 1 || !suitsWinograd(dtype, windows, inputs, outputs))
     return 0;
   auto squares = [&](int side) { return estimates.of(shape[0] * ceilDiv(shape[1], side) * ceilDiv(shape[2], side)); };
   const double overhead = 1 + kTransform / static_cast<double>(inputs) + kTransform / static_cast<double>(outputs);
-  std::pair best(kKernelSide * kKernelSide * (squares(1) + kFetch), 0);
+  std::pair best(kWinogradTaps * kWinogradTaps * (squares(1) + kFetch), 0);
   for (int side : {2, 4})
     best = std::min(best, {(side + 2) * (side + 2) * (squares(side) * overhead + kFetch), side});
   return best.second;
 }
 
-/// [side + 2, 3]: the powers of each point, over the product of its distances from the others.
-static Value evaluationMatrix(const GraphBuilder &build, int side) {
-  std::vector<double> points{0}, entries;
-  for (double pair : winogradPairs(side))
-    points.insert(points.end(), {pair, -pair});
-  for (double point : points) {
-    double distances = 1;
-    for (double other : points)
-      distances *= other == point ? 1 : point - other;
-    for (int power = 0; power < kKernelSide; ++power)
-      entries.push_back(std::pow(point, power) / distances);
-  }
-  entries.insert(entries.end(), {0, 0, 1});
-
+static Value buildMatrix(const GraphBuilder &build, const std::vector<double> &entries) {
   Value places = build(Op::Iota, {}, {.type = {DType::F64, {std::ssize(entries)}}, .axes = {0}});
   Value matrix = build.constantLike(places, 0);
   for (auto [place, entry] : llvm::enumerate(entries)) {
@@ -54,13 +35,13 @@ static Value evaluationMatrix(const GraphBuilder &build, int side) {
 }
 
 Value transformKernels(const GraphBuilder &build, Value kernels, int side) {
-  const std::int64_t points = side + 2, taps = std::int64_t{kKernelSide} * kKernelSide;
-  Value matrix = evaluationMatrix(build, side);
+  const std::int64_t points = side + 2, taps = std::int64_t{kWinogradTaps} * kWinogradTaps;
+  Value matrix = buildMatrix(build, evaluationMatrix(side));
   auto spread = [&](Shape shape) {
     return build.view(Op::Broadcast, build.view(Op::Reshape, matrix, std::move(shape)),
-                      {points, points, kKernelSide, kKernelSide});
+                      {points, points, kWinogradTaps, kWinogradTaps});
   };
-  Value both = build(Op::Mul, {spread({points, 1, kKernelSide, 1}), spread({1, points, 1, kKernelSide})});
+  Value both = build(Op::Mul, {spread({points, 1, kWinogradTaps, 1}), spread({1, points, 1, kWinogradTaps})});
   both = build.view(Op::Reshape, build(Op::Cast, both, {.type = {DType::F32, {}}}), {points * points, taps});
   const Size inputs = floorDiv(ir::shapeOf(kernels)[1], taps), outputs = ir::shapeOf(kernels)[2];
   Value product = build(Op::Matmul, {both, build.view(Op::Reshape, kernels, {taps, inputs * outputs})});

@@ -72,6 +72,8 @@ void KernelBody::analyze(Operation *op) {
 
 int KernelBody::rowIndex() const {
   plan::ContractOp product = contract;
+  if (product.getOverPixels())
+    return 1;
   return static_cast<int>(extentOf.size()) - (product.getWindows() || product.getSoftmax() ? 4 : 3);
 }
 

@@ -310,6 +310,8 @@ Value KernelBuilder::compute(Operation *op, const Index &index) {
     return matmul(op, index);
   if (primitive == Op::Attend)
     return attention(op, index);
+  if (primitive == Op::ConvGradient)
+    return kernelGradient(op, index);
   if (hasWindows(primitive))
     return isConvolution(primitive) ? convolution(op, index) : slide(op, index);
   if (primitive == Op::Concat)

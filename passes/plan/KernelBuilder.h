@@ -56,6 +56,16 @@ private:
   mlir::Value contraction(mlir::Operation *op, const Index &index);
   mlir::Value attention(mlir::Operation *op, const Index &index);
   mlir::Value convolution(mlir::Operation *op, const Index &index);
+  mlir::Value kernelGradient(mlir::Operation *op, const Index &index);
+  struct WindowElement {
+    mlir::Value value;
+    /// Its number within the window, with all channels of a tap together.
+    Size number;
+    bool hasOneTap;
+  };
+  /// Adds the indices of a tap and of a place in its run, and loads that of the window at `place`, among `pixels`.
+  WindowElement loadWindow(mlir::Value image, llvm::ArrayRef<Window> windows, const Shape &pixels, Index place,
+                           const Size &group, std::int64_t inputs, bool mayJoinTaps);
   /// A pooling, or a convolution that is no contraction.
   mlir::Value slide(mlir::Operation *op, const Index &index);
   /// Narrows `inRange`.

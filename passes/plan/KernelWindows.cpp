@@ -87,37 +87,17 @@ Value KernelBuilder::slide(Operation *op, const Index &index) {
   return reduce(op, combiner, total, reduced, /*fused=*/false);
 }
 
-Value KernelBuilder::convolution(Operation *op, const Index &index) {
-  const bool isWinograd = isa<ir::WinogradConvOp>(op);
-  if (!beginContraction(op, index)) {
-    if (isWinograd)
-      throw Error(ErrorKind::Value, "a fusion must read each element of a winograd_conv exactly once");
-    return slide(op, index);
-  }
-  Value image = op->getOperand(0), kernels = op->getOperand(1);
-  const Shape &extents = ir::shapeOf(image), pixels = ArrayRef(ir::shapeOf(op->getResult(0))).drop_back();
-  const Size groups = ir::shapeOf(kernels)[0], outputs = ir::shapeOf(kernels)[2];
-  const std::int64_t inputs = floorDiv(extents.back(), groups).constant();
-  const std::vector<Window> windows = windowsOf(ir::attrsOf(op));
-
+KernelBuilder::WindowElement KernelBuilder::loadWindow(Value image, ArrayRef<Window> windows, const Shape &pixels,
+                                                       Index place, const Size &group, std::int64_t inputs,
+                                                       bool mayJoinTaps) {
+  const Shape &extents = ir::shapeOf(image);
   // The taps along the last axis may follow each other in memory, and then make one run.
   const std::vector<Size> strides = placementOf(image).strides;
-  const bool joinsTaps = !isWinograd && groups == 1 && inputs < kShortRun && windows.back().size > 1 &&
-                         windows.back().dilation == 1 && strides.end()[-2] == strides.back() * inputs;
+  const bool joinsTaps = mayJoinTaps && inputs < kShortRun && windows.back().size > 1 && windows.back().dilation == 1 &&
+                         strides.end()[-2] == strides.back() * inputs;
   Shape tapShape = tapShapeOf(windows);
   const Size run = joinsTaps ? std::exchange(tapShape.back(), 1) * inputs : inputs;
 
-  Index place;
-  Size group;
-  if (isWinograd) {
-    for (const Size &extent : pixels)
-      place.push_back(addProductIndex(extent));
-  } else {
-    group = groups == 1 ? 0 : addProductIndex(groups);
-    place = space.operandOfReshape(pixels, {elementCount(pixels)}, {addProductIndex(elementCount(pixels))});
-  }
-  const Size column = addProductIndex(outputs);
-  productOffset = (addressOf(place, denseStrides(pixels)) * groups + group) * outputs + column;
   const Size tap = addProductIndex(elementCount(tapShape)), inRun = addProductIndex(run);
   const Size usedTap = elementCount(tapShape) == 1 ? 0 : tap;
 
@@ -133,20 +113,75 @@ Value KernelBuilder::convolution(Operation *op, const Index &index) {
   place.push_back(group * inputs + inRun);
   Value lhs = load(image, place);
   inRange = {};
-  Value rhs = element(kernels, {group, usedTap * run + inRun, column});
+  return {lhs, usedTap * run + inRun, usedTap == 0};
+}
+
+Value KernelBuilder::convolution(Operation *op, const Index &index) {
+  const bool isWinograd = isa<ir::WinogradConvOp>(op);
+  if (!beginContraction(op, index)) {
+    if (isWinograd)
+      throw Error(ErrorKind::Value, "a fusion must read each element of a winograd_conv exactly once");
+    return slide(op, index);
+  }
+  Value image = op->getOperand(0), kernels = op->getOperand(1);
+  const Shape &extents = ir::shapeOf(image), pixels = ArrayRef(ir::shapeOf(op->getResult(0))).drop_back();
+  const Size groups = ir::shapeOf(kernels)[0], outputs = ir::shapeOf(kernels)[2];
+  const std::int64_t inputs = floorDiv(extents.back(), groups).constant();
+  const std::vector<Window> windows = windowsOf(ir::attrsOf(op));
+
+  Index place;
+  Size group;
+  if (isWinograd) {
+    for (const Size &extent : pixels)
+      place.push_back(addProductIndex(extent));
+  } else {
+    group = groups == 1 ? 0 : addProductIndex(groups);
+    place = space.operandOfReshape(pixels, {elementCount(pixels)}, {addProductIndex(elementCount(pixels))});
+  }
+  const Size column = addProductIndex(outputs);
+  productOffset = (addressOf(place, denseStrides(pixels)) * groups + group) * outputs + column;
+  const auto [lhs, row, hasOneTap] =
+      loadWindow(image, windows, pixels, place, group, inputs, !isWinograd && groups == 1);
+  Value rhs = element(kernels, {group, row, column});
 
   // Where each window is one pixel, and these are evenly spaced, it is a plain matmul.
-  const bool isPlain = usedTap == 0 && isMatrix(lhs);
+  const bool isPlain = hasOneTap && isMatrix(lhs);
   if (isPlain)
     contractionIndices.erase(contractionIndices.end() - 2);
   plan::ContractOp product = contract(op, lhs, rhs);
   product.setWindows(!isPlain);
-  if (!isPlain && !hasPackedOperand(op) && strides == denseStrides(extents))
+  if (!isPlain && !hasPackedOperand(op) && placementOf(image).strides == denseStrides(extents))
     for (auto [axis, window] : llvm::enumerate(windows))
       windowAxes.insert(windowAxes.end(), {extents[axis + 1], pixels[axis + 1], window.size, window.stride,
                                            window.dilation, window.before});
   if (isWinograd)
     product.setWinograd(windows[0].size - 2);
+  return cast(op->getLoc(), product, ir::dtypeOf(image));
+}
+
+Value KernelBuilder::kernelGradient(Operation *op, const Index &index) {
+  constexpr int kSquareSide = 4;
+  Value image = op->getOperand(0), gradient = op->getOperand(1);
+  const Shape &shape = ir::shapeOf(op->getResult(0)), pixels = ArrayRef(ir::shapeOf(gradient)).drop_back();
+  std::vector<Window> windows = windowsOf(ir::attrsOf(op));
+  if (windows.size() != 2 || ir::shapeOf(gradient).back() != shape[2] || !beginContraction(op, index))
+    throw Error(ErrorKind::Value, "a fusion must read each element of a conv_gradient once, of one group and two axes");
+  Index own, place;
+  for (const Size &extent : shape)
+    own.push_back(addProductIndex(extent));
+  productOffset = addressOf(own, denseStrides(shape));
+  for (const Size &extent : pixels)
+    place.push_back(addProductIndex(extent));
+  const bool isWinograd = ir::attrsOf(op).bits != 0;
+  for (Window &window : windows)
+    window.size = isWinograd ? kSquareSide + 2 : window.size;
+  Value lhs = loadWindow(image, windows, pixels, place, 0, ir::shapeOf(image).back().constant(), !isWinograd).value;
+  place.push_back(own.back());
+  plan::ContractOp product = contract(op, lhs, load(gradient, place));
+  product.setWindows(true);
+  product.setOverPixels(true);
+  if (isWinograd)
+    product.setWinograd(kSquareSide);
   return cast(op->getLoc(), product, ir::dtypeOf(image));
 }
 

@@ -80,7 +80,12 @@ def silu(x: Tensor) -> Tensor:
 @float_formula
 def gelu(x: Tensor) -> Tensor:
     """The exact form, with erf."""
-    return 0.5 * x * (1 + erf(x * math.sqrt(0.5)))
+    doubled = 1 + erf(x * math.sqrt(0.5))
+    if not _core.records_gradients():
+        return 0.5 * x * doubled
+    # Computed here, the slope is all that the backward pass needs to keep.
+    slope = 0.5 * doubled + x * exp(-0.5 * x * x) * (2 * math.pi) ** -0.5
+    return with_rule(0.5 * x * doubled, [x, slope], lambda grad, _, __, slope: [grad * slope, None])
 
 
 @float_formula

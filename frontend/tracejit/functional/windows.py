@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 PerAxis: TypeAlias = int | Sequence[int]
 
+_MAX_PHASES = 9  # Each is a kernel to compile.
+
 
 class Window(NamedTuple):
     """How windows move along one axis of space. Only the margins may be symbolic."""
@@ -152,30 +154,42 @@ def contracted(columns: Tensor, kernels: Tensor, rank: int) -> Tensor:
     return product.reshape(batch, groups * outputs, *places)
 
 
+def _channels_last(x: Tensor) -> Tensor:
+    return _core.transpose(x, (0, *range(2, x.ndim), 1))
+
+
+def _channels_second(x: Tensor) -> Tensor:
+    return _core.transpose(x, (0, x.ndim - 1, *range(1, x.ndim - 1)))
+
+
 def convolve(x: Tensor, kernels: Tensor, windows: Sequence[Window]) -> Tensor:
     """Correlates `(N, G * I, *space)` with `(G, O, I, *taps)`, and gives `(N, G * O, *places)`."""
     groups, outputs, inputs, *taps = map(int, kernels.shape)
     _check_channels(x, groups * inputs)
-    space, dtype = range(2, x.ndim), _core.common_type("convolution", [x, kernels])
+    dtype = _core.common_type("convolution", [x, kernels])
     matrices = _core.transpose(kernels, (0, *range(3, kernels.ndim), 2, 1))
-    operands = _core.transpose(x, (0, *space, 1)), matrices.reshape(groups, math.prod(taps) * inputs, outputs)
+    operands = _channels_last(x), matrices.reshape(groups, math.prod(taps) * inputs, outputs)
     result = _core.slide("conv", [_core.cast(each, dtype) for each in operands], _axes(windows, x.shape[2:]))
 
     def rule(grad: Tensor, _: Tensor, x: Tensor, kernels: Tensor) -> list[Tensor]:
-        fitted = _fitted(windows, grad.shape[2:], x.shape[2:])
-        return [convolve_transposed(grad, kernels, fitted), _gradient_of_kernels(grad, x, groups, windows)]
+        return [_gradient_of_image(grad, x, kernels, windows), _gradient_of_kernels(grad, x, groups, windows)]
 
-    return with_rule(_core.transpose(result, (0, x.ndim - 1, *range(1, x.ndim - 1))), [x, kernels], rule)
+    return with_rule(_channels_second(result), [x, kernels], rule)
 
 
 def _gradient_of_kernels(grad: Tensor, x: Tensor, groups: int, windows: Sequence[Window]) -> Tensor:
-    rank, taps = len(windows), [window.size for window in windows]
-    inputs, outputs = int(x.shape[1]) // groups, int(grad.shape[1]) // groups
-    pixels = grad.shape[0] * math.prod(grad.shape[2:])
-    columns = _core.transpose(unfold(x, windows), (1, *range(rank + 2, 2 * rank + 2), 0, *range(2, rank + 2)))
-    rows = _core.transpose(grad, (1, 0, *range(2, rank + 2))).reshape(groups, outputs, pixels)
-    product = rows @ swapaxes(columns.reshape(groups, inputs * math.prod(taps), pixels), 1, 2)
-    return product.reshape(groups, outputs, inputs, *taps)
+    operands = [_channels_last(_core.cast(each, grad.dtype)) for each in (x, grad)]
+    matrices = _core.slide("conv_gradient", operands, _axes(windows, x.shape[2:]), groups)
+    kernels = matrices.reshape(groups, *(window.size for window in windows), x.shape[1] // groups, matrices.shape[2])
+
+    def rule(of_kernels: Tensor, _: Tensor, grad: Tensor, x: Tensor) -> list[Tensor]:
+        return [convolve(x, of_kernels, windows), _gradient_of_image(grad, x, of_kernels, windows)]
+
+    return with_rule(_core.transpose(kernels, (0, -1, -2, *range(1, x.ndim - 1))), [grad, x], rule)
+
+
+def _gradient_of_image(grad: Tensor, x: Tensor, kernels: Tensor, windows: Sequence[Window]) -> Tensor:
+    return convolve_transposed(grad, kernels, _fitted(windows, grad.shape[2:], x.shape[2:]))
 
 
 def flipped(kernels: Tensor, rank: int) -> Tensor:
@@ -199,6 +213,26 @@ def _convolve_phases(x: Tensor, kernels: Tensor, windows: Sequence[Window]) -> T
     return result[(..., *(slice(w.before, extent - w.after) for w, extent in zip(windows, extents, strict=True)))]
 
 
+def _convolve_each_phase(x: Tensor, kernels: Tensor, windows: Sequence[Window], extents: Sequence[int]) -> Tensor:
+    """Each place within a stride gets a convolution with the taps that it meets, which may be none."""
+    counts = [(extent + window.stride - 1) // window.stride for window, extent in zip(windows, extents, strict=True)]
+    space = [count * window.stride for count, window in zip(counts, windows, strict=True)]
+    dtype = _core.common_type("convolution", [x, kernels])
+    whole = zeros((x.shape[0], *space, kernels.shape[0] * kernels.shape[2]), dtype=dtype)
+    for phase in itertools.product(*(range(window.stride) for window in windows)):
+        picks, dense = [], []
+        for place, window, count, given in zip(phase, windows, counts, x.shape[2:], strict=True):
+            skipped, first = divmod(place + window.before, window.stride)
+            size = len(range(first, window.size, window.stride))
+            picks.append(slice(first, None, window.stride))
+            dense.append(Window(size, before=size - 1 - skipped, after=count + skipped - given))
+        if all(window.size for window in dense):
+            own = swapaxes(flipped(kernels[(..., *picks)], len(windows)), 1, 2)
+            places = [slice(place, None, window.stride) for place, window in zip(phase, windows, strict=True)]
+            whole[(slice(None), *places)] = _channels_last(convolve(x, own, dense))
+    return _channels_second(whole[(slice(None), *map(slice, extents))])
+
+
 def convolve_transposed(x: Tensor, kernels: Tensor, windows: Sequence[Window]) -> Tensor:
     """The adjoint of `convolve`, of `(N, G * I, *places)` with `(G, I, O, *taps)`. The margins are cut off the result;
     a negative one adds to it."""
@@ -208,5 +242,10 @@ def convolve_transposed(x: Tensor, kernels: Tensor, windows: Sequence[Window]) -
         if all(w.dilation == 1 and w.size % w.stride == 0 and min(w.before, w.after) >= 0 for w in windows):
             _axes(dense, extents)  # Raises if the margins leave nothing.
             return _convolve_phases(x, kernels, windows)
+        if (
+            all(w.dilation == 1 and type(w.before) is int for w in windows)
+            and math.prod(w.stride for w in windows) <= _MAX_PHASES
+        ):
+            return _convolve_each_phase(x, kernels, windows, [axis[-1] for axis in _axes(dense, extents)])
         x = _spread(x, windows)
     return convolve(x, swapaxes(flipped(kernels, len(windows)), 1, 2), dense)
