@@ -3,6 +3,7 @@
 import ctypes
 import gc
 import pkgutil
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from benchmarks import probes
@@ -36,12 +37,19 @@ def measure_step_memory(engine: str, name: str) -> int:
     return min(_growth_in(engine, step) for step in _steps(engine, name))
 
 
+def _in_new_thread(step: Step) -> Step:
+    pool = ThreadPoolExecutor(1)
+    return lambda: pool.submit(step).result()
+
+
 def _growth_in(engine: str, step: Step) -> int:
     for _ in range(_CHECKED_STEPS):
         step()
     gc.collect()
-    if engine == "tracejit":  # Or the step would find its temporaries in the pool, and seem to need none.
-        pkgutil.resolve_name("tracejit._core:trim_pools")()
+    if engine == "tracejit":
+        # Or the step would find its temporaries in the pool or in the thread's arena, and seem to need none.
+        pkgutil.resolve_name("tracejit.cuda:empty_cache")()
+        step = _in_new_thread(step)
     ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")  # It resets the peak.
     before = probes.resident_bytes("VmRSS")

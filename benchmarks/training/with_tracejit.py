@@ -1,7 +1,6 @@
 """A training step as one traced function."""
 
 import itertools
-import math
 from collections.abc import Callable
 
 import tracejit as tj
@@ -31,9 +30,7 @@ class TracejitLayers(Layers):
 
     def attend(self, qkv: Array) -> Array:
         q, k, v = (qkv[:, :, part].transpose(0, 2, 1, 3) for part in range(3))
-        places = F.arange(qkv.shape[1], dtype="int32")
-        scores = F.matmul(q, k, transpose_b=True) * qkv.shape[-1] ** -0.5
-        return (F.softmax(F.where(places[:, None] < places, -math.inf, scores), -1) @ v).transpose(0, 2, 1, 3)
+        return F.scaled_dot_product_attention(q, k, v, is_causal=True).transpose(0, 2, 1, 3)
 
 
 def train_function(network: Network) -> Callable[[tj.Tensor, tj.Tensor], tj.Tensor]:

@@ -105,7 +105,12 @@ def with_gradient(
         return list(outputs)
 
     def checked(inputs: list[Tensor], outputs: list[Tensor], grads: list[Tensor]) -> list[Tensor | None]:
-        found = rule(inputs, outputs, grads)
+        is_enabled, *dtypes = _core.get_autocast()
+        _core.set_autocast(False, *dtypes)  # The forward pass has settled the dtypes, wherever the backward one runs.
+        try:
+            found = rule(inputs, outputs, grads)
+        finally:
+            _core.set_autocast(is_enabled, *dtypes)
         found = found if isinstance(found, tuple | list) else [found]
         if len(found) != len(inputs):
             raise ValueError(f"{_core.current_line()}: got {len(found)} gradients for {len(inputs)} inputs")

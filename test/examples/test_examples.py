@@ -1,10 +1,12 @@
 """Runs the examples. MiniLM is checked against a forward pass in plain float64 NumPy, a sentence at a time."""
 
+import re
+
 import numpy as np
 import pytest
 from scipy.special import erf, softmax
 
-from examples import demo, minilm
+from examples import demo, digits, minilm
 
 
 def test_demo(capfd):
@@ -13,6 +15,15 @@ def test_demo(capfd):
     assert "tj.fusion" not in traced
     assert optimized.count("tj.fusion") == 1
     assert "The (37, 768) result" in optimized
+
+
+def test_digits(capfd, tmp_path):
+    digits.main(["--output", str(tmp_path / "digits.tj")])
+    output, progress = capfd.readouterr()
+    traced, dumped = map(float, re.findall(r"Accuracy.*: ([\d.]+)%", output))
+    assert dumped == traced > 97
+    assert "compiled 1 graph, and ran its body 2 times" in output
+    assert "100%" in progress
 
 
 @pytest.fixture(scope="module")

@@ -69,6 +69,19 @@ def test_ops_that_need_range_or_digits_give_float32(op):
     assert_allclose(result.numpy(), op(half.astype("float32")).numpy(), rtol=1e-6)
 
 
+def test_a_gradient_is_the_same_wherever_backward_runs():
+    def gradient(is_enabled):
+        x = tj.Tensor(normal(300, 4))  # Long enough for attention's own rule.
+        with tj.autodiff.GradManager().attach(x) as manager:
+            y = F.scaled_dot_product_attention(x, x, x)
+            with amp.autocast(is_enabled):
+                manager.backward(y)
+                assert amp.enabled == is_enabled
+        return x.grad.tolist()
+
+    assert gradient(True) == gradient(False)
+
+
 def test_float64_integers_and_numpy_are_left_alone():
     with amp.autocast():
         assert [(each @ each.T).dtype for each in (X.astype("f8"), X.astype("i4"))] == [np.float64, np.int32]

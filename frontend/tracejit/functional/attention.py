@@ -117,7 +117,7 @@ def scaled_dot_product_attention(
     over the root of the depth. As in PyTorch, a bool mask is true where attention is allowed, and any other is added.
 
     It and its gradient need memory linear in the length."""
-    parts = [as_float(part) for part in (query, key, value)]
+    parts = [as_float(lowered(part)) for part in (query, key, value)]
     if min(part.ndim for part in parts) < 2:
         raise shape_error("scaled_dot_product_attention", f"takes matrices, not {[part.shape for part in parts]}")
     dtype = _core.common_type("scaled_dot_product_attention", parts)
