@@ -123,7 +123,11 @@ CASES = {
     ),
     "fft ifft": (lambda x: [F.abs(F.fft(x)), F.imag(F.ifft(x, 4))], (2, 6)),
     "cross_entropy": (lambda x: F.nn.cross_entropy(x, LABELS, label_smooth=0.1, reduction="none"), (3, 4)),
-    "iou_loss": (lambda a, b: [F.nn.iou_loss(a, b, mode) for mode in ("iou", "giou", "diou")], BOXES[:, 1:], BOXES[::-1, 1:] + 0.15),
+    "iou_loss": (
+        lambda a, b: [F.nn.iou_loss(a, b, mode) for mode in ("iou", "giou", "diou")],
+        BOXES[:, 1:],
+        BOXES[::-1, 1:] + 0.15,
+    ),
     "ctc_loss": (lambda x: F.nn.ctc_loss(F.softmax(x, 2), [5, 4], [1, 1, 2], [2, 1]), (5, 2, 3)),
     "layer_norm": (lambda x, w, b: F.layer_norm(x, (3, 4), True, w, b), (2, 3, 4), (3, 4), (3, 4)),
     "group_norm instance_norm local_response_norm": (

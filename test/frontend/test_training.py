@@ -116,6 +116,7 @@ class Run:
             with amp.autocast():
                 loss = F.loss.cross_entropy(self.net(tj.Tensor(X) + tj.random.normal(0, 0.1, X.shape)), labels)
             self.scaler.backward(self.manager, loss)
+        O.clip_grad_norm(self.net.parameters(), 2)
         self.optimizer.step().clear_grad()
         return loss
 
@@ -150,6 +151,14 @@ def gradients_through(layer, x, seed):
     with GradManager().attach([x, *layer.parameters()]) as manager:
         manager.backward(result := layer(x), tj.Tensor(seed))
     return result.numpy(), x.grad.numpy()
+
+
+def test_a_body_that_scans_a_module_sees_a_new_parameter():
+    net = M.Linear(2, 2)
+    count = tj.trace(lambda x: x + sum(F.loss.l1_loss(each, each + 1) for each in net.parameters()))
+    assert ([count(tj.Tensor(0.0)).item() for _ in range(4)], count.stats.body_runs) == ([2] * 4, 2)
+    net.extra = tj.Parameter(0.0)
+    assert count(tj.Tensor(0.0)).item() == 3
 
 
 def test_dropout_has_one_mask_for_both_passes():

@@ -26,6 +26,11 @@ _IMMUTABLE_TYPE_FLAG = 1 << 8
 # NumPy, dict() and ** read these from an object, though no line names them.
 _PROTOCOL_ATTRIBUTES = frozenset({"shape", "dtype", "ndim", "size", "keys", "__array__", "__array_interface__"})
 
+# Stands among the named attributes once a layer is scanned, as by `parameters()`. That reads every attribute of
+# layers, but of nothing else.
+_MEMBERS = "<members>"
+_LAYERS = "tracejit.module."
+
 # Objects that cannot change, and the attributes through which they lead on.
 _WRAPPERS: dict[type, tuple[str, ...]] = {
     types.MethodType: ("__func__", "__self__"),
@@ -219,7 +224,11 @@ class _Walk:
             if name in names.cells:
                 self._visit_cell(cell, name)
         for name in sorted(names.globals):
-            self._visit_global(self._guard_global(function, name), name, is_free=name in names.free_globals)
+            value = self._guard_global(function, name)
+            if value is vars and str(function.__globals__.get("__name__")).startswith(_LAYERS):
+                self.found_attributes.add(_MEMBERS)
+            else:
+                self._visit_global(value, name, is_free=name in names.free_globals)
         for name, level in sorted(names.imports):
             self._visit_import(importlib.util.resolve_name("." * level + name, function.__globals__.get("__package__")))
 
@@ -353,7 +362,10 @@ class _Walk:
                 name = purity.qualified_name(base)
                 raise UnguardableError(f"it reaches {path}, a {name}, whose state guards cannot see")
         self._reach(kind, kind.__qualname__)
-        self._visit_attributes(value, path, every=issubclass(kind, types.SimpleNamespace))
+        is_scanned = _MEMBERS in self._attributes and any(
+            str(base.__module__).startswith(_LAYERS) for base in kind.__mro__
+        )
+        self._visit_attributes(value, path, every=is_scanned or issubclass(kind, types.SimpleNamespace))
 
     def _visit_slots(self, value: object, base: type, path: str) -> None:
         if "__slots__" not in vars(base):
