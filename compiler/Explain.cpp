@@ -31,6 +31,13 @@ static std::string explainFusion(ir::FusionOp fusion, int number) {
   return text;
 }
 
+static std::string explainCustomCall(ir::CustomCallOp call) {
+  auto composite = dyn_cast<NameLoc>(call.getLoc());
+  const std::string line = describe(call.getLoc());
+  return "  custom call: " + (line.empty() ? "" : line + ": ") +
+         (composite ? composite.getName().getValue() : call.getSymbol()).str() + "\n";
+}
+
 static const char *titleOf(StringRef name) { return name == "prepare" ? "when the weights are bound" : "on each call"; }
 
 std::string explainFusions(ModuleOp module) {
@@ -38,7 +45,12 @@ std::string explainFusions(ModuleOp module) {
   for (auto graph : module.getOps<ir::GraphOp>()) {
     text += std::string(titleOf(graph.getSymName())) + ":\n";
     int number = 0;
-    graph.walk([&](ir::FusionOp fusion) { text += explainFusion(fusion, number++); });
+    graph.walk([&](Operation *op) {
+      if (auto fusion = dyn_cast<ir::FusionOp>(op))
+        text += explainFusion(fusion, number++);
+      else if (auto call = dyn_cast<ir::CustomCallOp>(op))
+        text += explainCustomCall(call);
+    });
   }
   return text;
 }

@@ -112,8 +112,9 @@ private:
 
 class ProgramWriter {
 public:
-  ProgramWriter(plan::ProgramOp source, const SymbolDeclarations &symbols, CodeImage &code, std::size_t sourceWeights)
-      : source(source), symbols(symbols), code(code), sourceWeights(sourceWeights) {}
+  ProgramWriter(plan::ProgramOp source, const SymbolDeclarations &symbols, CodeImage &code, std::size_t sourceWeights,
+                bool isForGpu)
+      : source(source), symbols(symbols), code(code), sourceWeights(sourceWeights), isForGpu(isForGpu) {}
 
   std::unique_ptr<format::ProgramT> run() {
     writeArguments();
@@ -210,8 +211,8 @@ private:
     llvm::TypeSwitch<mlir::Operation *>(op)
         .Case([](plan::ArgumentOp) {})
         .Case<plan::WeightOp, plan::AllocOp, plan::ResultOp, plan::CopyOp, plan::BindSizeOp, plan::LaunchOp,
-              plan::WhileOp, plan::ForOp, plan::IfOp, plan::SwapOp, plan::SetSizesOp, plan::AssertOp, ir::RequireOp>(
-            [&](auto known) { write(known); })
+              plan::WhileOp, plan::ForOp, plan::IfOp, plan::SwapOp, plan::SetSizesOp, plan::AssertOp,
+              plan::CustomCallOp, ir::RequireOp>([&](auto known) { write(known); })
         .Default([](mlir::Operation *other) { check(false, other, "this is not a step that a file can hold"); });
   }
 
@@ -336,6 +337,33 @@ private:
     add(assertion);
   }
 
+  void write(plan::CustomCallOp op) {
+    format::CustomCallT call;
+    call.isOnGpu = isForGpu && op.getGpuSymbol();
+    call.library = op.getLibrary().str();
+    call.symbol = (call.isOnGpu ? op.getGpuSymbolAttr() : op.getSymbolAttr()).str();
+    check(!call.symbol.empty(), op, "it has only a function for GPUs, and the graph is for the CPU");
+    for (mlir::NamedAttribute parameter : op.getParameters()) {
+      format::AttributeT &attribute = appendTo(call.attributes);
+      attribute.name = parameter.getName().str();
+      llvm::TypeSwitch<mlir::Attribute>(parameter.getValue())
+          .Case([&](mlir::DenseI64ArrayAttr values) { attribute.ints = values.asArrayRef(); })
+          .Case([&](mlir::DenseF64ArrayAttr values) { attribute.floats = values.asArrayRef(); })
+          .Case([&](mlir::StringAttr text) { attribute.text = text.str(); });
+    }
+    for (auto [buffer, type] : llvm::zip(op.getBuffers(), op.getTypes().getAsValueRange<mlir::TypeAttr>())) {
+      const TensorType &tensor = mlir::cast<ir::ValueType>(type).getTensor();
+      format::OperandT &operand = appendTo(call.operands);
+      operand.buffer = buffers.at(buffer);
+      operand.dtype = static_cast<std::uint8_t>(tensor.dtype);
+      operand.shape = sizes.slotsOf(tensor.shape);
+    }
+    call.numInputs = op.getInputs();
+    call.location = lineOf(op);
+    call.number = numCustomCalls++;
+    add(std::move(call));
+  }
+
   Steps writeNested(llvm::iterator_range<mlir::Block::iterator> ops) {
     flushSizes();
     Steps nested;
@@ -397,10 +425,11 @@ private:
   const SymbolDeclarations &symbols;
   CodeImage &code;
   std::size_t sourceWeights;
+  bool isForGpu;
 
   std::unique_ptr<format::ProgramT> program = std::make_unique<format::ProgramT>();
   Steps *steps = &program->steps;
-  std::uint32_t numLaunches = 0;
+  std::uint32_t numLaunches = 0, numCustomCalls = 0;
   SizeTable sizes;
   llvm::DenseMap<mlir::Value, format::Buffer> buffers;
 };
@@ -452,9 +481,9 @@ std::vector<std::uint8_t> writeFile(mlir::ModuleOp module, const Target &target,
   format::VariantT &variant = appendTo(file.variants);
   variant.target = target.name;
   variant.cpu = target.cpu;
-  variant.main = ProgramWriter(main, symbols, image, file.sources.size()).run();
+  variant.main = ProgramWriter(main, symbols, image, file.sources.size(), target.isGpu).run();
   if (prepare)
-    variant.prepare = ProgramWriter(prepare, symbols, image, file.sources.size()).run();
+    variant.prepare = ProgramWriter(prepare, symbols, image, file.sources.size(), target.isGpu).run();
 
   format::ContainerWriter container;
   variant.kernels = image.entries;

@@ -1,6 +1,7 @@
 #include "compiler/Import.h"
 
 #include "dialects/tj/Tj.h"
+#include "ops/CustomCall.h"
 #include "ops/Error.h"
 
 #include <map>
@@ -23,6 +24,7 @@ private:
   ir::SizesAttr sizesBoundBy(ValueId begin);
   SmallVector<Type> resultTypesOf(ValueId begin);
   void beginLoop(ValueId begin);
+  void importCustomCall(ValueId id);
   void importNode(ValueId id);
   void importOutput(const Output &output);
   mlir::Location locationOf(ValueId value);
@@ -37,6 +39,7 @@ private:
   std::map<ValueId, std::vector<ValueId>> resultsOf;
   /// The first node of each that has not ended.
   std::vector<ValueId> open;
+  std::map<ValueId, Operation *> customCalls;
 };
 
 mlir::Location Importer::locationOf(ValueId value) {
@@ -138,6 +141,25 @@ void Importer::beginLoop(ValueId begin) {
     values[carry] = body->addArgument(type, locationOf(carry));
 }
 
+void Importer::importCustomCall(ValueId id) {
+  const Node &node = graph.nodes()[id];
+  const CustomCall call = CustomCall::unpack(node.attrs);
+  NamedAttrList parameters;
+  for (const auto &[name, value] : call.attributes) {
+    if (const auto *integers = std::get_if<0>(&value))
+      parameters.append(name, builder.getDenseI64ArrayAttr(*integers));
+    else if (const auto *floats = std::get_if<1>(&value))
+      parameters.append(name, builder.getDenseF64ArrayAttr(*floats));
+    else
+      parameters.append(name, builder.getStringAttr(std::get<std::string>(value)));
+  }
+  auto types = llvm::map_to_vector(
+      call.results, [&](const TensorType &type) -> Type { return ir::ValueType::get(builder.getContext(), type); });
+  customCalls[id] =
+      ir::CustomCallOp::create(builder, locationOf(id), types, operandsOf(node), call.isPure, call.library, call.symbol,
+                               label(call.gpuSymbol), parameters.getDictionary(builder.getContext()));
+}
+
 void Importer::importNode(ValueId id) {
   const Node &node = graph.nodes()[id];
   Operation *parent = builder.getInsertionBlock()->getParentOp();
@@ -145,6 +167,11 @@ void Importer::importNode(ValueId id) {
   case Op::Input:
   case Op::Carry:
   case Op::IfResult:
+    return;
+  case Op::CustomCall:
+    return importCustomCall(id);
+  case Op::CallResult:
+    values[id] = customCalls.at(node.operands.front())->getResult(node.attrs.axes.front());
     return;
   case Op::WhileBegin:
     open.push_back(id);

@@ -1,5 +1,6 @@
 #include "ops/Graph.h"
 
+#include "ops/CustomCall.h"
 #include "ops/Error.h"
 
 #include <cassert>
@@ -89,6 +90,10 @@ TensorType Graph::inferStructure(Op op, const std::vector<ValueId> &operands, co
   TensorType flag{DType::Bool, {}};
   if ((op == Op::WhileTest || op == Op::IfBegin) && typeOf(operands.front()) != flag)
     throw Error(ErrorKind::Type, "a condition must be one bool, not " + typeOf(operands.front()).str());
+  if (op == Op::CustomCall)
+    return flag;
+  if (op == Op::CallResult)
+    return CustomCall::unpack(nodeList[operands.front()].attrs).results.at(attrs.axes.front());
   if (op == Op::IfResult)
     return attrs.type;
   if (op == Op::WhileBegin || op == Op::IfBegin)

@@ -76,6 +76,8 @@ struct Output {
 ///
 /// A `Carry` or an `IfResult` declares its `type`. On its `axes` the sizes are new symbols, which follow the value that
 /// it is given; all other sizes must match that value's.
+///
+/// A `CustomCall(inputs...)` has the `Attrs` of CustomCall.h, and a `CallResult(call)` is its result number `axes[0]`.
 class Graph {
 public:
   Symbol addSymbol(Symbol::Kind kind, SymbolInfo info = {});

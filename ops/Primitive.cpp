@@ -8,11 +8,17 @@ static constexpr OpInfo kOps[] = {
 #define TJ_PRIMITIVE(Name, mnemonic, kind, operands, dtypes, cost, summary)                                            \
   {mnemonic, OpKind::kind, operands, DTypeClass::dtypes, cost},
 #include "ops/Primitives.def"
-    {"input", OpKind::Structure, 0, DTypeClass::Any, 0},      {"while_begin", OpKind::Structure, 0, DTypeClass::Any, 0},
-    {"carry", OpKind::Structure, 1, DTypeClass::Any, 0},      {"while_test", OpKind::Structure, 1, DTypeClass::Any, 0},
-    {"while_end", OpKind::Structure, -1, DTypeClass::Any, 0}, {"if_begin", OpKind::Structure, 1, DTypeClass::Any, 0},
-    {"if_else", OpKind::Structure, -1, DTypeClass::Any, 0},   {"if_end", OpKind::Structure, -1, DTypeClass::Any, 0},
+    {"input", OpKind::Structure, 0, DTypeClass::Any, 0},
+    {"while_begin", OpKind::Structure, 0, DTypeClass::Any, 0},
+    {"carry", OpKind::Structure, 1, DTypeClass::Any, 0},
+    {"while_test", OpKind::Structure, 1, DTypeClass::Any, 0},
+    {"while_end", OpKind::Structure, -1, DTypeClass::Any, 0},
+    {"if_begin", OpKind::Structure, 1, DTypeClass::Any, 0},
+    {"if_else", OpKind::Structure, -1, DTypeClass::Any, 0},
+    {"if_end", OpKind::Structure, -1, DTypeClass::Any, 0},
     {"if_result", OpKind::Structure, 0, DTypeClass::Any, 0},
+    {"custom_call", OpKind::Structure, -1, DTypeClass::Any, 0},
+    {"call_result", OpKind::Structure, 1, DTypeClass::Any, 0},
 };
 
 const OpInfo &infoOf(Op op) { return kOps[static_cast<int>(op)]; }

@@ -8,7 +8,7 @@ namespace tj {
 enum class Op : std::uint8_t {
 #define TJ_PRIMITIVE(Name, ...) Name,
 #include "ops/Primitives.def"
-  // These give a flat graph its structure (see Graph.h). MLIR has block arguments and regions for them.
+  // These give a flat graph its structure (see Graph.h). MLIR has block arguments, regions and results for them.
   Input,
   WhileBegin,
   Carry,
@@ -18,6 +18,8 @@ enum class Op : std::uint8_t {
   IfElse,
   IfEnd,
   IfResult,
+  CustomCall,
+  CallResult,
 };
 constexpr int kNumPrimitives = static_cast<int>(Op::Input);
 
@@ -56,7 +58,9 @@ inline bool isPointwise(Op op) { return infoOf(op).kind <= OpKind::Cast; }
 /// True if the op checks the indices among its operands: all but the first and, for a scatter, the last.
 inline bool checksIndices(Op op) { return op == Op::Gather || infoOf(op).kind == OpKind::Scatter; }
 /// True if data can make the op fail the call.
-inline bool mayFail(Op op) { return checksIndices(op) || op == Op::Require || op == Op::Assert; }
+inline bool mayFail(Op op) {
+  return checksIndices(op) || op == Op::Require || op == Op::Assert || op == Op::CustomCall;
+}
 inline bool isAboutComplexParts(Op op) { return op == Op::Complex || op == Op::Real || op == Op::Imag; }
 /// The elementwise op that a reduction, a scan or a scatter combines elements with; nothing for any other op, and for
 /// the scatter that overwrites.

@@ -14,7 +14,7 @@ target_compile_options(tj_format PRIVATE -Os) # It runs once for a file, and wou
 
 # These run once for a file, or their time is small beside that of the libraries that they call.
 set(cold_sources
-  Files.cpp Image.cpp cuda/CublasLt.cpp cuda/Cudnn.cpp cuda/Driver.cpp cuda/GpuWeights.cpp cuda/Library.cpp
+  Callee.cpp Files.cpp Image.cpp cuda/CublasLt.cpp cuda/Cudnn.cpp cuda/Driver.cpp cuda/GpuWeights.cpp cuda/Library.cpp
   cuda/Modules.cpp cuda/Tactics.cpp cuda/TimingCache.cpp cuda/Transfer.cpp)
 set_source_files_properties(${cold_sources} PROPERTIES COMPILE_OPTIONS -Os)
 add_library(tj_runtime_core OBJECT
@@ -25,11 +25,13 @@ target_link_libraries(tj_runtime_core PUBLIC tj_format tj_cuda_headers pthread $
 add_library(tracejit_runtime SHARED Api.cpp)
 target_include_directories(tracejit_runtime PUBLIC include)
 target_link_libraries(tracejit_runtime PRIVATE tj_runtime_core)
-# Workers outlive any `dlclose`, so their code must too.
+# Workers outlive any `dlclose`, so their code must too. The schema's tables have much identical code.
 target_link_options(tracejit_runtime PRIVATE
-  LINKER:-z,nodelete LINKER:-z,defs LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/Exports.map)
+  LINKER:-z,nodelete LINKER:-z,defs LINKER:--icf=safe LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/Exports.map)
 tj_package_target(tracejit_runtime lib)
 # Where pip puts NVIDIA's libraries, beside the package.
 set_property(TARGET tracejit_runtime APPEND PROPERTY INSTALL_RPATH "$ORIGIN/../../nvidia/cu13/lib"
                                                                    "$ORIGIN/../../nvidia/cudnn/lib")
 tj_package_file(include/tracejit/runtime.h include/tracejit/runtime.h)
+
+add_subdirectory(collectives)

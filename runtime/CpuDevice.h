@@ -61,6 +61,9 @@ public:
     runJob({copyRange, ends, nullptr, bytes, bytes / kBytesCopiedPerCycle, 1, 0}, nullptr);
   }
 
+  /// Makes a custom call, whose operands are in this device's memory.
+  void invoke(const Callee &callee, std::span<tj_tensor> operands) { callee.invoke(operands, TJ_HOST, nullptr); }
+
   /// Brings a flag or a size to the host.
   void read(void *to, const void *from, std::size_t bytes) { std::memcpy(to, from, bytes); }
   /// After each round of a loop.

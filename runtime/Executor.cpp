@@ -116,6 +116,9 @@ private:
       case format::Action::Assert:
         check(*action.AsAssert());
         break;
+      case format::Action::CustomCall:
+        invoke(call.image.callee(*action.AsCustomCall()));
+        break;
       case format::Action::NONE:
         break;
       }
@@ -168,6 +171,12 @@ private:
       return;
     announceWork(bytes / kBytesCopiedPerCycle);
     device.copy(step, to, from, bytes);
+  }
+
+  [[gnu::noinline]] void invoke(const Callee &callee) {
+    announceWork(kWorkBetweenClockReads); // It may block, or take the interpreter's lock itself.
+    Callee::Operands operands = callee.locate(spaces, slots);
+    device.invoke(callee, operands.tensors);
   }
 
   template <typename T> T read(const format::Buffer &buffer) const {

@@ -36,6 +36,8 @@ void Image::load() {
   std::size_t index = chooseVariant();
   chosen = file.variants[index].get();
   loadCode();
+  for (const format::CustomCallT *step : usages[index].customCalls)
+    callees.emplace_back(*step);
 
   description = {.inputs = describe(file.inputs, false),
                  .num_inputs = file.inputs.size() - file.keys,

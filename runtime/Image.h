@@ -1,6 +1,7 @@
 // A graph file that has been checked and whose code can run.
 #pragma once
 
+#include "runtime/Callee.h"
 #include "runtime/Files.h"
 #include "runtime/Pool.h"
 #include "runtime/ThreadPool.h"
@@ -31,6 +32,7 @@ public:
   Kernel kernel(std::size_t index) const {
     return reinterpret_cast<Kernel>(const_cast<std::uint8_t *>(code.bytes().data()) + chosen->kernels[index]);
   }
+  const Callee &callee(const format::CustomCallT &step) const { return callees[step.number]; }
   format::Bytes bytesOf(const format::Section &section) const { return container.bytesOf(section); }
 
   std::size_t firstPreparedWeight() const {
@@ -59,6 +61,7 @@ private:
   /// One of the two holds the kernels.
   Mapping code;
   std::unique_ptr<cuda::Code> ptx;
+  std::vector<Callee> callees;
 
   tj_graph_info description = {};
   /// What `description` points into. Moving a vector keeps its elements in place.

@@ -173,6 +173,12 @@ LogicalResult ComputeOp::verifyRegions() {
 
 LogicalResult KernelOp::verifyRegions() { return verifyKernelBody(*getBody()); }
 
+LogicalResult CustomCallOp::verify() {
+  if (getTypes().size() != getBuffers().size() || getInputs() > getBuffers().size())
+    return emitOpError("needs a type for each buffer, and a buffer for each input");
+  return success();
+}
+
 LogicalResult LaunchOp::verifySymbolUses(SymbolTableCollection &symbols) {
   Operation *callee = symbols.lookupNearestSymbolFrom(*this, getKernelAttr());
   if (isa_and_nonnull<ModuleOp>(callee))

@@ -97,6 +97,16 @@ def Plan_AssertOp : Plan_Op<"assert"> {
   let assemblyFormat = "$condition `kind` $kind $text attr-dict `:` type($condition)";
 }
 
+def Plan_CustomCallOp : Plan_Op<"custom_call"> {
+  let summary = "A `tj.custom_call`. Its buffers hold dense tensors of `types`: first the `inputs`, and then the outputs.";
+  let arguments = !con((ins Variadic<Plan_Buffer>:$buffers, I64Attr:$inputs,
+                            TypedArrayAttrBase<TypeAttrOf<Tj_Value>, "tensor types">:$types), Tj_Callee);
+  let assemblyFormat = !strconcat(Tj_CalleeFormat, [{
+    (` ` `(` $buffers^ `:` custom<Buffers>(type($buffers)) `)`)? `inputs` $inputs `as` $types attr-dict
+  }]);
+  let hasVerifier = 1;
+}
+
 def Plan_BindSizeOp : Plan_Op<"bind_size"> {
   let summary = "Gives a symbol the value of the i64 in a buffer";
   let arguments = (ins Plan_Buffer:$buffer, Tj_Size:$symbol);

@@ -88,8 +88,9 @@ SmallVector<Value> valuesReadBy(Operation *op) {
 }
 
 bool mayFail(Operation *op) {
-  auto visit = [](Primitive inner) {
-    return tj::mayFail(inner.getPrimitive()) ? WalkResult::interrupt() : WalkResult::advance();
+  auto visit = [](Operation *inner) {
+    const bool fails = isa<CustomCallOp>(inner) || tj::mayFail(primitiveOf(inner).value_or(Op::Input));
+    return fails ? WalkResult::interrupt() : WalkResult::advance();
   };
   return op->walk(visit).wasInterrupted();
 }
@@ -258,6 +259,17 @@ LogicalResult WhileOp::verifyRegions() {
 
 LogicalResult IfOp::verifyRegions() {
   return isOneBool(getCondition()) ? verifyBoundSizes(*this) : emitOpError("needs a bool[]");
+}
+
+bool areParameters(Attribute dictionary) {
+  return llvm::all_of(cast<DictionaryAttr>(dictionary), [](NamedAttribute parameter) {
+    return isa<DenseI64ArrayAttr, DenseF64ArrayAttr, StringAttr>(parameter.getValue());
+  });
+}
+
+void CustomCallOp::getEffects(SmallVectorImpl<MemoryEffects::EffectInstance> &effects) {
+  if (!getPure())
+    effects.emplace_back(MemoryEffects::Write::get());
 }
 
 LogicalResult FusionOp::verifyRegions() {

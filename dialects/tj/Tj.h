@@ -19,6 +19,11 @@ llvm::hash_code hash_value(const TensorType &type);
 llvm::hash_code hash_value(const Attrs &attrs);
 // NOLINTEND(readability-identifier-naming)
 
+namespace ir {
+/// True if a custom call can take every value of the dictionary.
+bool areParameters(mlir::Attribute dictionary);
+} // namespace ir
+
 } // namespace tj
 
 #include "dialects/tj/TjDialect.h.inc"

@@ -49,4 +49,10 @@ def Tj_Params : Tj_Attr<"Params", "params", "::tj::Attrs"> {
   let summary = "a primitive's `Attrs`, but for the type, which is the result's";
 }
 
+// What a custom call runs, in a graph and in a plan. Each of `parameters` is an array of i64 or f64, or a string.
+defvar Tj_Callee = (ins StrAttr:$library, StrAttr:$symbol, OptionalAttr<StrAttr>:$gpu_symbol,
+                        ConfinedAttr<DictionaryAttr, [AttrConstraint<CPred<"::tj::ir::areParameters($_self)">,
+                                                                     "of numbers and strings">]>:$parameters);
+defvar Tj_CalleeFormat = "$symbol (`gpu` $gpu_symbol^)? `in` $library `with` $parameters ";
+
 #endif

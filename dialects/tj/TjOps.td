@@ -130,6 +130,20 @@ def Tj_IfOp : Tj_Op<"if", [SingleBlock, NoRegionArguments]> {
   let hasRegionVerifier = 1;
 }
 
+def Tj_CustomCallOp : Tj_Op<"custom_call", [DeclareOpInterfaceMethods<MemoryEffectsOpInterface>]> {
+  let summary = "Calls a `tj_custom_fn` of a shared library on dense tensors";
+  let description = [{
+    On a GPU it calls `gpu_symbol` if there is one, and else `symbol` on copies. Unless it is `pure`, it runs exactly
+    once, and in order with the other such calls.
+  }];
+  let arguments = !con((ins Variadic<Tj_Value>:$inputs, UnitAttr:$pure), Tj_Callee);
+  let results = (outs Variadic<Tj_Value>:$results);
+  let assemblyFormat = !strconcat("(`pure` $pure^)? ", Tj_CalleeFormat, [{
+    (` ` `(` $inputs^ `:` custom<Tensors>(type($inputs)) `)`)? (`->` custom<Tensors>(type($results))^)?
+    attr-dict-with-keyword
+  }]);
+}
+
 def Tj_TestOp : Tj_Op<"test", [HasParent<"WhileOp">]> {
   let summary = "Leaves the loop if its operand is false";
   let arguments = (ins Tj_Value:$condition);

@@ -1,7 +1,9 @@
 #include "frontend/core/Check.h"
 
+#include "frontend/core/Host.h"
 #include "frontend/core/Ledger.h"
 #include "frontend/core/Probe.h"
+#include "ops/CustomCall.h"
 
 #include <cmath>
 #include <cstring>
@@ -190,7 +192,13 @@ std::optional<std::string> Reference::findFault(std::span<const Buffer> inputs, 
 }
 
 Check::Check(const Graph &graph, const compiler::Options &options)
-    : graph(graph), options(options), outputs(finalOutputs(graph)), reference(graph, options, valuesOf(outputs)) {}
+    : graph(graph), options(options), outputs(finalOutputs(graph)), reference(graph, options, valuesOf(outputs)) {
+  for (ValueId id = 0; const Node &node : graph.nodes()) {
+    if (hasEffects(node.op, node.attrs))
+      throw TraceError("check=True runs each op again, which would repeat the effects of " + describeOp(graph, id));
+    ++id;
+  }
+}
 
 std::vector<Buffer> Check::preserve(std::span<const Buffer *const> inputs) const {
   std::vector<Buffer> kept;

@@ -2,13 +2,19 @@
 #include "frontend/core/Recorder.h"
 
 #include "frontend/core/Scratch.h"
+#include "frontend/core/gradient/CallEffects.h"
 
 #include <thread>
 
 namespace tj::frontend {
 
+/// The recorders whose graphs this thread is running. A custom op's function may run more.
+static thread_local std::vector<const Recorder *> flushingHere;
+
 void Recorder::waitUntilIdle() const {
   while (isFlushing) {
+    if (std::ranges::count(flushingHere, this) > 0)
+      throw TraceError("a custom op's function uses a Tensor of the graph that calls it; pass that as an input");
     InterpreterLock lock;
     lock.release();
     std::this_thread::yield();
@@ -227,6 +233,8 @@ void Recorder::run(Segment &segment, std::span<const Output> outputs, std::span<
 
 Ref<Segment> Recorder::flush() {
   Ref<Segment> segment = new Segment;
+  for (ValueId result : tape ? resultsToKeep(*open) : std::vector<ValueId>())
+    tape->parts.back().inputs[result] = define(result);
   std::vector<Output> outputs = collectEffects(*segment);
   // Whoever else holds the trace has a size in terms of its symbols, and will need their values.
   std::vector<SymbolState *> measured;
@@ -247,7 +255,9 @@ Ref<Segment> Recorder::flush() {
     pending.clear();
     beginTrace();
     isFlushing = false;
+    flushingHere.pop_back();
   };
+  flushingHere.push_back(this);
   isFlushing = true;
   try {
     if (!outputs.empty() || open->mayFail())

@@ -42,7 +42,9 @@ private:
   void *state = nullptr;
 };
 
-/// Throws what a signal handler raised.
+/// True if a signal handler or a custom op's function has raised, and nobody has thrown that yet.
+bool hasRaised();
+/// Throws what was raised.
 [[noreturn]] void throwInterruption();
 
 /// A use that tracing cannot serve.

@@ -123,7 +123,7 @@ std::vector<ValueId> computedValues(const Graph &graph) {
     OpKind kind = infoOf(node.op).kind;
     bool computes = kind < OpKind::Effect && kind != OpKind::Source && kind != OpKind::View;
     bool isCarriedOut = node.op == Op::Carry && depth == 1;
-    if (isCarriedOut || (depth == 0 && (computes || node.op == Op::IfResult)))
+    if (isCarriedOut || (depth == 0 && (computes || node.op == Op::IfResult || node.op == Op::CallResult)))
       values.push_back(id);
     ++id;
   }

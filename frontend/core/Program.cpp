@@ -54,18 +54,13 @@ struct RunState {
   std::span<const Buffer *const> buffers;
   InterpreterLock *lock = nullptr;
   std::optional<std::pair<Stopwatch, Seconds>> limit;
-  bool isInterrupted = false;
 
   void clear() {
     inputs.clear();
     held.clear();
     limit.reset();
-    isInterrupted = false;
   }
-  bool shouldStop() {
-    isInterrupted = lock->isInterrupted();
-    return isInterrupted || (limit && limit->first.elapsed() > limit->second);
-  }
+  bool shouldStop() const { return lock->isInterrupted() || (limit && limit->first.elapsed() > limit->second); }
   void letOthersRun() {
     held.reserve(buffers.size());
     for (std::size_t i = 0; i < buffers.size(); ++i)
@@ -103,7 +98,7 @@ void Executable::run(std::span<const Buffer *const> inputs, std::vector<Buffer> 
         .stream = currentStream(options.device)};
     status = tj_run(graph, state->inputs.data(), inputs.size(), state->outputs.data(), numOutputs, &hooks);
   }
-  if (state->isInterrupted)
+  if (status != TJ_OK && hasRaised())
     throwInterruption();
   throwIfFailed(status);
   for (std::size_t i = 0; i < numOutputs; ++i)

@@ -1,6 +1,7 @@
 // Lists a traced function's latest call, and compiles it for a file. The package names its operators.
 #include "frontend/core/HalfPrecision.h"
 #include "frontend/python/Builtins.h"
+#include "frontend/python/CustomCalls.h"
 #include "frontend/python/Function.h"
 
 namespace tj::frontend {
@@ -21,6 +22,11 @@ static void checkFitsAFile(const CallRecord &record) {
     refuse("the function returned no array");
 
   const Trace &trace = *record.segment->trace;
+  if (auto call = std::ranges::find_if(trace.graph.nodes(), callsPython); call != trace.graph.nodes().end()) {
+    const Location &place = trace.graph.locations().at(call->location);
+    refuse(place.file + ":" + std::to_string(place.line) + ": " + place.composite +
+           " calls a Python function, which a file cannot hold; define the op by a composite or in C");
+  }
   for (const SymbolState &state : trace.symbols) {
     const SymbolInfo &info = trace.graph.symbols()[state.symbol.index];
     if (state.origin == SymbolOrigin::Layout && !info.name.empty() && info.min != info.max &&

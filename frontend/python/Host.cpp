@@ -91,6 +91,8 @@ bool InterpreterLock::isInterrupted() {
   return raised;
 }
 
+bool hasRaised() { return PyErr_Occurred() != nullptr; }
+
 void throwInterruption() { throw py::error_already_set(); }
 
 } // namespace tj::frontend

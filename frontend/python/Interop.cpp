@@ -46,6 +46,7 @@ static PyObject *classOf(tj_status status) {
     return PyExc_MemoryError;
   case TJ_ERROR_UNSUPPORTED:
   case TJ_ERROR_DEVICE:
+  case TJ_ERROR_CUSTOM_CALL:
     return PyExc_RuntimeError;
   default:
     return PyExc_ValueError;

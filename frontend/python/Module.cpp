@@ -1,6 +1,7 @@
 // tracejit._core.
 #include "frontend/guards/Guards.h"
 #include "frontend/python/Builtins.h"
+#include "frontend/python/CustomCalls.h"
 #include "frontend/python/Function.h"
 
 namespace tj::frontend {
@@ -49,6 +50,7 @@ PYBIND11_MODULE(_core, module) {
   addFunctionType(module);
   addBuiltins(module);
   addControl(module);
+  addCustomCalls(module);
   addGradients(module);
   addCapturedTables(module);
   addTransfers(module);

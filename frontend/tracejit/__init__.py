@@ -9,6 +9,7 @@ import numpy as np
 from tracejit import _core, autodiff, device, functional, jit, random
 from tracejit._core import CheckError, ShapeError, TraceError, get_num_threads, set_num_threads
 from tracejit._core import kernels_compiled as compiled_kernel_count
+from tracejit._custom import custom_op
 from tracejit._dlpack import from_dlpack
 from tracejit._numpy.standin import ScalarStandIn, StandIn
 from tracejit._sizes import Shape, SymFloat, SymInt
@@ -20,7 +21,7 @@ from tracejit.serialization import load, save
 from tracejit.tensor import tensor  # This hides the submodule, which imports still find.
 
 if TYPE_CHECKING:
-    from tracejit import core, cuda, module, traced_module, utils
+    from tracejit import core, cuda, distributed, module, traced_module, utils
     from tracejit.logger import enable_debug_log, get_logger, set_log_file, set_log_level
 
 __version__ = "0.1.0"
@@ -35,7 +36,9 @@ __all__ = [
     "compiled_kernel_count",
     "core",
     "cuda",
+    "custom_op",
     "device",
+    "distributed",
     "enable_debug_log",
     "exclude_from_trace",
     "from_dlpack",
@@ -62,7 +65,7 @@ __all__ = [
     "value_and_grad",
 ]
 
-_LAZY_PACKAGES = ("core", "cuda", "logger", "module", "onnx", "torch", "traced_module", "utils")
+_LAZY_PACKAGES = ("core", "cuda", "distributed", "logger", "module", "onnx", "torch", "traced_module", "utils")
 _LOGGER_FUNCTIONS = ("enable_debug_log", "get_logger", "set_log_file", "set_log_level")
 
 

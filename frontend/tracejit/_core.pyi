@@ -143,6 +143,24 @@ def convert(operand: Any, dtype: Any) -> Tensor:
 def reduce(name: str, array: Any, axis: _Axes, keepdims: bool, dtype: Any) -> Tensor:
     """The sum, prod, mean, max, min, any or all, in `dtype`. With None, the rules of Tensors or of NumPy choose it."""
 
+def custom_call(
+    target: tuple[bytes, str, str],
+    inputs: Sequence[Tensor],
+    outputs: Sequence[tuple[Any, Any]],
+    attributes: dict[str, list[int] | list[float] | str],
+    is_pure: bool,
+    device: int,
+) -> list[Tensor]:
+    """`target` is a library, and its functions for the host and for a GPU. Each output is a shape and a dtype. They are
+    on `device` if that is a GPU, and else where the inputs are."""
+
+PYTHON_TARGET: tuple[bytes, str, str]
+"""It calls `_custom.run_on_host`."""
+
+def dtype_number(dtype: Any) -> int:
+    """As in the C API."""
+
+def numbered_dtype(number: int) -> np.dtype[Any]: ...
 def concat(parts: Sequence[Tensor], axis: int) -> Tensor: ...
 def slide(op: str, operands: Sequence[Tensor], axes: Sequence[tuple[int, int, int, int, int]]) -> Tensor:
     """The primitive "conv", "window_sum" or "window_max". An axis is its size, stride, dilation, margin and places."""

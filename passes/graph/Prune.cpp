@@ -1,8 +1,8 @@
 // Drops the ops, carried values and results of branches that nothing needs.
 //
 // A kernel checks indices as it uses them. That misses some, if the array is empty or not all of the result is used,
-// and is too late, if an argument is written afterwards: the kernel may be the one that writes it. In those cases a
-// `tj.assert` checks first.
+// and is too late, if an argument is written or a call has effects afterwards: the kernel may not have run by then. In
+// those cases a `tj.assert` checks first.
 #include "passes/Passes.h"
 #include "passes/graph/Rewrite.h"
 
@@ -98,6 +98,9 @@ void sweep(Block &block, const Liveness &liveness) {
   for (Operation &op : llvm::make_early_inc_range(llvm::reverse(block))) {
     if (ir::kindOf(&op) < OpKind::Effect && !liveness.isLive(op.getResult(0))) {
       op.erase();
+    } else if (auto call = dyn_cast<ir::CustomCallOp>(op)) {
+      if (call.getPure() && llvm::none_of(op.getResults(), [&](Value result) { return liveness.isLive(result); }))
+        op.erase();
     } else if (isa<ir::WhileOp, ir::IfOp>(op)) {
       BitVector dead = dropDeadYields(&op, liveness);
       for (Region &region : op.getRegions())
@@ -123,7 +126,8 @@ void prune(ir::GraphOp graph) {
 
   SmallVector<Value> roots;
   for (Operation *op : ops) {
-    if (isa<ir::IfOp>(op) || (op->getNumResults() == 0 && !isa<ir::YieldOp>(op)))
+    auto call = dyn_cast<ir::CustomCallOp>(op);
+    if (call ? !call.getPure() : isa<ir::IfOp>(op) || (op->getNumResults() == 0 && !isa<ir::YieldOp>(op)))
       llvm::append_range(roots, op->getOperands());
     llvm::copy_if(op->getResults(), std::back_inserter(roots), ir::hasBoundSize);
   }
@@ -132,7 +136,8 @@ void prune(ir::GraphOp graph) {
   fullyRead.mark(roots);
   bool writeFollows = false;
   for (Operation *op : llvm::reverse(ops)) {
-    writeFollows |= isa<ir::WriteBackOp>(op);
+    auto call = dyn_cast<ir::CustomCallOp>(op);
+    writeFollows |= isa<ir::WriteBackOp>(op) || (call && !call.getPure());
     if (!checks(op))
       continue;
     bool checksAll = (isa<ir::GatherOp>(op) ? fullyRead : liveness).isLive(op->getResult(0)) &&

@@ -56,6 +56,7 @@ private:
   void lower(Operation *op);
   void lowerFusion(ir::FusionOp fusion);
   void lowerRoutine(ir::FusionOp fusion, Operation *routine);
+  void lowerCustomCall(ir::CustomCallOp call);
   bool lowerAsAlias(ir::FusionOp fusion);
   Placement chooseTarget(ir::FusionOp fusion, const KernelBuilder &kernel, int result, ArrayRef<Placement> taken);
   void lowerWhile(ir::WhileOp loop);
@@ -71,6 +72,7 @@ private:
   Placement allocate(Value like);
   void copy(Value value, const Placement &source, const Placement &target);
   Placement copyOf(Value value);
+  Value denseBufferOf(Value value) { return (isDense(value) ? placements.at(value) : copyOf(value)).buffer; }
   /// Where the value must end up, if it is written back or yielded.
   const Placement *homeOf(Value value) const;
   bool isDense(Value value) const { return placements.at(value).strides == denseStrides(ir::shapeOf(value)); }
@@ -203,11 +205,26 @@ void BlockLowering::lowerRoutine(ir::FusionOp fusion, Operation *routine) {
     throw Error(ErrorKind::Value, routine->getName().getStringRef().str() + " must be alone in its fusion");
   SmallVector<Value> buffers;
   for (Value operand : routine->getOperands())
-    buffers.push_back((isDense(operand) ? placements.at(operand) : copyOf(operand)).buffer);
+    buffers.push_back(denseBufferOf(operand));
   Placement target = allocate(fusion.getResult(0));
   buffers.push_back(target.buffer);
   createRoutineCall(builder, routine, buffers);
   place(fusion.getResult(0), target);
+}
+
+void BlockLowering::lowerCustomCall(ir::CustomCallOp call) {
+  SmallVector<Value> buffers;
+  for (Value input : call.getInputs())
+    buffers.push_back(denseBufferOf(input));
+  for (Value result : call.getResults()) {
+    place(result, allocate(result));
+    buffers.push_back(placements.at(result).buffer);
+  }
+  SmallVector<Type> types(call->getOperandTypes());
+  llvm::append_range(types, call->getResultTypes());
+  plan::CustomCallOp::create(builder, call.getLoc(), buffers, builder.getI64IntegerAttr(call->getNumOperands()),
+                             builder.getTypeArrayAttr(types), call.getLibraryAttr(), call.getSymbolAttr(),
+                             call.getGpuSymbolAttr(), call.getParametersAttr());
 }
 
 void BlockLowering::lowerFusion(ir::FusionOp fusion) {
@@ -400,6 +417,7 @@ void BlockLowering::lower(Operation *op) {
       })
       .Case([&](ir::EmptyOp empty) { place(empty, allocate(empty)); })
       .Case([&](ir::FusionOp fusion) { lowerFusion(fusion); })
+      .Case([&](ir::CustomCallOp call) { lowerCustomCall(call); })
       .Case([&](ir::WhileOp loop) { lowerWhile(loop); })
       .Case([&](ir::IfOp branch) { lowerIf(branch); })
       .Case([&](ir::AssertOp) {

@@ -186,6 +186,28 @@ void GpuDevice::beforeWriting(std::span<const format::Buffer> buffers) {
     wait();
 }
 
+[[gnu::cold]] void GpuDevice::invoke(const Callee &callee, std::span<tj_tensor> operands) {
+  if (callee.step.isOnGpu) {
+    unchecked.empty() ? submit() : wait(); // The function may not see what a kernel that failed has left.
+    return callee.invoke(operands, stream.gpu.device, stream.handle);
+  }
+  wait();
+  std::vector<Block> copies(operands.size());
+  std::vector<void *> homes(operands.size());
+  for (std::size_t i = 0; i < operands.size(); ++i) {
+    const std::size_t bytes = Layout(operands[i]).bytes;
+    copies[i] = allocateBlock(bytes);
+    homes[i] = std::exchange(operands[i].data, copies[i].get());
+    if (i < callee.step.numInputs)
+      transfer(stream, {copies[i].get(), bytes, TJ_HOST}, {homes[i], bytes, stream.gpu.device});
+  }
+  callee.invoke(operands, TJ_HOST, nullptr);
+  for (std::size_t i = callee.step.numInputs; i < operands.size(); ++i) {
+    const std::size_t bytes = Layout(operands[i]).bytes;
+    transfer(stream, {homes[i], bytes, stream.gpu.device}, {copies[i].get(), bytes, TJ_HOST});
+  }
+}
+
 void GpuDevice::read(void *to, const void *from, std::size_t bytes) {
   submit();
   startDownload(stream, to, from, bytes);

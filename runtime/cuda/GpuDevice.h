@@ -28,6 +28,7 @@ public:
 
   void launch(const format::LaunchT &step, const Job &job, const std::int64_t *slots);
   void copy(const format::CopyT &step, void *to, void *from, std::size_t bytes);
+  void invoke(const Callee &callee, std::span<tj_tensor> operands);
   void read(void *to, const void *from, std::size_t bytes);
   void endRound() { submit(); }
   void finish();

@@ -160,6 +160,21 @@ private:
       checkSlots({axis.extent(), axis.places(), axis.size(), axis.stride(), axis.dilation(), axis.before()});
   }
 
+  void checkCustomCall(const CustomCallT &call) {
+    check(!call.library.empty() && !call.symbol.empty(), "a custom call names no function");
+    check(call.number == usage.customCalls.size(), "a custom call has the wrong number");
+    usage.customCalls.push_back(&call);
+    check(call.numInputs <= call.operands.size(), "a custom call lacks an input");
+    for (const auto &operand : call.operands) {
+      checkBuffer(operand->buffer);
+      checkIndex(operand->dtype, runtime::kDTypes.size(), "element type");
+      check(operand->shape.size() <= TJ_MAX_RANK, "a tensor has too many axes");
+      checkSlots(operand->shape);
+    }
+    for (const auto &attribute : call.attributes)
+      check(attribute->ints.empty() || attribute->floats.empty(), "an attribute has two kinds of value");
+  }
+
   /// They may never run, so what they allocate does not count afterwards.
   void checkOptionalSteps(const std::vector<std::unique_ptr<StepT>> &steps) {
     auto before = std::pair(isAllocated, hasArena);
@@ -215,6 +230,8 @@ private:
     case Action::Assert:
       checkEnum(action.AsAssert()->kind, "kind of assertion");
       return checkBuffer(action.AsAssert()->flag);
+    case Action::CustomCall:
+      return checkCustomCall(*action.AsCustomCall());
     case Action::NONE:
       return;
     }
@@ -234,7 +251,9 @@ Usage validateVariant(const FileT &file, const VariantT &variant) {
   std::size_t preparedWeights = 0;
   std::vector<bool> weightsToPrepare(file.weights.size());
   if (variant.prepare) {
-    weightsToPrepare = ProgramValidator(file, variant, *variant.prepare, 0).run({}).weights;
+    Usage preparing = ProgramValidator(file, variant, *variant.prepare, 0).run({});
+    check(preparing.customCalls.empty(), "a custom call prepares weights");
+    weightsToPrepare = std::move(preparing.weights);
     preparedWeights = variant.prepare->results.size();
     check(file.sources.size() + preparedWeights <= file.weights.size(), "more weights are prepared than declared");
     for (const auto &result : variant.prepare->results)
@@ -245,6 +264,8 @@ Usage validateVariant(const FileT &file, const VariantT &variant) {
   for (std::size_t i = 0; i < results.size(); ++i)
     check(results[i]->shape.size() == file.outputs[i]->shape.size(), "a result has the wrong rank");
   Usage usage = ProgramValidator(file, variant, *variant.main, preparedWeights).run(file.inputs);
+  for (const CustomCallT *call : usage.customCalls)
+    check(!call->isOnGpu || isForGpu(variant), "code for a CPU calls a function for a GPU");
   usage.weightsToPrepare = std::move(weightsToPrepare);
   return usage;
 }

@@ -15,6 +15,7 @@ struct Usage {
   std::vector<bool> weightsToPrepare;
   /// These point into the metadata.
   std::vector<tj_launch_info> launches;
+  std::vector<const CustomCallT *> customCalls;
 };
 
 /// Checks every index, count and enum, and that each block exists before a step names it. Returns the usage of each

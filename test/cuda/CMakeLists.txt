@@ -1,2 +1,3 @@
 add_subdirectory(driver)
 add_subdirectory(libraries)
+add_subdirectory(nccl)

@@ -116,3 +116,18 @@ plan.program @main {
   // expected-error @+1 {{needs a plan.alloc outside the arena}}
   plan.result %0 shape [2] : f32[2]
 }
+
+// -----
+
+tj.graph @main {
+  // expected-error @+1 {{of numbers and strings}}
+  tj.custom_call "f" in "libops.so" with {flag = true}
+}
+
+// -----
+
+plan.program @main {
+  %0 = plan.argument : f32[2]
+  // expected-error @+1 {{needs a type for each buffer}}
+  plan.custom_call "f" in "libops.so" with {} (%0 : f32[2]) inputs 1 as []
+}

@@ -99,6 +99,34 @@ TEST_CASE("metadata with right checksums is still checked") {
   CHECK_THAT(tj_last_error(), Contains(test.message));
 }
 
+TEST_CASE("a custom call is checked before its library is opened") {
+  struct Case {
+    const char *message;
+    void (*damage)(CustomCallT &);
+  };
+  const Case test = GENERATE(values<Case>({
+      {"names no function", [](CustomCallT &call) { call.library.clear(); }},
+      {"wrong number", [](CustomCallT &call) { call.number = 1; }},
+      {"lacks an input", [](CustomCallT &call) { call.numInputs = 2; }},
+      {"argument 1 of 1", [](CustomCallT &call) { call.operands[0]->buffer = {Space::Argument, 1, 0}; }},
+      {"element type", [](CustomCallT &call) { call.operands[0]->dtype = 200; }},
+      {"too many axes", [](CustomCallT &call) { call.operands[0]->shape.resize(17); }},
+      {"slot 99", [](CustomCallT &call) { call.operands[0]->shape = {99}; }},
+      {"function for a GPU", [](CustomCallT &call) { call.isOnGpu = true; }},
+  }));
+  CustomCallT call;
+  call.library = "libabsent.so";
+  call.symbol = "function";
+  call.operands.push_back(std::make_unique<OperandT>());
+  ScaleFile file;
+  ActionUnion &action = file.main().steps.emplace_back(std::make_unique<StepT>())->action;
+  action.Set(std::move(call));
+  CHECK(statusOf(file.bytes()) == TJ_ERROR_UNSUPPORTED);
+  test.damage(*action.AsCustomCall());
+  CHECK(statusOf(file.bytes()) == TJ_ERROR_CORRUPT);
+  CHECK_THAT(tj_last_error(), Contains(test.message));
+}
+
 TEST_CASE("metadata that is changed under right checksums is refused or read safely") {
   const Bytes original = savedFile();
   Header header;

@@ -4,7 +4,7 @@
 
 namespace tj::frontend {
 
-static int changeOfDepth(Op op) {
+int changeOfDepth(Op op) {
   return (op == Op::WhileBegin || op == Op::IfBegin) - (op == Op::WhileEnd || op == Op::IfEnd);
 }
 
@@ -27,7 +27,7 @@ ValueId startOfUnit(const TapePart &part, ValueId last) {
   if (auto rule = part.rules.find(last); rule != part.rules.end())
     return rule->second->outputs.front();
   const std::vector<Node> &nodes = part.trace->graph.nodes();
-  while (nodes[last].op == Op::IfResult)
+  while (nodes[last].op == Op::IfResult || nodes[last].op == Op::CallResult)
     --last;
   for (int depth = changeOfDepth(nodes[last].op); depth < 0;)
     depth += changeOfDepth(nodes[--last].op);

@@ -5,6 +5,9 @@
 
 namespace tj::frontend {
 
+/// 1 where a loop or a branch begins, and -1 where one ends.
+int changeOfDepth(Op op);
+
 /// A loop or a branch.
 struct Block {
   /// Its first node and its `WhileEnd` or `IfEnd`; and its `WhileTest` or `IfElse`, if it has one.
@@ -16,7 +19,7 @@ struct Block {
 };
 
 /// The first node of what must be differentiated as one with this node: a whole loop or branch if the node ends one, or
-/// all outputs of a rule.
+/// all outputs of a rule or a custom call.
 ValueId startOfUnit(const TapePart &part, ValueId last);
 bool isAbandoned(const Trace &trace, ValueId id);
 

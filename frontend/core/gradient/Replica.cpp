@@ -1,6 +1,7 @@
 #include "frontend/core/gradient/Replica.h"
 
 #include "frontend/core/Ops.h"
+#include "frontend/core/gradient/CallEffects.h"
 #include "frontend/core/gradient/Dependence.h"
 
 namespace tj::frontend {
@@ -81,6 +82,17 @@ void Replica::copy(ValueId begin, ValueId end) {
     // The original has made the checks.
     if (node.op == Op::Input || node.op == Op::Assert || isAbandoned(*part.trace, id))
       continue;
+    if (const std::optional<Unrepeatable> once = unrepeatableFrom(*part.trace, id)) {
+      if (once->results.empty() || !isOutOfScope(*part.trace, id)) {
+        id = once->last;
+        continue;
+      }
+      if (node.op == Op::CustomCall) {
+        const auto &[file, line, name] = part.trace->graph.locations().at(node.location);
+        throw TraceError("the gradient of a loop or a branch runs its ops again, but " + name + " at " + file + ":" +
+                         std::to_string(line) + " has effects; use Python's own loop, or declare a custom op pure");
+      }
+    }
     recorder.trace().moveToLocationIn(*part.trace, node.location);
     if (node.op == Op::Carry || node.op == Op::IfResult)
       for (std::int64_t axis : node.attrs.axes)

@@ -32,7 +32,7 @@ struct TapePart {
   std::unordered_map<ValueId, std::shared_ptr<const OwnRule>> rules = {};
   /// The inputs that an earlier part has computed.
   std::map<ValueId, TapeValue> origins = {};
-  /// Once it has run: what its inputs were.
+  /// Once it has run: what its inputs were, and the results of its calls with effects.
   std::map<ValueId, Ref<Cell>> inputs = {};
 };
 

@@ -81,7 +81,7 @@ _IMPURE_NUMPY_NAMES = frozenset(
 )
 
 _IMPURE_TRACEJIT_NAMES = frozenset(
-    "get_num_threads set_num_threads kernels_compiled "
+    "get_num_threads set_num_threads kernels_compiled custom_op launcher init_process_group "
     "load save load_graph GraphInference trace partial_trace exclude_from_trace get_default_device set_default_device "
     "use_symbolic_shape set_symbolic_shape get_logger set_log_level set_log_file enable_debug_log".split()
 )

@@ -308,6 +308,10 @@ class _Walk:
         kind = type(value)
         if kind.__module__.startswith("tracejit") and hasattr(value, "__wrapped__"):
             self._reach(value.__wrapped__, path)
+            if parts := [(name, getattr(value, name)) for name in getattr(kind, "_guarded", ())]:
+                self._guard(Kind.LOOKUP, path, value, parts)
+                for _, part in parts:
+                    self._reach(part, path)
             self._visit_attributes(value, path)
         elif kind is np.ufunc or kind is type(np.sum):
             self._require_pure(value, path)

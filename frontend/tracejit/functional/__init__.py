@@ -7,6 +7,7 @@ from tracejit.functional import (
     contraction,
     control,
     convolution,
+    distributed,
     elemwise,
     layers,
     linalg,
@@ -42,7 +43,7 @@ from tracejit.functional.spectral import *  # noqa: F403
 from tracejit.functional.tensor import *  # noqa: F403
 from tracejit.functional.vision import remap, warp_affine, warp_perspective
 
-__all__ = ["elemwise", "loss", "math", "metric", "nn", "tensor", "vision"]
+__all__ = ["distributed", "elemwise", "loss", "math", "metric", "nn", "tensor", "vision"]
 __all__ += ["remap", "warp_affine", "warp_perspective"]
 __all__ += activation.__all__
 __all__ += attention.__all__

@@ -7,9 +7,12 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from tracejit import _core
+from tracejit._groups import WORLD, Group
 from tracejit._ops import Operand, along, as_float, as_tensor, composite, shape_error, widened, with_rule
-from tracejit.functional.elemwise import sqrt
+from tracejit.functional.distributed import all_gather
+from tracejit.functional.elemwise import maximum, sqrt
 from tracejit.functional.math import mean
+from tracejit.functional.tensor import full_like, stack
 from tracejit.functional.windows import Window, pool
 
 if TYPE_CHECKING:
@@ -129,6 +132,12 @@ def _batch_norm_in_training(
     return _core.cast(result, inp.dtype), _moved(center, batch_mean, momentum), _moved(variance, unbiased, momentum)
 
 
+def _update(statistics: Sequence[Operand], values: Sequence[Any]) -> None:
+    for running, value in zip(statistics, values, strict=True):
+        if running is not None:
+            _core.reset(running, value)
+
+
 def batch_norm(
     inp: Operand,
     running_mean: Operand = None,
@@ -150,10 +159,34 @@ def batch_norm(
     result, *moved = _batch_norm_in_training(inp, running_mean, running_var, weight, bias, momentum, eps)
     if not inplace:
         return result, *moved
-    for running, value in zip((running_mean, running_var), moved, strict=True):
-        if running is not None:
-            _core.reset(running, value)
+    _update((running_mean, running_var), moved)
     return result
+
+
+@composite
+def _sync_batch_norm(
+    inp: Operand,
+    center: Operand,
+    variance: Operand,
+    weight: Operand,
+    bias: Operand,
+    momentum: float,
+    eps: float,
+    group: Group,
+) -> tuple[Tensor, Any, Any]:
+    """The ranks share their counts, means and squared deviations. Sums of squares would cancel."""
+    inp = _with_channels("sync_batch_norm", inp)
+    x, axes = widened(inp), (0, *range(2, inp.ndim))
+    own_count = math.prod(inp.shape[axis] for axis in axes)
+    own_mean = x.sum(axes, True) / _core.combine_sizes("max", own_count, 1)
+    own = stack([full_like(own_mean, own_count), own_mean, ((x - own_mean) ** 2).sum(axes, True)], 1)
+    everyone = all_gather(own, group)
+    counts, means, squares = everyone[:, 0], everyone[:, 1], everyone[:, 2]
+    count = counts.sum(0)
+    batch_mean = (counts * means).sum(0) / count
+    deviations = (squares + counts * (means - batch_mean) ** 2).sum(0)
+    result = _batch_norm(inp, batch_mean, deviations / count, weight, bias, eps)
+    return result, _moved(center, batch_mean, momentum), _moved(variance, deviations / maximum(count - 1, 1), momentum)
 
 
 def sync_batch_norm(
@@ -165,9 +198,15 @@ def sync_batch_norm(
     training: bool = False,
     momentum: float = 0.9,
     eps: float = 1e-5,
+    *,
+    group: Group = WORLD,
 ) -> Any:
-    """There is one process, so this is `batch_norm`."""
-    return batch_norm(inp, running_mean, running_var, weight, bias, training=training, momentum=momentum, eps=eps)
+    """`batch_norm` over the batches of all ranks of the group, which may differ in size."""
+    if not training or group.size == 1:
+        return batch_norm(inp, running_mean, running_var, weight, bias, training=training, momentum=momentum, eps=eps)
+    result, *moved = _sync_batch_norm(inp, running_mean, running_var, weight, bias, momentum, eps, group)
+    _update((running_mean, running_var), moved)
+    return result
 
 
 @composite

@@ -270,6 +270,9 @@ class trace(_core.Function):
         with contextlib.suppress(AttributeError, KeyError):
             if operator.attrgetter(self._name)(sys.modules[self.__module__]) is self:
                 return self._name
+        return self._by_value()
+
+    def _by_value(self) -> Any:
         return functools.partial(type(self), **self._options), (self._function,)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> trace:

@@ -1,10 +1,11 @@
 """Batch normalization."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from tracejit import functional as F
+from tracejit._groups import WORLD, Group
 from tracejit._ops import shape_error
 from tracejit._tensor import Tensor
 from tracejit.module import init
@@ -60,10 +61,13 @@ class _BatchNorm(Module):
             raise shape_error(type(self).__name__, f"takes {' or '.join(map(str, self._ranks))} axes, not {inp.shape}")
         uses_batch = (self.training and not self.freeze) or self.running_mean is None
         running = (None, None) if uses_batch and not self.track_running_stats else (self.running_mean, self.running_var)
-        result: Tensor = F.batch_norm(
+        result: Tensor = self._normalize(
             inp, *running, self.weight, self.bias, training=uses_batch, momentum=self.momentum, eps=self.eps
         )
         return result
+
+    def _normalize(self, *operands: Any, **options: Any) -> Any:
+        return F.batch_norm(*operands, **options)
 
 
 class BatchNorm1d(_BatchNorm):
@@ -75,4 +79,13 @@ class BatchNorm2d(_BatchNorm):
 
 
 class SyncBatchNorm(_BatchNorm):
-    """There is one process, so this is a plain batch norm."""
+    """In training, its statistics are those of the batches of all ranks of `group`."""
+
+    def __init__(self, *args: Any, group: Group = WORLD, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self.group = group
+
+    def _normalize(self, *operands: Any, **options: Any) -> Any:
+        if not self.training:  # A rank may evaluate on its own.
+            return super()._normalize(*operands, **options)
+        return F.sync_batch_norm(*operands, **options, group=self.group)

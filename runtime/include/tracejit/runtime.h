@@ -18,6 +18,7 @@
 /* NOLINTBEGIN(modernize-*,readability-identifier-naming,performance-enum-size): this is C. */
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 #define TJ_API __attribute__((visibility("default")))
 #define TJ_MAX_RANK 16
@@ -44,11 +45,12 @@ typedef enum tj_status {
   TJ_ERROR_TRUNCATED,     /* The file ends early. */
   TJ_ERROR_CORRUPT,       /* A checksum, index or range in the file is wrong. */
   TJ_ERROR_VERSION,       /* The file's format or kernel ABI is not this runtime's. */
-  TJ_ERROR_UNSUPPORTED,   /* The file's code needs a CPU or GPU feature that this machine lacks. */
+  TJ_ERROR_UNSUPPORTED,   /* The file's code needs a CPU or GPU feature, or a library, that this machine lacks. */
   TJ_ERROR_ASSERTION,     /* An assertion of the graph's author does not hold. */
   TJ_ERROR_VALUE,         /* The data holds a value that an op does not take, such as a negative count. */
   TJ_ERROR_ZERO_DIVISION, /* An op that refuses to divide by zero was asked to. */
-  TJ_ERROR_DEVICE         /* There is no such GPU or no driver, or the driver has failed. */
+  TJ_ERROR_DEVICE,        /* There is no such GPU or no driver, or the driver has failed. */
+  TJ_ERROR_CUSTOM_CALL    /* The function of a custom op has failed. */
 } tj_status;
 
 /* What went wrong in the latest failed call on this thread. Valid until the thread's next failure. */
@@ -291,6 +293,45 @@ typedef struct tj_run_options {
  * in the stream is done. Otherwise it runs on the first GPU, and the results come to the host. */
 TJ_API tj_status tj_run(const tj_graph *graph, const tj_tensor *inputs, size_t num_inputs, tj_result *outputs,
                         size_t num_outputs, const tj_run_options *options);
+
+/* ---- Custom ops ---- */
+
+/* An attribute has `count` integers or `count` floats, or else it is text. A bool or a `tj_dtype` is an integer. */
+typedef struct tj_attribute {
+  const char *name;
+  size_t count;
+  const int64_t *ints;  /* NULL if it has none. */
+  const double *floats; /* NULL if it has none. */
+  const char *text;     /* UTF-8; empty for numbers. */
+} tj_attribute;
+
+#define TJ_MAX_ERROR 512
+
+/* Nothing in it outlives the call. The tensors are dense and on `device`, and no output overlaps another tensor. */
+typedef struct tj_call {
+  const tj_tensor *inputs; /* They may not be written. */
+  size_t num_inputs;
+  const tj_tensor *outputs; /* Allocated, for the function to fill. */
+  size_t num_outputs;
+  const tj_attribute *attributes;
+  size_t num_attributes;
+  tj_device device; /* `TJ_HOST`, but for an op's GPU function. That device's context is then current. */
+  tj_stream stream; /* A GPU function puts its work here, and need not wait for it. */
+  char *error;      /* Room for `TJ_MAX_ERROR` bytes. */
+} tj_call;
+
+/* What a shared library exports for a custom op; it need not link to the runtime. It runs on the thread that called
+ * `tj_run`, so perhaps on several at once. It returns 0, or writes a message to `error` and returns anything else,
+ * which ends the run with `TJ_ERROR_CUSTOM_CALL`. It may not throw. */
+typedef int (*tj_custom_fn)(const tj_call *call);
+
+/* NULL if the op has none of that name. */
+static inline const tj_attribute *tj_find_attribute(const tj_call *call, const char *name) {
+  for (size_t i = 0; i < call->num_attributes; ++i)
+    if (strcmp(call->attributes[i].name, name) == 0)
+      return &call->attributes[i];
+  return NULL;
+}
 
 /* ---- Tactics ---- */
 
