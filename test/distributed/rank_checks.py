@@ -13,6 +13,7 @@ import tracejit.functional as F
 import tracejit.module as M
 from tracejit.autodiff import GradManager
 from tracejit.distributed import BROADCAST, PARTIAL, Split, parallel_cast
+from tracejit.optimizer import SGD
 
 D = F.distributed
 
@@ -158,16 +159,13 @@ class Net(M.Module):
 
 
 def train(net, callbacks, batches):
-    parameters = list(net.parameters())
-    manager = GradManager().attach(parameters, callbacks)
+    manager, optimizer = GradManager().attach(net.parameters(), callbacks), SGD(net.parameters(), 0.05)
 
     @tj.trace(symbolic=True)
     def step(x, y):
         with manager:
             manager.backward(((net(x) - y) ** 2).sum() / 8)
-        for parameter in parameters:
-            parameter -= 0.05 * parameter.grad
-            parameter.grad = None
+        optimizer.step().clear_grad()
 
     for x, y in batches:
         step(tj.Tensor(x), tj.Tensor(y))
