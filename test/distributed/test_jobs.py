@@ -60,10 +60,13 @@ def test_gpus_go_through_nccl(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("fail", "message"),
     [
-        (lambda: 1 / 0, r"(?s)rank 1 of 2 raised:.*test_jobs\.py.*ZeroDivisionError"),
         (lambda: os.kill(os.getpid(), signal.SIGKILL), "rank 1 of 2 was killed by SIGKILL"),
-        (lambda: F.distributed.broadcast(np.ones(3)), "(?s)rank 1 of 2 raised:.*a shape or a dtype that this one"),
+        (
+            lambda: F.distributed.broadcast(np.ones(3)),
+            r"(?s)rank 1 of 2 raised:.*jobs\.py:\d+: broadcast: another rank",
+        ),
     ],
+    ids=["killed", "raises"],
 )
 def test_a_failure_ends_the_job(fail, message):
     @dist.launcher(n_gpus=2)

@@ -13,7 +13,13 @@ import numpy as np
 _TRUSTED_PACKAGES = ("numpy", "tracejit")
 
 # These read their attributes as the user's classes do, so they are watched in the same way.
-_WATCHED_PACKAGES = ("tracejit.amp.", "tracejit.autodiff.", "tracejit.module.", "tracejit.optimizer.", "tracejit.traced_module.")
+_WATCHED_PACKAGES = (
+    "tracejit.amp.",
+    "tracejit.autodiff.",
+    "tracejit.module.",
+    "tracejit.optimizer.",
+    "tracejit.traced_module.",
+)
 
 SCALAR_TYPES = frozenset({type(None), bool, int, float, complex, str, bytes})
 
