@@ -36,9 +36,11 @@ std::vector<ValueId> resultsToKeep(const Trace &trace) {
 
 bool isOutOfScope(const Trace &trace, ValueId id) {
   int depth = 0;
-  for (const Node &node : std::span(trace.graph.nodes()).subspan(id))
-    if ((depth += changeOfDepth(node.op)) < 0 || (depth == 0 && node.op == Op::IfElse))
+  for (const Node &node : std::span(trace.graph.nodes()).subspan(id)) {
+    depth += changeOfDepth(node.op);
+    if (depth < 0 || (depth == 0 && node.op == Op::IfElse))
       return true;
+  }
   return false;
 }
 
