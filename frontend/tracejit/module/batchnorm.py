@@ -1,10 +1,11 @@
 """Batch normalization."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from tracejit import functional as F
+from tracejit._groups import WORLD, Group
 from tracejit._ops import shape_error
 from tracejit._tensor import Tensor
 from tracejit.module import init
@@ -62,7 +63,10 @@ class _BatchNorm(Module):
         uses_batch = (self.training and not self.freeze) or self.running_mean is None
         running = (None, None) if uses_batch and not self.track_running_stats else (self.running_mean, self.running_var)
         affine = [each.detach() if self.freeze and each is not None else each for each in (self.weight, self.bias)]
-        result: Tensor = F.batch_norm(inp, *running, *affine, training=uses_batch, momentum=self.momentum, eps=self.eps)
+        return self._normalize(inp, *running, *affine, training=uses_batch, momentum=self.momentum, eps=self.eps)
+
+    def _normalize(self, *operands: Any, **options: Any) -> Tensor:
+        result: Tensor = F.batch_norm(*operands, **options)
         return result
 
 
@@ -75,4 +79,14 @@ class BatchNorm2d(_BatchNorm):
 
 
 class SyncBatchNorm(_BatchNorm):
-    """There is one process, so this is a plain batch norm."""
+    """In training, its statistics are those of the batches of all ranks of `group`."""
+
+    def __init__(self, *args: Any, group: Group = WORLD, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self.group = group
+
+    def _normalize(self, *operands: Any, **options: Any) -> Tensor:
+        if not self.training:  # A rank may evaluate on its own.
+            return super()._normalize(*operands, **options)
+        result: Tensor = F.sync_batch_norm(*operands, **options, group=self.group)
+        return result
