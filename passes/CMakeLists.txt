@@ -9,7 +9,6 @@ tj_add_mlir_library(
   cpu/KernelGradient.cpp
   cpu/LoopEmitter.cpp
   cpu/Schedule.cpp
-  cpu/WinogradTransforms.cpp
   cuda/Alignment.cpp
   cuda/Attention.cpp
   cuda/Contraction.cpp

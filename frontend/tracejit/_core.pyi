@@ -211,8 +211,15 @@ class GradientRecording:
 
 def records_gradients() -> bool: ...
 def with_gradient(
-    inputs: Sequence[Tensor], outputs: Sequence[Tensor], rule: Callable[..., Sequence[Tensor | None]], always: bool
+    inputs: Sequence[Tensor],
+    outputs: Sequence[Tensor],
+    rule: Callable[..., Sequence[Tensor | None]],
+    always: bool,
+    keeps: bool,
 ) -> list[Tensor]: ...
+def again(tensor: Tensor) -> Tensor:
+    """The same value. What is computed from it is computed anew, and not kept from the forward pass."""
+
 def call_excused(function: Callable[..., Any], *args: Any) -> Any:
     """The values that it reads are not taken to feed what is being differentiated."""
 

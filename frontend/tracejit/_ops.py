@@ -95,12 +95,17 @@ def as_gradient_of(value: Tensor, gradient: Operand) -> Tensor:
 
 
 def with_gradient(
-    inputs: Sequence[Tensor], outputs: Sequence[Tensor], rule: Callable[..., Any], always: bool = False
+    inputs: Sequence[Tensor],
+    outputs: Sequence[Tensor],
+    rule: Callable[..., Any],
+    always: bool = False,
+    keeps: bool = False,
 ) -> list[Tensor]:
     """The outputs, whose gradients then reach the inputs by `rule(inputs, outputs, grads)` and not through their ops.
 
     The rule gives a gradient or None for each input. It may be applied to a copy of the ops, so it should use only the
-    Tensors that it is given. With `always`, it runs even if no gradient passes here."""
+    Tensors that it is given. With `always`, it runs even if no gradient passes here. `keeps` says that it
+    reads the outputs, so that the backward pass may compute what follows from them again."""
     if not _core.records_gradients():
         return list(outputs)
 
@@ -116,12 +121,12 @@ def with_gradient(
             raise ValueError(f"{_core.current_line()}: got {len(found)} gradients for {len(inputs)} inputs")
         return [None if grad is None else as_gradient_of(x, grad) for x, grad in zip(inputs, found, strict=True)]
 
-    return _core.with_gradient(inputs, outputs, checked, always)
+    return _core.with_gradient(inputs, outputs, checked, always, keeps)
 
 
-def with_rule(result: Tensor, inputs: Sequence[Tensor], rule: Callable[..., Any]) -> Tensor:
+def with_rule(result: Tensor, inputs: Sequence[Tensor], rule: Callable[..., Any], keeps: bool = False) -> Tensor:
     """`with_gradient` for one result, with `rule(grad, result, *inputs)`."""
-    return with_gradient(inputs, [result], lambda given, results, grads: rule(*grads, *results, *given))[0]
+    return with_gradient(inputs, [result], lambda given, results, grads: rule(*grads, *results, *given), keeps=keeps)[0]
 
 
 def detached(tensor: Tensor) -> Tensor:

@@ -104,6 +104,7 @@ private:
   Refusal refuseContraction(Operation *op, const Access &access) const;
   Refusal refuseInLogits(Operation *op, const Access &access) const;
   bool isLargeMask(Operation *op, const Access &access) const;
+  bool wouldKeepOperandsAlive(Operation *op, const Kernel &kernel) const;
   bool canStoreInPassing(Operation *op, ArrayRef<Access> accesses) const;
   void store(Operation *op, ArrayRef<Access> accesses, StringRef reason);
 
@@ -131,6 +132,8 @@ private:
   std::vector<std::pair<Kernel *, Operation *>> storedSources;
   /// For values that must be in memory: the first position that reads them there.
   DenseMap<Value, int> storedFor;
+  /// Of the first contraction after the op that is being visited.
+  int nextProduct = INT_MAX;
 };
 
 double FusionPlanner::count(const IndexSet &indices) const {
@@ -286,6 +289,21 @@ bool FusionPlanner::isLargeMask(Operation *op, const Access &access) const {
          IndexSet::in(access.index).size() > 1 && (!size.isConstant() || size.constant() > kSmallMask);
 }
 
+/// As the gradient of a weight would, if it waited for the optimizer.
+bool FusionPlanner::wouldKeepOperandsAlive(Operation *op, const Kernel &kernel) const {
+  constexpr double kShrinkage = 4, kLarge = 1 << 17;
+  if (!isContraction(op) && ir::kindOf(op) != OpKind::Reduce)
+    return false;
+  auto sizeOf = [&](Value value) { return facts.estimate(elementCount(ir::shapeOf(value))); };
+  double operands = 0;
+  for (Value operand : op->getOperands()) {
+    while (ir::kindOf(operand.getDefiningOp()) == OpKind::View)
+      operand = operand.getDefiningOp()->getOperand(0);
+    operands += isa_and_nonnull<ir::InputOp, ir::WeightOp>(operand.getDefiningOp()) ? 0 : sizeOf(operand);
+  }
+  return operands > kLarge && operands > kShrinkage * sizeOf(op->getResult(0)) && kernel.position > nextProduct;
+}
+
 Refusal FusionPlanner::refuseAt(Operation *op, const Access &access) const {
   const Kernel &kernel = *access.kernel;
   ValueFacts value = facts.of(op->getResult(0));
@@ -305,6 +323,8 @@ Refusal FusionPlanner::refuseAt(Operation *op, const Access &access) const {
   if ((value.needsAxes || value.reduction) && llvm::any_of(access.index, staysDivided) &&
       count(access.scope) > kFewElements)
     return "its consumer reshapes it in a way that would cost a division for each element";
+  if (wouldKeepOperandsAlive(op, kernel))
+    return "its operands are large, and would be kept until its consumer runs";
   if (value.reduction) {
     if (!isLinear(addressOf(access.index, denseStrides(ir::shapeOf(op->getResult(0))))))
       return "its reduction would be repeated along a part of a reshaped axis";
@@ -584,8 +604,11 @@ void FusionPlanner::visit(Operation *op) {
 }
 
 std::vector<PlannedKernel> FusionPlanner::run() {
-  for (Operation *op : llvm::reverse(facts.ops()))
+  for (Operation *op : llvm::reverse(facts.ops())) {
     visit(op);
+    if (isContraction(op))
+      nextProduct = facts.positionOf(op);
+  }
   for (auto [kernel, op] : storedSources) {
     while (kernel->mergedInto)
       kernel = kernel->mergedInto;

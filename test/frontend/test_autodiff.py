@@ -127,6 +127,17 @@ def test_higher_order(run):
     assert_allclose(x.grad.numpy(), -np.sin(0.5), 1e-6)
 
 
+@pytest.mark.parametrize("config", [None, SublinearMemoryConfig()])
+def test_higher_order_across_splits(config):
+    def cubed(x):
+        y = F.exp(F.log(x * x) * 0.5) * x
+        with tj.exclude_from_trace():
+            return F.exp(F.log(y * x))
+
+    second = tj.grad(tj.grad(cubed), sublinear_memory_config=config)
+    assert_allclose([second(tj.Tensor(2.0)).item(), tj.grad(second)(tj.Tensor(2.0)).item()], [12, 6], 1e-4)
+
+
 def test_a_manager_outside_a_traced_function():
     w = parameter(1, 2)
     manager, forward = GradManager().attach(w), tj.trace(lambda x: (x * w**2).sum(), symbolic=True)
@@ -455,6 +466,20 @@ def test_a_loop_stacks_only_what_its_gradient_reads():
     slope(normal(64))
     assert "100, 64]" in slope.ir()
     assert ", 100, 64]" not in slope.ir()
+
+
+def test_a_layer_keeps_one_tensor_for_its_norm_activation_and_product():
+    def arena_of(depth):
+        def loss(weights, x):
+            for weight in weights:
+                x = F.relu(F.layer_norm(x, 32, True, weight[0], weight[1])) @ weight
+            return x.sum()
+
+        slope = tj.grad(loss)
+        slope(list(normal(depth, 32, 32)), normal(8192, 32))
+        return slope.stats.arena_bytes
+
+    assert arena_of(5) - arena_of(3) < 2 * 1.1 * normal(8192, 32).nbytes
 
 
 def test_recomputation_trades_time_for_memory():

@@ -146,6 +146,7 @@ CASES = {
         (4,),
         (4,),
     ),
+    "layer_norm, before a product": (lambda x, w: F.relu(F.layer_norm(x, 4, True, w[0], w[1])) @ w, (3, 4), (4, 4)),
     "conv1d": (lambda x, w: F.conv1d(x, w, stride=3, padding=2, dilation=2), (2, 3, 11), (4, 3, 2)),
     "conv2d": (
         lambda x, w: [F.conv2d(x, w, padding=1), F.conv2d(x, w, stride=2, padding=(1, 0))],
@@ -183,6 +184,16 @@ CASES = {
             F.scaled_dot_product_attention(q, k, v, (bias > 0) | (np.arange(6) == 2)),
         ],
         *[(2, 260, 3), (2, 6, 3), (6, 2), (260, 6)],
+    ),
+    "scaled_dot_product_attention, by items": (
+        lambda q, k, bias: [
+            F.scaled_dot_product_attention(q, k, F.sin(k), mask) for mask in (bias, bias[:1, 0:1], bias[0])
+        ],
+        *[(3, 1, 300, 2), (3, 1, 300, 2), (3, 1, 1, 300)],
+    ),
+    "scaled_dot_product_attention, by short items": (
+        lambda q, k: F.scaled_dot_product_attention(q, k, F.sin(k), is_causal=True),
+        *[(3, 2, 210, 2), (3, 2, 210, 2)],
     ),
     "multi_head_attention": (
         lambda x, w: F.nn.multi_head_attention(x, x, x, 4, 2, 0, 0, w, is_causal=True),
@@ -306,7 +317,9 @@ def test_nested_control_flow():
     check(nested, (2,), (4, 2))
 
 
-@pytest.mark.parametrize("name", ["scan", "cond", "conv2d", "layer_norm", "softmax logsoftmax cumsum"])
+@pytest.mark.parametrize(
+    "name", ["scan", "cond", "conv2d", "layer_norm, before a product", "softmax logsoftmax cumsum"]
+)
 def test_second_order(name):
     function, *arrays = CASES[name]
     total = lambda *xs: sum(F.sin(leaf).sum() for leaf in Tree(function(*xs)).leaves)  # noqa: E731

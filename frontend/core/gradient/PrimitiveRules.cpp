@@ -37,8 +37,9 @@ Expr placesAlong(Expr model, std::int64_t axis) {
 class PrimitiveRule {
 public:
   PrimitiveRule(Sweep &sweep, ValueId id)
-      : sweep(sweep), node(sweep.node(id)), attrs(sweep.values.attrsOf(node.attrs)), g(sweep.gradientOf(id)),
-        x(sweep.primal(node.operands.front())), last(sweep.primal(node.operands.back())), y(sweep.primal(id)) {}
+      : sweep(sweep), result(id), node(sweep.node(id)), attrs(sweep.values.attrsOf(node.attrs)),
+        g(sweep.gradientOf(id)), x(sweep.primal(node.operands.front())), last(sweep.primal(node.operands.back())),
+        y(sweep.primal(id)) {}
 
   void apply();
 
@@ -65,6 +66,7 @@ private:
   void scatterAlong(std::int64_t axis, Expr places);
 
   Sweep &sweep;
+  const ValueId result;
   const Node node;
   const Attrs attrs;
   /// The gradient of the result, the first and the last operand, and the result.
@@ -185,10 +187,13 @@ void PrimitiveRule::binary() {
   case Op::CopySign:
     return toFirst([&] { return select(equal(x, y), g, -g); });
   case Op::Max:
-  case Op::Min:
-    // The second wins a tie. The first is not read, so a ReLU keeps only its result.
-    toFirst([&] { return unless(equal(y, last), g); });
-    return toLast([&] { return where(equal(y, last), g); });
+  case Op::Min: {
+    // The second wins a tie. The first is not read, so a ReLU keeps only its result. A value that is computed again may
+    // round otherwise, and so is compared only with a constant.
+    const Expr secondWins = equal(sweep.node(node.operands[1]).op == Op::Constant ? sweep.recalled(result) : y, last);
+    toFirst([&] { return unless(secondWins, g); });
+    return toLast([&] { return where(secondWins, g); });
+  }
   default:
     assert(node.op == Op::Complex);
     toFirst([&] { return g.apply(Op::Real); });
@@ -319,7 +324,7 @@ void PrimitiveRule::matmul() {
     const bool isSwapped = made.op == Op::Transpose && made.attrs.axes.end()[-2] == made.type.rank() - 1;
     return isSwapped ? swapped(swapped(right).apply(Op::Matmul, swapped(left))) : left.apply(Op::Matmul, right);
   };
-  toLast([&] { return productFor(node.operands[1], swapped(x), g); });
+  toLast([&] { return productFor(node.operands[1], swapped(sweep.recalled(node.operands[0])), g); });
   toFirst([&] { return productFor(node.operands[0], g, swapped(last)); });
 }
 

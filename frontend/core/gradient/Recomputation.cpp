@@ -64,12 +64,47 @@ std::vector<ValueId> chooseStretches(const TapePart &part, ValueId begin, ValueI
 
 void recompute(Replica &stretch, ValueId begin, ValueId end) {
   const Trace &source = *stretch.part.trace;
-  for (ValueId id : freeValuesOf(stretch.part, begin, end)) {
+  std::vector<ValueId> entering = freeValuesOf(stretch.part, begin, end);
+  entering.insert(entering.end(), stretch.part.anchors.lower_bound(begin), stretch.part.anchors.lower_bound(end));
+  for (ValueId id : entering) {
     const Node &made = source.graph.nodes()[belowViews(source, id)];
     if (infoOf(made.op).kind != OpKind::Source && !isComplex(source.dtypeOf(id)))
       stretch.define(id, stretch.recorder.trace().add(Op::Again, {stretch.valueOf(id)}));
   }
   stretch.copy(begin, end);
+}
+
+ValueId recall(const Replica &values, ValueId id, ValueId first) {
+  constexpr int kCheapOp = 2;
+  constexpr std::size_t kMostSteps = 10;
+  const TapePart &part = values.part;
+  std::set<ValueId> steps, kept;
+  bool computes = false;
+  for (std::vector pending{id}; !pending.empty();) {
+    const ValueId next = pending.back();
+    pending.pop_back();
+    const Node &node = part.trace->graph.nodes()[next];
+    auto rule = part.rules.find(next);
+    if (rule != part.rules.end() && rule->second->keepsOutputs) {
+      kept.insert(next);
+    } else if (node.op != Op::Broadcast && infoOf(node.op).kind != OpKind::Source) {
+      const bool isCheap = node.op == Op::Reshape || node.op == Op::Transpose ||
+                           (isPointwise(node.op) && infoOf(node.op).cost <= kCheapOp);
+      if (!isCheap || rule != part.rules.end() || part.anchors.contains(next) || next < first ||
+          steps.size() == kMostSteps)
+        return values.valueOf(id);
+      computes |= isPointwise(node.op);
+      if (steps.insert(next).second)
+        pending.insert(pending.end(), node.operands.begin(), node.operands.end());
+    }
+  }
+  if (kept.size() != 1 || !computes)
+    return values.valueOf(id);
+  Replica again(&values);
+  again.define(*kept.begin(), values.recorder.trace().add(Op::Again, {values.valueOf(*kept.begin())}));
+  for (ValueId step : steps)
+    again.copy(step, step + 1);
+  return again.valueOf(id);
 }
 
 } // namespace tj::frontend

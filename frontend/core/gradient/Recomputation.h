@@ -13,4 +13,8 @@ std::vector<ValueId> chooseStretches(const TapePart &part, ValueId begin, ValueI
 /// Copies a stretch so that the compiler will not take it for the original.
 void recompute(Replica &stretch, ValueId begin, ValueId end);
 
+/// A value that the backward pass needs. If it follows cheaply from one that is kept anyway, as from a normalization,
+/// it is computed again from that, by nodes from `first` on.
+ValueId recall(const Replica &values, ValueId id, ValueId first);
+
 } // namespace tj::frontend

@@ -148,11 +148,11 @@ Cells GradientRecording::differentiate(const Cells &results, const Cells &weight
   return found;
 }
 
-Cells withOwnRule(Recorder &recorder, const Cells &inputs, const Cells &results, OwnRule::Function apply,
-                  bool alwaysRuns) {
+Cells withOwnRule(Recorder &recorder, const Cells &inputs, const Cells &results, OwnRule rule) {
   return recorder.record([&] {
     const std::vector<ValueId> values = recorder.readAll(results);
-    return recorder.defineAll(recorder.tape->addRule({recorder.readAll(inputs), {}, apply, alwaysRuns}, values));
+    rule.inputs = recorder.readAll(inputs);
+    return recorder.defineAll(recorder.tape->addRule(rule, values));
   });
 }
 

@@ -35,7 +35,6 @@ private:
 };
 
 /// Gives the results a rule for their gradient, if any is being recorded.
-Cells withOwnRule(Recorder &recorder, const Cells &inputs, const Cells &results, OwnRule::Function apply,
-                  bool alwaysRuns);
+Cells withOwnRule(Recorder &recorder, const Cells &inputs, const Cells &results, OwnRule rule);
 
 } // namespace tj::frontend

@@ -65,7 +65,14 @@ void Replica::copyBinding(const Node &node) {
 
 void Replica::copyPlain(ValueId id, const Node &node) {
   Trace &trace = recorder.trace();
+  const bool isAnchor = part.anchors.contains(id);
+  if (isAnchor && outer)
+    return;
   define(id, trace.add(node.op, valuesOf(node.operands), attrsOf(node.attrs)));
+  if (isAnchor) {
+    recorder.tape->parts.back().anchors.insert(valueOf(id));
+    recorder.tape->parts.back().origins.emplace(valueOf(id), TapeValue{part.number, id});
+  }
   trace.place(valueOf(id), part.trace->deviceOf(id));
   if (auto rule = part.rules.find(id); rule != part.rules.end() && rule->second->outputs.back() == id) {
     OwnRule twin = *rule->second;

@@ -27,7 +27,8 @@ void Sweep::applyOwnRule(const OwnRule &rule) {
     return cells;
   };
   auto primalOf = [&](ValueId id) { return primal(id); };
-  const Cells inputs = cellsOf(rule.inputs, primalOf), outputs = cellsOf(rule.outputs, primalOf);
+  const Cells inputs = cellsOf(rule.inputs, [&](ValueId id) { return recalled(id); }),
+              outputs = cellsOf(rule.outputs, primalOf);
   const Cells given =
       rule.apply(inputs, outputs, cellsOf(rule.outputs, [&](ValueId id) { return conjugate(gradientOf(id)); }));
   // The replica may be of no more use.
@@ -49,7 +50,7 @@ ValueId Sweep::run(ValueId begin, ValueId end) {
   while (end > begin && values.isUsable()) {
     const ValueId id = end = startOfUnit(source, end - 1);
     const Op op = node(id).op;
-    if (op == Op::Input || op == Op::Carry || isAbandoned(*source.trace, id))
+    if (op == Op::Input || op == Op::Carry || source.origins.contains(id) || isAbandoned(*source.trace, id))
       continue;
     trace().moveToLocationIn(*source.trace, node(id).location);
     std::vector<ValueId> done{id};

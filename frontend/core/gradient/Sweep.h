@@ -5,7 +5,7 @@
 
 #include "frontend/core/gradient/Dependence.h"
 #include "frontend/core/gradient/Expr.h"
-#include "frontend/core/gradient/Replica.h"
+#include "frontend/core/gradient/Recomputation.h"
 
 namespace tj::frontend {
 
@@ -38,6 +38,8 @@ public:
   /// Whether a rule may pass a gradient straight to this node's operands, if it is such an op.
   bool seesThrough(ValueId id, Op op) const { return id >= first && node(id).op == op; }
   Expr primal(ValueId id) const { return {&trace(), values.valueOf(id)}; }
+  /// The same, for a rule that would otherwise be the one to keep it.
+  Expr recalled(ValueId id) const { return {&trace(), recall(values, id, first)}; }
 
   bool hasGradient(ValueId id) const { return gradients.contains(id); }
   /// The sum so far; zeros if there is none.

@@ -27,12 +27,14 @@ void Tape::close(std::span<const TraceInput> inputs, std::span<Cell *const> pend
   for (Cell *cell : pending)
     if (cell)
       track(*cell).origin = at(seenAs(*cell, cell->pendingValue));
-  forgetSinglesFrom(0);
+  for (auto &[cell, tracked] : cells)
+    tracked.singles.clear();
 }
 
 ValueId Tape::single(Cell &cell, ValueId held) {
   const ValueId own = renamed(*parts.back().trace, seenAs(cell, held));
   track(cell).singles.push_back({held, own});
+  parts.back().anchors.insert(own);
   return own;
 }
 
@@ -45,6 +47,7 @@ ValueId Tape::seenAs(const Cell &cell, ValueId held) const {
 }
 
 void Tape::forgetSinglesFrom(ValueId first) {
+  std::erase_if(parts.back().anchors, [&](ValueId anchor) { return anchor >= first; });
   for (auto &[cell, tracked] : cells)
     std::erase_if(tracked.singles, [&](const Single &single) { return single.own >= first; });
 }

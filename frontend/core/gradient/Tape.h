@@ -5,6 +5,7 @@
 
 #include <deque>
 #include <map>
+#include <set>
 
 namespace tj::frontend {
 
@@ -23,14 +24,19 @@ struct OwnRule {
   Function apply;
   /// It talks to other processes, so it runs even if no gradient passes here.
   bool alwaysRuns = false;
+  /// It reads its outputs, so what follows cheaply from those need not be kept too.
+  bool keepsOutputs = false;
 };
 
 /// One trace. There are several if the graph was split.
 struct TapePart {
+  int number;
   Ref<Trace> trace;
   /// For each of its outputs.
   std::unordered_map<ValueId, std::shared_ptr<const OwnRule>> rules = {};
-  /// The inputs that an earlier part has computed.
+  /// Leaves, and their copies. The gradient of a copy must reach the original.
+  std::set<ValueId> anchors = {};
+  /// The inputs that an earlier part has computed, and the copies of its anchors.
   std::map<ValueId, TapeValue> origins = {};
   /// Once it has run: what its inputs were, and the results of its calls with effects.
   std::map<ValueId, Ref<Cell>> inputs = {};
@@ -45,11 +51,11 @@ public:
   };
 
   explicit Tape(Trace &open) { begin(open); }
-  void begin(Trace &open) { parts.push_back({&open}); }
+  void begin(Trace &open) { parts.push_back({static_cast<int>(parts.size()), &open}); }
   /// Before the open trace runs and gives values to the `pending` cells, among which may be nulls.
   void close(std::span<const TraceInput> inputs, std::span<Cell *const> pending);
   /// In the open trace.
-  TapeValue at(ValueId id) const { return {static_cast<int>(parts.size()) - 1, id}; }
+  TapeValue at(ValueId id) const { return {parts.back().number, id}; }
 
   /// Gives the cell's value a node of its own, which later reads of the cell get. Other cells may hold the same value.
   ValueId single(Cell &cell, ValueId held);

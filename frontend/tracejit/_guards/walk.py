@@ -162,7 +162,8 @@ class _Walk:
             for name in _WRAPPERS[kind]:
                 self._reach(getattr(value, name), path)
             self._visit_attributes(value, path)
-        elif kind is weakref.ref:  # The guards expire with what it refers to.
+        elif kind is weakref.ref and issubclass(type(value()), (_core.TensorType, type(None))):
+            # A GradManager has these. Guards expire with a Tensor that they hold.
             self._reach(value(), f"{path}()")
         elif kind in _C_METHOD_TYPES or kind in _C_DESCRIPTOR_TYPES:
             self._visit_c_function(value, path)

@@ -77,15 +77,16 @@ def silu(x: Tensor) -> Tensor:
     return x / (1 + exp(-x))
 
 
+def _slope_of_gelu(_: Tensor, x: Tensor) -> list[Tensor]:
+    x = _core.again(x)  # Keeping the erf would take as long, and more memory.
+    return [0.5 + 0.5 * erf(x * math.sqrt(0.5)) + x * exp(-0.5 * x * x) * (2 * math.pi) ** -0.5]
+
+
 @float_formula
+@sloped(_slope_of_gelu)
 def gelu(x: Tensor) -> Tensor:
     """The exact form, with erf."""
-    doubled = 1 + erf(x * math.sqrt(0.5))
-    if not _core.records_gradients():
-        return 0.5 * x * doubled
-    # Computed here, the slope is all that the backward pass needs to keep.
-    slope = 0.5 * doubled + x * exp(-0.5 * x * x) * (2 * math.pi) ** -0.5
-    return with_rule(0.5 * x * doubled, [x, slope], lambda grad, _, __, slope: [grad * slope, None])
+    return 0.5 * x * (1 + erf(x * math.sqrt(0.5)))
 
 
 @float_formula

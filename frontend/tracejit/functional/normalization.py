@@ -22,12 +22,12 @@ __all__ = ["batch_norm", "group_norm", "instance_norm", "layer_norm", "local_res
 
 
 def _scaled_to_one(x: Tensor, deviation: Tensor, scale: Tensor, axes: Sequence[int]) -> Tensor:
-    """Its gradient needs two sums, and no value of the input's size but the input."""
+    """Its gradient needs two sums, and no value of the input's size but the result."""
 
     def rule(grad: Tensor, y: Tensor, _: Tensor, scale: Tensor) -> list[Tensor | None]:
         return [(grad - mean(grad, axes, True) - y * mean(grad * y, axes, True)) * scale, None]
 
-    return with_rule(deviation * scale, [x, scale], rule)
+    return with_rule(deviation * scale, [x, scale], rule, keeps=True)
 
 
 def _standardized(x: Tensor, axes: Sequence[int], eps: float) -> Tensor:
