@@ -316,6 +316,17 @@ private:
       for (const Slot *axis = all.data(); axis != all.data() + all.size(); axis += 6)
         product->windows.emplace_back(axis[0], axis[1], axis[2], axis[3], axis[4], axis[5]);
     }
+    if (auto attention = op->getAttrOfType<ir::SizesAttr>("attention")) {
+      const std::vector<Size> all = attention.getValue();
+      check(all.size() == 11 && all.front().isConstant() && all.back().isConstant(), op,
+            "expected the keys' buffer, nine sizes and the scale of an attention");
+      const std::vector<Slot> own = sizes.slotsOf({all.begin() + 1, all.end() - 1});
+      format::AttentionT &made = *(product->attention = std::make_unique<format::AttentionT>());
+      made.keys = format::Matrices(all.front().constant(), own[0], own[1], own[2], own[3]);
+      std::tie(made.depth, made.heads, made.queryHeadStride, made.keyHeadStride, made.valueHeadStride) =
+          std::tie(own[4], own[5], own[6], own[7], own[8]);
+      made.scale = std::bit_cast<float>(static_cast<std::uint32_t>(all.back().constant()));
+    }
     return product;
   }
 

@@ -6,6 +6,7 @@
 #include "passes/cuda/Multipliers.h"
 #include "passes/emit/Math.h"
 #include "passes/loops/Attention.h"
+#include "runtime/format/ProductPhase.h"
 
 #include <cmath>
 
@@ -15,6 +16,7 @@ namespace {
 using emit::Ptr;
 using emit::Val;
 using emit::Vals;
+using format::ProductPhase;
 using llvm::ArrayRef;
 
 class FlashEmitter : loops::Attention {
@@ -25,7 +27,8 @@ public:
         // More would not fit in 48 KB of shared memory.
         multiplier(Multiplier::create(b, stored, dtype == DType::F64 ? 32 : 64)), side(multiplier->side),
         lineLength(side + 4), team(kBlockThreads / side),
-        square(sharedArray(b, dtype, std::int64_t{side} * lineLength)), factors(sharedArray(b, dtype, side)) {}
+        square(sharedArray(b, dtype, std::int64_t{side} * lineLength)), factors(sharedArray(b, dtype, side)),
+        phase(b.appendArgument()) {}
 
   Size emit() {
     const Size across = ceilDiv(extent(n), side), down = ceilDiv(extent(m), side), blocks = numHeads() * down * across;
@@ -43,6 +46,7 @@ private:
     return multiplier->tileFor({first, count, steps, stride, depthStride, stride.constantInt() != 1});
   }
 
+  Val isPhase(ProductPhase which) const { return phase == static_cast<int>(which); }
   Val zeros() const { return b.constant(dtype, 0, {1, side * side / kBlockThreads}); }
 
   void storeSquare(const Val &sums) const {
@@ -130,8 +134,8 @@ private:
       })[0]);
       return next;
     };
-    const Vals last =
-        b.forLoop(0, length(key), side, {b.constant(dtype, -INFINITY), b.constant(dtype, 0), zeros()}, step);
+    const Vals last = b.forLoop(0, select(isPhase(ProductPhase::EpilogueOnly), 0, length(key)), side,
+                                {b.constant(dtype, -INFINITY), b.constant(dtype, 0), zeros()}, step);
     // A total of 0 makes NaN of a row that is masked throughout, but is also that of no keys.
     b.ifThen(threadIndex(b) % team == 0,
              [&] { store(select(length(key) == 0, 1, last[1]), factors + threadIndex(b) / team); });
@@ -148,7 +152,18 @@ private:
       Val result = load(square + (line * lineLength + column)) / total;
       if (weighted.getDropsNan())
         result = select(total > 0, result, 0);
-      loops::emitEpilogue(body, values, sweeps, {batch, firstRow + line, firstColumn + column, result, {}});
+      Val offset = b.index(0);
+      for (auto [axis, position] : llvm::enumerate(batch))
+        offset = offset * length(static_cast<int>(axis)) + position;
+      offset = (offset * length(m) + firstRow + line) * length(n) + firstColumn + column;
+      result = b.ifElse(
+          isPhase(ProductPhase::EpilogueOnly), [&] { return Vals{cast(load(b.scratch(stored) + offset), dtype)}; },
+          [&] { return Vals{result}; })[0];
+      b.ifThen(
+          isPhase(ProductPhase::SumsOnly), [&] { store(result, b.scratch(dtype) + offset); },
+          [&] {
+            loops::emitEpilogue(body, values, sweeps, {batch, firstRow + line, firstColumn + column, result, {}});
+          });
     });
   }
 
@@ -158,6 +173,7 @@ private:
   const int side, lineLength, team;
   /// Scores or results; and for each query, a scale.
   const Ptr square, factors;
+  const Val phase;
 };
 
 } // namespace

@@ -2,6 +2,8 @@
 
 #include "passes/loops/Kernels.h"
 
+#include <bit>
+
 using namespace mlir;
 
 namespace tj::cuda {
@@ -25,6 +27,70 @@ static plan::StoreOp plainStoreOf(const KernelBody &body) {
     stride = stride * body.extents()[index];
   }
   return value == body.contraction().getResult() ? store : nullptr;
+}
+
+/// In terms of the launch's program.
+static std::vector<Size> asLaunched(plan::LaunchOp launch, std::vector<Size> sizes) {
+  const std::vector<Size> arguments = launch.getSizes();
+  for (Size &size : sizes)
+    size = size.substitute([&](Symbol symbol) { return arguments.at(symbol.index); });
+  return sizes;
+}
+
+/// The factor, if the logits are just a multiple of the scores.
+static std::optional<double> scaleOf(Value logits) {
+  Operation *op = logits.getDefiningOp();
+  if (isa<plan::ContractOp>(op))
+    return 1;
+  if (isa<ir::CastOp>(op) && isFloat(ir::dtypeOf(logits)))
+    return scaleOf(op->getOperand(0));
+  if (!isa<ir::MulOp, ir::DivOp>(op))
+    return std::nullopt;
+  const bool isFirst = isa<ir::MulOp>(op) && ir::constantOf(op->getOperand(0));
+  const std::optional<Scalar> factor = ir::constantOf(op->getOperand(isFirst ? 0 : 1));
+  const std::optional<double> rest = scaleOf(op->getOperand(isFirst ? 1 : 0));
+  if (!factor || !rest)
+    return std::nullopt;
+  return isa<ir::MulOp>(op) ? *rest * factor->toDouble() : *rest / factor->toDouble();
+}
+
+/// The launch gets `attention` too: the keys' buffer, offset and three strides; the depth and the heads; the strides
+/// between heads of the queries, keys and values; and the bits of the float32 scale.
+static void describeAttention(plan::LaunchOp launch, const KernelBody &body) {
+  plan::ContractOp weighted = body.contraction(), scores = *body.block().getOps<plan::ContractOp>().begin();
+  const int m = body.rowIndex(), n = m + 1, key = m + 2, depth = m + 3;
+  const std::optional<double> scale = scaleOf(weighted.getLhs());
+  bool isDescribed = scale && m <= 2 && !weighted.getDropsNan();
+  std::vector<Size> headStrides;
+  auto matricesOf = [&](Value operand, int row, int column) {
+    auto load = operand.getDefiningOp<plan::LoadOp>();
+    auto strideOf = [&](int index) {
+      const std::optional<Size> stride = index < 0 ? Size() : body.strideOf(load, index);
+      isDescribed &= stride.has_value();
+      return stride.value_or(0);
+    };
+    headStrides.push_back(strideOf(m - 1));
+    return std::vector<Size>{static_cast<std::int64_t>(load.getBuffer()), atFirstStep(load.getAddress()),
+                             strideOf(m - 2), strideOf(row), strideOf(column)};
+  };
+  // A batch of 0 leaves it to the kernel.
+  std::vector<Size> queries(5), values(5), own;
+  if (isDescribed) {
+    queries = matricesOf(scores.getLhs(), m, depth);
+    own = matricesOf(scores.getRhs(), key, depth);
+    values = matricesOf(weighted.getRhs(), key, n);
+    own.insert(own.end(), {body.extents()[depth], m > 0 ? body.extents()[m - 1] : 1});
+    llvm::append_range(own, headStrides);
+    own.emplace_back(std::bit_cast<std::uint32_t>(static_cast<float>(scale.value_or(1))));
+    launch->setAttr("attention", ir::SizesAttr::get(launch.getContext(), asLaunched(launch, own)));
+  }
+  std::vector<Size> sizes(queries.begin() + 1, queries.end());
+  sizes.insert(sizes.end(), values.begin() + 1, values.end());
+  sizes.insert(sizes.end(), {isDescribed ? elementCount(body.extents().take_front(m)) : 0, body.extents()[m],
+                             body.extents()[n], body.extents()[key]});
+  launch.setProduct(asLaunched(launch, sizes));
+  launch.setProductBuffers(ArrayRef{queries[0].constant(), values[0].constant()});
+  launch.setProductDtype(nameOf(ir::dtypeOf(weighted.getRhs())));
 }
 
 static void describeForLibrary(plan::LaunchOp launch, const KernelBody &body) {
@@ -54,10 +120,7 @@ static void describeForLibrary(plan::LaunchOp launch, const KernelBody &body) {
     sizes.push_back(atFirstStep(store.getAddress()));
     buffers.push_back(static_cast<std::int64_t>(store.getBuffer()));
   }
-  const std::vector<Size> arguments = launch.getSizes();
-  for (Size &size : sizes)
-    size = size.substitute([&](Symbol symbol) { return arguments.at(symbol.index); });
-  launch.setProduct(sizes);
+  launch.setProduct(asLaunched(launch, sizes));
   launch.setProductBuffers(ArrayRef(buffers));
   launch.setProductDtype(nameOf(ir::dtypeOf(body.contraction().getLhs())));
 }
@@ -65,12 +128,12 @@ static void describeForLibrary(plan::LaunchOp launch, const KernelBody &body) {
 void describeProducts(ModuleOp module) {
   DenseMap<StringAttr, std::unique_ptr<KernelBody>> products;
   for (auto kernel : module.getOps<plan::KernelOp>())
-    if (auto all = llvm::to_vector(kernel.getOps<plan::ContractOp>()); !all.empty() && !all.back().getSoftmax())
+    if (!kernel.getOps<plan::ContractOp>().empty())
       products[kernel.getSymNameAttr()] = std::make_unique<KernelBody>(*kernel.getBody());
   for (auto program : module.getOps<plan::ProgramOp>())
     program.walk([&](plan::LaunchOp launch) {
       if (auto found = products.find(launch.getKernelAttr().getAttr()); found != products.end())
-        describeForLibrary(launch, *found->second);
+        (found->second->contraction().getSoftmax() ? describeAttention : describeForLibrary)(launch, *found->second);
     });
 }
 

@@ -1,9 +1,10 @@
-// A convolution is a graph of one operation. Making its plan takes milliseconds, so plans are kept.
+// A convolution or an attention is a graph of one operation. Making its plan takes milliseconds, so plans are kept.
 #include "runtime/cuda/CudnnApi.h"
 #include "runtime/cuda/Library.h"
 #include "runtime/cuda/Memory.h"
 
 #include <algorithm>
+#include <array>
 #include <dlfcn.h>
 #include <map>
 #include <mutex>
@@ -18,6 +19,7 @@ using Integers = std::vector<std::int64_t>;
 
 constexpr std::int64_t kAlignmentBytes = 16, kMaxWorkspaceBytes = 256 << 20;
 constexpr int kMaxChoices = 32;
+constexpr std::size_t kFirstVersionWithAttention = 91300;
 /// A plan may be running, so none is dropped. Further shapes are left to the graph's kernel.
 constexpr std::size_t kMaxPlans = 4096;
 
@@ -102,8 +104,20 @@ std::int64_t marginAfter(const WindowAxis &axis) {
              : std::min(std::max<std::int64_t>(least, 0), least + axis.stride - 1);
 }
 
+Object describeTensor(Descriptors &descriptors, int identity, tj_dtype dtype, const Integers &shape,
+                      const Integers &strides) {
+  const int code = codeOf(dtype);
+  const bool isOnHost = identity == kScale;
+  return descriptors.make(kTensor, {{kDataType, kOfDataType, &code},
+                                    {kShape, shape},
+                                    {kStrides, strides},
+                                    {kIdentity, Integers{identity}},
+                                    {kIsOnHost, kOfBool, &isOnHost},
+                                    {kAlignment, Integers{isOnHost ? widthOf(dtype) : kAlignmentBytes}}});
+}
+
 /// The shape is [count, channels, space...], but the channels are last in memory.
-Object describeTensor(Descriptors &descriptors, int identity, tj_dtype dtype, std::int64_t count, std::int64_t channels,
+Object describeImages(Descriptors &descriptors, int identity, tj_dtype dtype, std::int64_t count, std::int64_t channels,
                       Integers shape) {
   shape.insert(shape.begin(), {count, channels});
   Integers strides(shape.size(), 1);
@@ -111,15 +125,40 @@ Object describeTensor(Descriptors &descriptors, int identity, tj_dtype dtype, st
   for (std::size_t axis = shape.size() - 1; axis > 1; --axis)
     strides[axis] = std::exchange(stride, stride * shape[axis]);
   strides[0] = stride;
-  const int code = codeOf(dtype);
-  return descriptors.make(kTensor, {{kDataType, kOfDataType, &code},
-                                    {kShape, shape},
-                                    {kStrides, strides},
-                                    {kIdentity, Integers{identity}},
-                                    {kAlignment, Integers{kAlignmentBytes}}});
+  return describeTensor(descriptors, identity, dtype, shape, strides);
 }
 
-Object describeOperation(Descriptors &descriptors, const Product &product) {
+/// Of the queries, the keys and the values, each as [batch, head, row, column].
+std::array<Integers, 3> stridesOf(const Product &product, const Attention &attention) {
+  auto of = [](const Matrices &each, std::int64_t head) {
+    return Integers{each.batchStride, head, each.rowStride, each.columnStride};
+  };
+  return {of(product.lhs, attention.queryHeadStride), of(attention.keys, attention.keyHeadStride),
+          of(product.rhs, attention.valueHeadStride)};
+}
+
+Object describeAttention(Descriptors &descriptors, const Product &product, const Attention &attention) {
+  auto describe = [&](int identity, std::int64_t rows, std::int64_t columns, Integers strides) {
+    const Integers shape{product.batch / attention.heads, attention.heads, rows, columns};
+    for (std::size_t axis = 2; axis-- > 0;) // The library takes no stride of 0, even for an axis of one.
+      strides[axis] = shape[axis] == 1 ? shape[axis + 1] * strides[axis + 1] : strides[axis];
+    return describeTensor(descriptors, identity, product.operandType, shape, strides);
+  };
+  const auto [ofQueries, ofKeys, ofValues] = stridesOf(product, attention);
+  const std::int64_t matrix = product.m * product.n;
+  Object q = describe(kQueries, product.m, attention.depth, ofQueries),
+         k = describe(kKeys, product.k, attention.depth, ofKeys);
+  Object v = describe(kValues, product.k, product.n, ofValues);
+  Object o = describe(kAttended, product.m, product.n, {attention.heads * matrix, matrix, product.n, 1});
+  Object scale = describeTensor(descriptors, kScale, TJ_F32, Integers(4, 1), Integers(4, 1));
+  return descriptors.make(kAttention, {{kQueries, kOfDescriptor, &q},
+                                       {kKeys, kOfDescriptor, &k},
+                                       {kValues, kOfDescriptor, &v},
+                                       {kAttended, kOfDescriptor, &o},
+                                       {kScale, kOfDescriptor, &scale}});
+}
+
+Object describeConvolution(Descriptors &descriptors, const Product &product) {
   std::vector<WindowAxis> axes = product.axes;
   if (axes.size() == 1)
     axes.insert(axes.begin(), {1, 1, 1, 1, 1, 0});
@@ -135,9 +174,9 @@ Object describeOperation(Descriptors &descriptors, const Product &product) {
   }
   const tj_dtype dtype = product.operandType;
   const std::int64_t outputs = product.batch * product.n;
-  Object x = describeTensor(descriptors, kImages, dtype, images, product.batch * inputs, each(&WindowAxis::extent));
-  Object w = describeTensor(descriptors, kKernels, dtype, outputs, inputs, each(&WindowAxis::size));
-  Object y = describeTensor(descriptors, kResults, dtype, images, outputs, each(&WindowAxis::places));
+  Object x = describeImages(descriptors, kImages, dtype, images, product.batch * inputs, each(&WindowAxis::extent));
+  Object w = describeImages(descriptors, kKernels, dtype, outputs, inputs, each(&WindowAxis::size));
+  Object y = describeImages(descriptors, kResults, dtype, images, outputs, each(&WindowAxis::places));
   const int sumType = codeOf(sumTypeOf(dtype));
   Object windows = descriptors.make(kConvolution, {{kSumType, kOfDataType, &sumType},
                                                    {kMode, kOfConvolutionMode, &kCrossCorrelation},
@@ -173,7 +212,8 @@ bool keepsAccuracy(Descriptors &descriptors, Object choice, tj_dtype dtype) {
 
 struct Plan {
   Plan(Object handle, const Product &product) {
-    Object operation = describeOperation(descriptors, product);
+    Object operation = product.attention ? describeAttention(descriptors, product, *product.attention)
+                                         : describeConvolution(descriptors, product);
     Object graph =
         descriptors.make(kGraph, {{kHandleOfGraph, kOfHandle, &handle}, {kOperations, kOfDescriptor, &operation}});
     for (int mode : {kQuickHeuristic, kFallbackHeuristic}) {
@@ -208,7 +248,20 @@ struct Session {
 
 bool isAligned(const void *address) { return addressOf(address) % kAlignmentBytes == 0; }
 
+bool suitsAttention(const Product &product, const Attention &attention) {
+  const std::int64_t unit = kAlignmentBytes / widthOf(product.operandType);
+  auto hasAlignedRows = [&](const Integers &strides) {
+    return strides[3] == 1 && (strides[0] | strides[1] | strides[2]) % unit == 0 && std::ranges::min(strides) >= 0;
+  };
+  return widthOf(product.operandType) == 2 && cudnn() && cudnn()->cudnnGetVersion() >= kFirstVersionWithAttention &&
+         attention.heads > 0 && attention.depth > 0 && (attention.depth | product.n) % unit == 0 &&
+         isAligned(product.lhs.data) && isAligned(attention.keys.data) && isAligned(product.rhs.data) &&
+         std::ranges::all_of(stridesOf(product, attention), hasAlignedRows);
+}
+
 bool suits(const Product &product) {
+  if (product.attention)
+    return suitsAttention(product, *product.attention);
   const Matrices &kernels = product.rhs;
   return product.axes.size() <= 3 && kernels.rowStride == 1 && kernels.columnStride == product.k &&
          (product.batch == 1 || kernels.batchStride == product.k * product.n) && isAligned(kernels.data) &&
@@ -217,7 +270,7 @@ bool suits(const Product &product) {
          });
 }
 
-bool convolve(const Stream &stream, const Product &product, void *result) {
+bool compute(const Stream &stream, const Product &product, void *result) {
   // A handle has one stream at a time.
   static constinit std::mutex mutex;
   static auto &sessions = *new std::map<const Gpu *, Session>;
@@ -230,6 +283,15 @@ bool convolve(const Stream &stream, const Product &product, void *result) {
   Integers key{product.operandType, product.batch, product.m, product.n, product.k};
   for (const auto &[extent, places, size, stride, dilation, before] : product.axes)
     key.insert(key.end(), {extent, places, size, stride, dilation, before});
+  Integers identities{kImages, kKernels, kResults};
+  std::vector<const void *> addresses{product.lhs.data, product.rhs.data, result};
+  if (const std::optional<Attention> &attention = product.attention) {
+    key.insert(key.end(), {attention->heads, attention->depth});
+    for (const Integers &strides : stridesOf(product, *attention))
+      key.insert(key.end(), strides.begin(), strides.end());
+    identities = {kQueries, kValues, kAttended, kKeys, kScale};
+    addresses.insert(addresses.end(), {attention->keys.data, &attention->scale});
+  }
   if (!isAligned(result) || (plans.size() >= kMaxPlans && !plans.contains(key)))
     return false;
   const Plan &plan = plans.try_emplace(key, handle, product).first->second;
@@ -237,10 +299,10 @@ bool convolve(const Stream &stream, const Product &product, void *result) {
     return false;
 
   const GpuBlock workspace = allocate(stream, plan.workspaceBytes);
-  const void *addresses[] = {product.lhs.data, product.rhs.data, result}, *working = workspace.get();
+  const void *working = workspace.get();
   Descriptors descriptors;
-  Object arguments = descriptors.make(kArguments, {{kIdentities, Integers{kImages, kKernels, kResults}},
-                                                   {kAddresses, kOfPointer, addresses, std::size(addresses)},
+  Object arguments = descriptors.make(kArguments, {{kIdentities, identities},
+                                                   {kAddresses, kOfPointer, addresses.data(), addresses.size()},
                                                    {kWorkspace, kOfPointer, &working}});
   if (arguments)
     checkDnn(cudnn()->cudnnBackendExecute(handle, plan.steps, arguments));
@@ -249,7 +311,6 @@ bool convolve(const Stream &stream, const Product &product, void *result) {
 
 } // namespace
 
-const Library kCudnn{"cuDNN", TJ_TACTIC_CUDNN, [] { return cudnn() ? cudnn()->cudnnGetVersion() : 0; }, suits,
-                     convolve};
+const Library kCudnn{"cuDNN", TJ_TACTIC_CUDNN, [] { return cudnn() ? cudnn()->cudnnGetVersion() : 0; }, suits, compute};
 
 } // namespace tj::runtime::cuda

@@ -25,6 +25,7 @@ using Status = int;
   X(KeepsNan, NUMERICAL_NOTE_STRICT_NAN_PROP, 9)                                                                       \
   X(OfHandle, TYPE_HANDLE, 0)                                                                                          \
   X(OfDataType, TYPE_DATA_TYPE, 1)                                                                                     \
+  X(OfBool, TYPE_BOOLEAN, 2)                                                                                           \
   X(OfInteger, TYPE_INT64, 3)                                                                                          \
   X(OfFloat, TYPE_FLOAT, 4)                                                                                            \
   X(OfDouble, TYPE_DOUBLE, 5)                                                                                          \
@@ -60,6 +61,12 @@ using Status = int;
   X(Kernels, ATTR_OPERATION_CONVOLUTION_FORWARD_W, 703)                                                                \
   X(Images, ATTR_OPERATION_CONVOLUTION_FORWARD_X, 704)                                                                 \
   X(Results, ATTR_OPERATION_CONVOLUTION_FORWARD_Y, 705)                                                                \
+  X(Attention, BACKEND_OPERATION_SDPA_FWD_DESCRIPTOR, 41)                                                              \
+  X(Queries, ATTR_OPERATION_SDPA_FWD_QDESC, 2800)                                                                      \
+  X(Keys, ATTR_OPERATION_SDPA_FWD_KDESC, 2801)                                                                         \
+  X(Values, ATTR_OPERATION_SDPA_FWD_VDESC, 2802)                                                                       \
+  X(Attended, ATTR_OPERATION_SDPA_FWD_ODESC, 2803)                                                                     \
+  X(Scale, ATTR_OPERATION_SDPA_FWD_SCALEDESC, 2805)                                                                    \
   X(Graph, BACKEND_OPERATIONGRAPH_DESCRIPTOR, 15)                                                                      \
   X(HandleOfGraph, ATTR_OPERATIONGRAPH_HANDLE, 800)                                                                    \
   X(Operations, ATTR_OPERATIONGRAPH_OPS, 801)                                                                          \
@@ -72,6 +79,7 @@ using Status = int;
   X(DataType, ATTR_TENSOR_DATA_TYPE, 901)                                                                              \
   X(Shape, ATTR_TENSOR_DIMENSIONS, 902)                                                                                \
   X(Strides, ATTR_TENSOR_STRIDES, 903)                                                                                 \
+  X(IsOnHost, ATTR_TENSOR_IS_BY_VALUE, 908)                                                                            \
   X(Identity, ATTR_TENSOR_UNIQUE_ID, 906)
 
 #define TJ_DEFINE(name, theirs, value) constexpr int k##name = value;

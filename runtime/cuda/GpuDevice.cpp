@@ -135,7 +135,7 @@ bool GpuDevice::multiplyByLibrary(const format::LaunchT &step, const Job &job, c
                     slots[operand.rowStride()], slots[operand.columnStride()]};
   };
   Product product{.operandType = dtype,
-                  .resultType = described.isPlain || !described.windows.empty() ? dtype : sumTypeOf(dtype),
+                  .resultType = dtype,
                   .batch = slots[described.batch],
                   .m = slots[described.m],
                   .n = slots[described.n],
@@ -145,6 +145,12 @@ bool GpuDevice::multiplyByLibrary(const format::LaunchT &step, const Job &job, c
   for (const format::WindowAxis &axis : described.windows)
     product.axes.push_back({slots[axis.extent()], slots[axis.places()], slots[axis.size()], slots[axis.stride()],
                             slots[axis.dilation()], slots[axis.before()]});
+  if (const format::AttentionT *own = described.attention.get())
+    product.attention = {
+        locate(own->keys),         slots[own->depth],           slots[own->heads], slots[own->queryHeadStride],
+        slots[own->keyHeadStride], slots[own->valueHeadStride], own->scale};
+  if (product.isMatmul() && !described.isPlain)
+    product.resultType = sumTypeOf(dtype);
   auto computeSums = [&](void *sums) {
     addKernel(step, job, slots, sums, ProductPhase::SumsOnly);
     submit();

@@ -5,6 +5,7 @@
 #include "runtime/DTypes.h"
 #include "runtime/cuda/Driver.h"
 
+#include <optional>
 #include <vector>
 
 namespace tj::runtime::cuda {
@@ -20,6 +21,13 @@ struct WindowAxis {
   std::int64_t extent, places, size, stride, dilation, before;
 };
 
+/// Makes a product's first operand the softmax of `scale * lhs @ keys.T`. The batch is then runs of `heads`.
+struct Attention {
+  Matrices keys;
+  std::int64_t depth, heads, queryHeadStride, keyHeadStride, valueHeadStride;
+  float scale;
+};
+
 /// With `axes` it is a convolution. Then `lhs` is dense images with their channels last, and so is the result; the
 /// batch is the groups; and the rows of `rhs` are the taps, each with all inputs of its group.
 struct Product {
@@ -27,7 +35,9 @@ struct Product {
   std::int64_t batch, m, n, k;
   Matrices lhs, rhs;
   std::vector<WindowAxis> axes = {};
+  std::optional<Attention> attention = {};
 
+  bool isMatmul() const { return axes.empty() && !attention; }
   std::int64_t count() const { return batch * m * n; }
 };
 
@@ -46,7 +56,7 @@ struct Library {
 };
 
 extern const Library kCublasLt, kCudnn;
-inline const Library &libraryFor(const Product &product) { return product.axes.empty() ? kCublasLt : kCudnn; }
+inline const Library &libraryFor(const Product &product) { return product.isMatmul() ? kCublasLt : kCudnn; }
 
 /// Throws if the open library of that name lacks the function.
 void *findFunction(void *library, const char *libraryName, const char *function);

@@ -28,6 +28,8 @@ std::string keyOf(const Gpu &gpu, const Product &product, bool hasEpilogue) {
                   (addressOf(matrices.data) | strides * widthOf(product.operandType)) % 16 == 0 ? "" : "-unaligned");
   };
   std::string left = product.axes.empty() ? layoutOf(product.lhs) : "windows";
+  if (product.attention)
+    left = concat("attention of depth ", product.attention->depth);
   for (const WindowAxis &axis : product.axes)
     left += concat(" ", axis.size, "/", axis.stride, "/", axis.dilation);
   const Library &library = libraryFor(product);
@@ -79,7 +81,9 @@ std::optional<bool> agree(const DownloadedFloats &expected, const DownloadedFloa
   // Two orders of summation differ by far less than this; a product in TF32 differs by more.
   const double tolerance = dtype == TJ_BF16 ? 8e-3 : dtype == TJ_F16 ? 2e-3 : dtype == TJ_F32 ? 5e-5 : 1e-12;
   const double smallest = dtype == TJ_F16 ? 0x1p-24 : 0;
-  return largest == 0 ? std::nullopt : std::optional(worst <= tolerance * largest + smallest);
+  // Our attention rounds its logits to 16 bits, as the plain code does, and a library does not.
+  const double allowed = product.attention ? 4 * tolerance : tolerance;
+  return largest == 0 ? std::nullopt : std::optional(worst <= allowed * largest + smallest);
 }
 
 std::uint64_t bestTimeOf(const Stream &stream, const std::function<void()> &work) {

@@ -150,7 +150,11 @@ private:
   void checkProduct(const ProductT &product, std::size_t numBuffers) {
     check((product.dtype >= TJ_F16 && product.dtype <= TJ_F64) || product.dtype == TJ_BF16,
           "a product has an unknown type");
-    for (const Matrices &operand : {product.lhs, product.rhs}) {
+    const AttentionT *attention = product.attention.get();
+    if (attention)
+      checkSlots({attention->depth, attention->heads, attention->queryHeadStride, attention->keyHeadStride,
+                  attention->valueHeadStride});
+    for (const Matrices &operand : {product.lhs, product.rhs, attention ? attention->keys : product.rhs}) {
       checkIndex(operand.buffer(), numBuffers, "operand");
       checkSlots({operand.offset(), operand.batchStride(), operand.rowStride(), operand.columnStride()});
     }

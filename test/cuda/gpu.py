@@ -77,7 +77,7 @@ def total(name):
     if name == "cublasLtMatmul":
         return library("libcublasLt.so.13").tj_test_cublaslt_products()
     if name == "cudnn":
-        return library("libcudnn.so.9").tj_test_cudnn_convolutions()
+        return library("libcudnn.so.9").tj_test_cudnn_operations()
     driver = library("libcuda.so.1")
     count = driver.tj_test_driver_calls if name.startswith("cu") else driver.tj_test_driver_count
     count.restype = c_uint64

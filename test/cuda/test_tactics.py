@@ -1,4 +1,4 @@
-"""Who computes a matmul or a convolution: the generated kernel or a library."""
+"""Who computes a matmul, a convolution or an attention: the generated kernel or a library."""
 
 import gpu
 import numpy as np
@@ -101,6 +101,30 @@ def test_cudnn_is_right(name, dtype, tmp_path):
     assert "cuDNN" in key
     assert int(library) > 0
     assert gpu.IS_REAL or gpu.counts(call, "cudnn") == [1]
+
+
+def attend(x, mask=None):
+    """Queries, keys and values lie side by side, with the heads within each row."""
+    q, k, v = (x[:, :, part].transpose(0, 2, 1, 3) for part in range(3))
+    return F.scaled_dot_product_attention(q[:, :, :9], k, v[..., :8], mask, scale=0.125).transpose(0, 2, 1, 3) + 1
+
+
+@pytest.mark.parametrize(
+    ("dtype", "batch", "is_masked"), [("f2", 2, False), (bfloat16, 1, False), ("f4", 1, False), ("f2", 1, True)]
+)
+def test_cudnn_takes_plain_attention_in_16_bits(dtype, batch, is_masked, tmp_path):
+    tj.cuda.set_tactic_sources("cudnn")
+    x, mask = integers(batch, 20, 3, 2, 16, dtype=np.float64) / 2, np.arange(20) < 7 if is_masked else None
+    traced, on_gpu = tj.trace(lambda x: attend(x, mask)), tj.Tensor(x, dtype, "gpu0")
+    for _ in range(2):
+        np.testing.assert_allclose(
+            traced(on_gpu).numpy().astype("f8"), attend(tj.Tensor(x, "f8"), mask).numpy(), atol=2e-2
+        )
+    is_taken = dtype != "f4" and not is_masked
+    assert [("attention" in key, int(library) > 0) for key, _, library in timings(tmp_path / "times")] == [
+        (True, True)
+    ] * is_taken
+    assert gpu.IS_REAL or gpu.counts(lambda: traced(on_gpu), "cudnn") == [is_taken]
 
 
 @pytest.mark.stand_in

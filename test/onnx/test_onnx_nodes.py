@@ -15,7 +15,6 @@ def _named(*beginnings):
 RANDOM = [name for name in _named("bernoulli", "training_dropout") if "zero_ratio" not in name]
 UNREACHABLE = [name for name in _named("logsoftmax_small_log_probability") if "expanded" in name]
 ROUNDING = _named("dft_inverse", "attention_4d_causal_fp16_expanded")
-ROUNDING += [name for name in _named("geglu") if name.partition("_expanded")[0].endswith(("geglu", "none"))]
 DISPUTED = _named("averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True")
 REFUSED = _named("dequantizepacked")
 PASSING = sorted(cases().keys() - {*RANDOM, *UNREACHABLE, *ROUNDING, *DISPUTED, *REFUSED})

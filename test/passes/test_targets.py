@@ -16,11 +16,12 @@ NUMERICAL = [
     "passes/test_convolution",
     "passes/test_attention",
     "frontend/test_ordering",
+    "passes/test_convolution_gradients",
 ]
 # The CPUs share their loops and their runtime. A GPU has its own, so all that uses them runs on it too.
 STRUCTURAL = [
     *("passes/test_rearranging", "passes/test_loops_in_place", "frontend/test_scatter", "frontend/test_control"),
-    *("frontend/test_failures", "frontend/test_complex", "frontend/test_vision", "property/test_engines"),
+    *("frontend/test_failures", "frontend/test_complex", "frontend/test_vision", "frontend/test_gradient_rules", "property/test_engines"),
 ]
 
 

@@ -1,11 +1,13 @@
-// Convolves as the manual of cuDNN's graph API defines it. Its first engine uses tensor cores, and so rounds float32.
+// Convolves and attends as cuDNN's graph API defines it. Its first engine uses tensor cores, and so rounds float32.
 
 #include "test/cuda/libraries/StandIn.h"
 
 #include <cudnn_graph.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
+#include <cmath>
 #include <cstring>
 #include <map>
 
@@ -32,6 +34,7 @@ const std::map<int, std::map<int, int>> kAttributes = {
       {CUDNN_ATTR_TENSOR_DIMENSIONS, CUDNN_TYPE_INT64},
       {CUDNN_ATTR_TENSOR_STRIDES, CUDNN_TYPE_INT64},
       {CUDNN_ATTR_TENSOR_UNIQUE_ID, CUDNN_TYPE_INT64},
+      {CUDNN_ATTR_TENSOR_IS_BY_VALUE, CUDNN_TYPE_BOOLEAN},
       {CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, CUDNN_TYPE_INT64}}},
     {CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR,
      {{CUDNN_ATTR_CONVOLUTION_COMP_TYPE, CUDNN_TYPE_DATA_TYPE},
@@ -48,6 +51,12 @@ const std::map<int, std::map<int, int>> kAttributes = {
       {CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_CONV_DESC, CUDNN_TYPE_BACKEND_DESCRIPTOR},
       {CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_ALPHA, CUDNN_TYPE_DOUBLE},
       {CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_BETA, CUDNN_TYPE_DOUBLE}}},
+    {CUDNN_BACKEND_OPERATION_SDPA_FWD_DESCRIPTOR,
+     {{CUDNN_ATTR_OPERATION_SDPA_FWD_QDESC, CUDNN_TYPE_BACKEND_DESCRIPTOR},
+      {CUDNN_ATTR_OPERATION_SDPA_FWD_KDESC, CUDNN_TYPE_BACKEND_DESCRIPTOR},
+      {CUDNN_ATTR_OPERATION_SDPA_FWD_VDESC, CUDNN_TYPE_BACKEND_DESCRIPTOR},
+      {CUDNN_ATTR_OPERATION_SDPA_FWD_ODESC, CUDNN_TYPE_BACKEND_DESCRIPTOR},
+      {CUDNN_ATTR_OPERATION_SDPA_FWD_SCALEDESC, CUDNN_TYPE_BACKEND_DESCRIPTOR}}},
     {CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR,
      {{CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE},
       {CUDNN_ATTR_OPERATIONGRAPH_OPS, CUDNN_TYPE_BACKEND_DESCRIPTOR}}},
@@ -62,6 +71,14 @@ const std::map<int, std::map<int, int>> kAttributes = {
       {CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR},
       {CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR}}},
 };
+
+/// Steps the axes from `first` on. False after the last index.
+bool advance(Words &index, const Words &shape, std::size_t first) {
+  for (std::size_t axis = index.size(); axis-- > first; index[axis] = 0)
+    if (++index[axis] < shape[axis])
+      return true;
+  return false;
+}
 
 /// The host's copy of a tensor.
 struct HostTensor {
@@ -78,7 +95,11 @@ struct HostTensor {
     for (std::int64_t &index : last)
       --index;
     bytes.resize(offsetOf(last) + width());
-    return word % tensor.word(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT) == 0 && downloadBytes(bytes, address, stream);
+    const bool isOnHost = tensor.word(CUDNN_ATTR_TENSOR_IS_BY_VALUE) != 0;
+    if (isOnHost)
+      std::memcpy(bytes.data(), address, bytes.size());
+    return word % tensor.word(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT) == 0 &&
+           (isOnHost || downloadBytes(bytes, address, stream));
   }
 
   template <typename Use> auto withElement(const Words &index, Use use) {
@@ -91,6 +112,17 @@ struct HostTensor {
   }
   double at(const Words &index) {
     return withElement(index, [](auto element) { return static_cast<double>(element); });
+  }
+
+  /// Gives each element its value, here and on the device.
+  bool fill(CUstream stream, auto valueAt) {
+    Words place(shape.size());
+    do
+      withElement(place, [&]<typename T>(T &element) {
+        element = static_cast<T>(valueAt(place) * (isToldTo("wrong") ? 1.01 : 1));
+      });
+    while (advance(place, shape, 0));
+    return uploadBytes(bytes, address, stream);
   }
 
   std::size_t width() const { return type == CUDNN_DATA_DOUBLE ? 8 : type == CUDNN_DATA_FLOAT ? 4 : 2; }
@@ -107,14 +139,6 @@ struct HostTensor {
   void *address = nullptr;
   std::vector<std::byte> bytes;
 };
-
-/// Steps the axes from `first` on. False after the last index.
-bool advance(Words &index, const Words &shape, std::size_t first) {
-  for (std::size_t axis = index.size(); axis-- > first; index[axis] = 0)
-    if (++index[axis] < shape[axis])
-      return true;
-  return false;
-}
 
 struct Convolution {
   explicit Convolution(const Descriptor &operation)
@@ -164,7 +188,57 @@ struct Convolution {
   HostTensor x, w, y;
 };
 
-std::atomic<std::uint64_t> convolutionCount;
+struct Attention {
+  explicit Attention(const Descriptor &operation)
+      : q(operation.child(CUDNN_ATTR_OPERATION_SDPA_FWD_QDESC)),
+        k(operation.child(CUDNN_ATTR_OPERATION_SDPA_FWD_KDESC)),
+        v(operation.child(CUDNN_ATTR_OPERATION_SDPA_FWD_VDESC)),
+        o(operation.child(CUDNN_ATTR_OPERATION_SDPA_FWD_ODESC)),
+        scale(operation.child(CUDNN_ATTR_OPERATION_SDPA_FWD_SCALEDESC)) {}
+
+  bool isValid() const {
+    const std::int64_t batch = q.shape.at(0), heads = q.shape.at(1), keys = k.shape.at(2);
+    return q.width() == 2 && k.shape == Words{batch, heads, keys, q.shape.at(3)} &&
+           v.shape == Words{batch, heads, keys, o.shape.at(3)} &&
+           o.shape == Words{batch, heads, q.shape[2], v.shape[3]} && scale.shape == Words(4, 1) &&
+           scale.type == CUDNN_DATA_FLOAT;
+  }
+
+  double at(const Words &place) {
+    double sum = 0, total = 0;
+    for (std::int64_t key = 0; key < k.shape[2]; ++key) {
+      double score = 0;
+      for (std::int64_t i = 0; i < q.shape[3]; ++i)
+        score += q.at({place[0], place[1], place[2], i}) * k.at({place[0], place[1], key, i});
+      const double weight = std::exp(score * scale.at(Words(4)));
+      total += weight;
+      sum += weight * v.at({place[0], place[1], key, place[3]});
+    }
+    return sum / total;
+  }
+
+  HostTensor q, k, v, o, scale;
+};
+
+bool attend(const Descriptor &operation, const Descriptor &arguments, CUstream stream) {
+  Attention attention(operation);
+  auto &[q, k, v, o, scale] = attention;
+  return std::ranges::all_of(std::array{&q, &k, &v, &o, &scale},
+                             [&](HostTensor *each) { return each->download(arguments, stream); }) &&
+         o.fill(stream, [&](const Words &place) { return attention.at(place); });
+}
+
+bool convolve(const Descriptor &operation, const Descriptor &arguments, CUstream stream, bool usesTensorCores) {
+  Convolution convolution(operation);
+  auto &[windows, x, w, y] = convolution;
+  const double scale = std::bit_cast<double>(operation.word(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_ALPHA)) *
+                       (usesTensorCores && x.type == CUDNN_DATA_FLOAT ? 1.0005 : 1);
+  return operation.word(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_BETA) == 0 && x.download(arguments, stream) &&
+         w.download(arguments, stream) && y.download(arguments, stream) &&
+         y.fill(stream, [&](const Words &place) { return scale * convolution.sumAt(place); });
+}
+
+std::atomic<std::uint64_t> operationCount;
 
 } // namespace
 
@@ -172,9 +246,9 @@ struct cudnnContext { // NOLINT(readability-identifier-naming)
   cudaStream_t stream = nullptr;
 };
 
-extern "C" std::uint64_t tj_test_cudnn_convolutions() { return convolutionCount; }
+extern "C" std::uint64_t tj_test_cudnn_operations() { return operationCount; }
 
-size_t cudnnGetVersion() { return 90000; }
+size_t cudnnGetVersion() { return 91300; }
 
 cudnnStatus_t cudnnCreate(cudnnHandle_t *handle) {
   *handle = new cudnnContext;
@@ -209,6 +283,8 @@ cudnnStatus_t cudnnBackendSetAttribute(cudnnBackendDescriptor_t descriptor, cudn
   Words &words = self.values[attributeName] = Words(elementCount);
   if (isFloat)
     words[0] = std::bit_cast<std::int64_t>(double{*static_cast<const float *>(arrayOfElements)});
+  else if (attributeType == CUDNN_TYPE_BOOLEAN)
+    words[0] = *static_cast<const bool *>(arrayOfElements);
   else if (attributeType == CUDNN_TYPE_DATA_TYPE || attributeType == CUDNN_TYPE_CONVOLUTION_MODE ||
            attributeType == CUDNN_TYPE_HEUR_MODE)
     words[0] = *static_cast<const int *>(arrayOfElements);
@@ -222,7 +298,8 @@ cudnnStatus_t cudnnBackendSetAttribute(cudnnBackendDescriptor_t descriptor, cudn
 cudnnStatus_t cudnnBackendFinalize(cudnnBackendDescriptor_t descriptor) {
   auto &self = *static_cast<Descriptor *>(descriptor);
   self.isFinal = self.values.size() == kAttributes.at(self.kind).size() &&
-                 (self.kind != CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR || Convolution(self).isValid());
+                 (self.kind != CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR || Convolution(self).isValid()) &&
+                 (self.kind != CUDNN_BACKEND_OPERATION_SDPA_FWD_DESCRIPTOR || Attention(self).isValid());
   return self.isFinal ? CUDNN_STATUS_SUCCESS : CUDNN_STATUS_BAD_PARAM;
 }
 
@@ -257,20 +334,10 @@ cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t
                                   cudnnBackendDescriptor_t variantPack) {
   const Descriptor &choice = static_cast<Descriptor *>(executionPlan)->child(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG);
   const auto &arguments = *static_cast<const Descriptor *>(variantPack);
-  Convolution convolution(*choice.operation);
-  auto &[windows, x, w, y] = convolution;
-  if (!arguments.word(CUDNN_ATTR_VARIANT_PACK_WORKSPACE) ||
-      choice.operation->word(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_BETA) != 0 ||
-      !x.download(arguments, handle->stream) || !w.download(arguments, handle->stream) ||
-      !y.download(arguments, handle->stream))
-    return CUDNN_STATUS_BAD_PARAM;
-  const bool rounds = choice.usesTensorCores && x.type == CUDNN_DATA_FLOAT;
-  const double scale = std::bit_cast<double>(choice.operation->word(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_ALPHA)) *
-                       (isToldTo("wrong") ? 1.01 : 1) * (rounds ? 1.0005 : 1);
-  Words place(y.shape.size());
-  do
-    y.withElement(place, [&]<typename T>(T &element) { element = static_cast<T>(scale * convolution.sumAt(place)); });
-  while (advance(place, y.shape, 0));
-  ++convolutionCount;
-  return uploadBytes(y.bytes, y.address, handle->stream) ? CUDNN_STATUS_SUCCESS : CUDNN_STATUS_EXECUTION_FAILED;
+  ++operationCount;
+  const bool isDone = arguments.word(CUDNN_ATTR_VARIANT_PACK_WORKSPACE) &&
+                      (choice.operation->kind == CUDNN_BACKEND_OPERATION_SDPA_FWD_DESCRIPTOR
+                           ? attend(*choice.operation, arguments, handle->stream)
+                           : convolve(*choice.operation, arguments, handle->stream, choice.usesTensorCores));
+  return isDone ? CUDNN_STATUS_SUCCESS : CUDNN_STATUS_BAD_PARAM;
 }
