@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import gpu
 import pytest
 
 TESTS = Path(__file__).parents[1]
@@ -21,8 +22,10 @@ NUMERICAL = [
 # The CPUs share their loops and their runtime. A GPU has its own, so all that uses them runs on it too.
 STRUCTURAL = [
     *("passes/test_rearranging", "passes/test_loops_in_place", "frontend/test_scatter", "frontend/test_control"),
-    *("frontend/test_failures", "frontend/test_complex", "frontend/test_vision", "frontend/test_gradient_rules", "property/test_engines"),
+    *("frontend/test_failures", "frontend/test_complex", "frontend/test_vision", "property/test_engines"),
 ]
+# Its graphs hold only ops that the others have, so it is not worth minutes on the stand-in.
+ON_HARDWARE = ["frontend/test_gradient_rules"] * gpu.IS_REAL
 
 
 def other_targets():
@@ -47,6 +50,6 @@ def test_cpu(target, pytestconfig):
     run_suites(NUMERICAL, target, pytestconfig)
 
 
-@pytest.mark.parametrize("suite", NUMERICAL + STRUCTURAL)
+@pytest.mark.parametrize("suite", NUMERICAL + STRUCTURAL + ON_HARDWARE)
 def test_gpu(suite, pytestconfig):
     run_suites([suite], "cuda", pytestconfig)

@@ -1,5 +1,5 @@
 """`./dev gpu`: tests and times a wheel on a real GPU. Python must have pytest, pytest-xdist, Hypothesis, mpmath, SciPy,
-ml_dtypes, safetensors, PyTorch, CuPy, JAX, nvidia-cublas and nvidia-cudnn-cu13."""
+ml_dtypes, safetensors, PyTorch, Transformers, CuPy, JAX, nvidia-cublas and nvidia-cudnn-cu13."""
 
 import argparse
 import importlib.util
@@ -17,6 +17,7 @@ PYTEST = ["pytest", "-q", "-n8", "--tb=short", "-m", "not stand_in", "-o", "pyth
 PARTS = {
     "devices": [*PYTEST, "test/cuda"],
     "ops": [*PYTEST, "test/passes/test_targets.py::test_gpu"],
+    "torch": [*PYTEST, "--confcutdir=test/torch", "test/torch"],
     "kernels": ["benchmarks", "gpu-kernels", "gpu-matmul"],
     "large": ["benchmarks", "gpu-large"],
     "cold": ["benchmarks", "gpu-cold"],
