@@ -317,7 +317,7 @@ private:
         product->windows.emplace_back(axis[0], axis[1], axis[2], axis[3], axis[4], axis[5]);
     }
     if (auto attention = op->getAttrOfType<ir::SizesAttr>("attention")) {
-      const std::vector<Size> all = attention.getValue();
+      const std::vector<Size> &all = attention.getValue();
       check(all.size() == 11 && all.front().isConstant() && all.back().isConstant(), op,
             "expected the keys' buffer, nine sizes and the scale of an attention");
       const std::vector<Slot> own = sizes.slotsOf({all.begin() + 1, all.end() - 1});

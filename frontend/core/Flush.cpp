@@ -29,6 +29,7 @@ void Recorder::compute(Cell &cell, const char *reason) {
   }
   if (!cell.hasMemory())
     throw TraceError("this array has no value: it was local to a loop or a branch, or computing it failed");
+  Tape::noteUseElsewhere(cell);
 }
 
 void Recorder::noteDependence(std::string what) {

@@ -32,6 +32,8 @@ Replay::Replay(const Signature &signature, std::vector<LayoutPattern> layout, Re
   for (const SymbolState &symbol : segment.trace->symbols)
     symbolValues.push_back(symbol.value.value_or(0));
   for (int i = 0; i < static_cast<int>(segment.inputs.size()); ++i) {
+    if (segment.inputs[i].argument >= 0)
+      endOfArguments = i + 1;
     if (segment.inputs[i].role == InputRole::Key)
       keys.push_back(i);
     if (segment.inputs[i].role != InputRole::Captured)
@@ -127,7 +129,12 @@ bool Replay::holdsFor(const Signature &signature) const {
 bool Replay::writesAreSafe(std::span<const Buffer *const> inputs) const {
   for (const Effect &write : writes) {
     const Buffer &written = *inputs[write.input];
-    for (int i = 0; i < static_cast<int>(inputs.size()); ++i)
+    // A training step writes hundreds of captured Tensors. Only an argument can be another name for memory of their
+    // own.
+    const TraceInput &input = record->segment->inputs[write.input];
+    const int suspects =
+        input.argument < 0 && !input.cell->isShared() ? endOfArguments : static_cast<int>(inputs.size());
+    for (int i = 0; i < suspects; ++i)
       if (i != write.input && written.mayOverlap(*inputs[i]))
         return false;
     for (const auto &[array, copy] : snapshots)

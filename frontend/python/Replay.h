@@ -80,6 +80,8 @@ private:
   std::vector<Effect> writes;
   /// The inputs that are random keys.
   std::vector<int> keys;
+  /// No input from this one on is an argument.
+  int endOfArguments = 0;
   ResultPlan result;
 };
 

@@ -99,8 +99,7 @@ bool Signature::addArray(PyObject *given) {
   std::uint64_t traits = 0;
   if (!PyArray_CheckExact(object)) {
     array.cell = &cellOf(object);
-    if (array.cell->writer || !array.cell->hasMemory())
-      Recorder::compute(*array.cell, "another thread uses a value");
+    Recorder::compute(*array.cell, "another thread uses a value");
     traits = array.cell->isPinned | array.cell->isReadOnly << 1;
   } else if (viewNdarray(object, array.ndarray)) {
     traits = PyArray_ISWRITEABLE(asNdarray(object));

@@ -17,9 +17,9 @@ using loops::ValueEmitter;
 
 namespace {
 
-constexpr int kTileRows = 6, kRowPitch = 8;
+constexpr int kQueryTileRows = 6, kRowPitch = 8;
 /// Enough that keys and values from L3 keep the tiles fed.
-constexpr int kBandStrips = 4, kBandRows = kBandStrips * kTileRows;
+constexpr int kBandStrips = 4, kQueryBandRows = kBandStrips * kQueryTileRows;
 /// So many values are summed in one chain, and stay in L1 or L2 for the whole band.
 constexpr std::int64_t kKeysPerBlock = 256;
 /// Of every place in scratch memory, in elements.
@@ -66,9 +66,9 @@ AttentionEmitter::AttentionEmitter(Builder &b, const loops::KernelShape &shape, 
   queries = allocate(extent(depth) * (std::int64_t{kBandStrips} * kRowPitch));
   // One line more keeps the rows out of each other's cache sets.
   const Size line = ceilDiv(keys.paddedCount, 2 * kAlignment) * (2 * kAlignment) + kAlignment;
-  weights = allocate(line * kBandRows);
-  sums = allocate(rowsOfValues.paddedCount * kBandRows);
-  scales = allocate(kBandRows);
+  weights = allocate(line * kQueryBandRows);
+  sums = allocate(rowsOfValues.paddedCount * kQueryBandRows);
+  scales = allocate(kQueryBandRows);
   weightsPitch = values.evaluate(line);
   sumsPitch = values.evaluate(rowsOfValues.paddedCount);
 }
@@ -105,7 +105,7 @@ Vals AttentionEmitter::multiply(RegisterTile tile, const Packed &right, const Va
     tile.columns.push_back(panel + vector * lanes);
   tile.columnStep = b.index(right.columns);
   tile.unroll = 2;
-  return accumulateTile(tile, steps, isAligned, Vals(kTileRows, b.constant(dtype, 0, {lanes, right.vectors})));
+  return accumulateTile(tile, steps, isAligned, Vals(kQueryTileRows, b.constant(dtype, 0, {lanes, right.vectors})));
 }
 
 Vals AttentionEmitter::forRuns(int index, int parts, ArrayRef<Val> initial,
@@ -127,17 +127,17 @@ void AttentionEmitter::emitScores(ArrayRef<Val> batch, const Val &firstRow, cons
   const Matrix all = matrixOf(scores.getLhs(), batch, m, depth);
   const Val stripStride = length(depth) * kRowPitch;
   emitPacking({all.first + firstRow * all.stride, all.stride, all.depthStride, rows, all.depth},
-              {queries, kTileRows, kRowPitch, stripStride});
+              {queries, kQueryTileRows, kRowPitch, stripStride});
   b.forLoop(0, length(key), keys.columns, [&](const Val &column) {
-    b.forLoop(0, ceilDiv(rows, kTileRows), 1, [&](const Val &strip) {
+    b.forLoop(0, ceilDiv(rows, kQueryTileRows), 1, [&](const Val &strip) {
       RegisterTile tile;
       tile.rowStep = b.index(kRowPitch);
-      for (int row = 0; row < kTileRows; ++row)
+      for (int row = 0; row < kQueryTileRows; ++row)
         tile.rows.push_back(queries + strip * stripStride + row);
       const Vals tileOfScores =
           multiply(tile, keys, column, b.index(0), length(depth), exactDiv(extent(depth), 2).has_value());
       for (auto [row, run] : llvm::enumerate(tileOfScores))
-        store(run, weights + (strip * kTileRows * weightsPitch + column) + row * weightsPitch);
+        store(run, weights + (strip * kQueryTileRows * weightsPitch + column) + row * weightsPitch);
     });
   });
 }
@@ -172,10 +172,10 @@ void AttentionEmitter::emitSums(const Val &rows) {
   // With no keys, one empty block still gives the zeros.
   b.forLoop(0, max(length(key), 1), kKeysPerBlock, [&](const Val &firstKey) {
     b.forLoop(0, length(n), rowsOfValues.columns, [&](const Val &column) {
-      b.forLoop(0, rows, kTileRows, [&](const Val &top) {
+      b.forLoop(0, rows, kQueryTileRows, [&](const Val &top) {
         RegisterTile tile;
         tile.rowStep = b.index(1);
-        for (int row = 0; row < kTileRows; ++row)
+        for (int row = 0; row < kQueryTileRows; ++row)
           tile.rows.push_back(weights + (min(top + row, rows - 1) * weightsPitch + firstKey));
         const Vals block = multiply(tile, rowsOfValues, column, firstKey, min(length(key) - firstKey, kKeysPerBlock),
                                     exactDiv(extent(key), 2).has_value());
@@ -206,7 +206,7 @@ void AttentionEmitter::emitBand(ArrayRef<Val> batch, const Val &firstRow, const 
 }
 
 loops::Geometry AttentionEmitter::emit() {
-  const Size numBands = ceilDiv(extent(m), kBandRows);
+  const Size numBands = ceilDiv(extent(m), kQueryBandRows);
   const Val bands = max(values.evaluate(numBands), 1);
   b.forLoop(b.begin() / bands, ceilDiv(b.end(), bands), 1, [&](const Val &head) {
     const Vals batch = batchOf(head);
@@ -214,7 +214,7 @@ loops::Geometry AttentionEmitter::emit() {
       pack(matrixOf(scores.getRhs(), batch, key, depth), keys);
     pack(matrixOf(weighted.getRhs(), batch, n, key), rowsOfValues);
     b.forLoop(max(b.begin() - head * bands, 0), min(b.end() - head * bands, bands), 1, [&](const Val &band) {
-      emitBand(batch, band * kBandRows, min(length(m) - band * kBandRows, kBandRows));
+      emitBand(batch, band * kQueryBandRows, min(length(m) - band * kQueryBandRows, kQueryBandRows));
     });
   });
   // The softmax costs about as much as this many more columns. Packing costs about a third of a band.

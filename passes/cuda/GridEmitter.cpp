@@ -64,11 +64,12 @@ void GridEmitter::layOutMap(int along) {
     neighbours = 1;
 
   digits.back() = {along, ceilDiv(lengthOf(along), neighbours * parts), neighbours * parts};
+  walked = across ? std::nullopt : indexToWalk(along);
   if (across) {
     std::erase_if(digits, [&](const Digit &digit) { return digit.index == *across; });
     digits.insert(digits.end() - 1, {*across, ceilDiv(lengthOf(*across), height), height});
     digits.push_back({*across, height});
-  } else if ((walked = indexToWalk(along))) {
+  } else if (walked) {
     walkSteps = powerOfTwo(shape.count(body.grid()) / parts / kThreadsToKeep / 2, kLongestWalk);
     *llvm::find_if(digits, [&](const Digit &digit) { return digit.index == *walked; }) = {
         *walked, ceilDiv(lengthOf(*walked), walkSteps), walkSteps};

@@ -21,9 +21,10 @@ static bool isUniform(Value value) {
 
 static Operation *sparseGradient(Value value) {
   Operation *scatter = value.hasOneUse() ? ir::definedBy(value, Op::ScatterAdd) : nullptr;
-  return scatter && ir::attrsOf(scatter).bits && ir::constantOf(scatter->getOperand(0)) == Scalar{ir::dtypeOf(value), 0}
-             ? scatter
-             : nullptr;
+  if (!scatter || !ir::attrsOf(scatter).bits || ir::constantOf(scatter->getOperand(0)) != Scalar{ir::dtypeOf(value), 0})
+    return nullptr;
+  const Size spared = elementCount(ir::shapeOf(value)) - 2 * elementCount(ir::shapeOf(scatter->getOperands().back()));
+  return spared.isConstant() && spared.constant() <= 0 ? nullptr : scatter;
 }
 
 static Value withinScatter(Operation *op, Op primitive, const GraphBuilder &build) {
@@ -35,15 +36,21 @@ static Value withinScatter(Operation *op, Op primitive, const GraphBuilder &buil
     if (!scatter || scatter->getBlock() != op->getBlock() || (primitive == Op::Sub && side == 0) ||
         (primitive == Op::Mul && !isUniform(other)))
       continue;
-    SmallVector<Value> operands(scatter->getOperands());
-    Value &values = operands.back();
-    if (primitive == Op::Mul)
-      values = build(Op::Mul, {values, build.view(Op::Broadcast, uniformValueOf(other, build), ir::shapeOf(values))});
-    else
-      operands.front() = other;
-    if (primitive == Op::Sub)
-      values = build(Op::Neg, values);
-    return build(Op::ScatterAdd, operands, ir::attrsOf(scatter));
+    Value values = scatter->getOperands().back();
+    auto indexed = [&](Op kind, Value whole, ValueRange written = {}, Attrs attrs = {}) {
+      SmallVector<Value> operands(scatter->getOperands().drop_back());
+      operands.front() = whole;
+      llvm::append_range(operands, written);
+      return build(kind, operands, std::move(attrs));
+    };
+    if (primitive == Op::Mul) {
+      Value factor = build.view(Op::Broadcast, uniformValueOf(other, build), ir::shapeOf(values));
+      return indexed(Op::ScatterAdd, scatter->getOperand(0), build(Op::Mul, {values, factor}), ir::attrsOf(scatter));
+    }
+    // Values of one index are summed first: one by one, small ones would be rounded away.
+    Value blank = build(Op::Empty, {}, {.type = {ir::dtypeOf(other), ir::shapeOf(other)}});
+    Value sums = indexed(Op::ScatterAdd, indexed(Op::Scatter, blank, build.constantLike(values, 0)), values);
+    return indexed(Op::Scatter, other, build(primitive, {indexed(Op::Gather, other), indexed(Op::Gather, sums)}));
   }
   return {};
 }

@@ -17,7 +17,7 @@ namespace {
 using namespace dnn;
 using Integers = std::vector<std::int64_t>;
 
-constexpr std::int64_t kAlignmentBytes = 16, kMaxWorkspaceBytes = 256 << 20;
+constexpr std::int64_t kAlignmentBytes = 16, kMaxCudnnWorkspaceBytes = 256 << 20;
 constexpr int kMaxChoices = 32;
 constexpr std::size_t kFirstVersionWithAttention = 91300;
 /// A plan may be running, so none is dropped. Further shapes are left to the graph's kernel.
@@ -89,7 +89,7 @@ std::int64_t get(Object descriptor, int name, int type, std::int64_t room, void 
              : -1;
 }
 
-int codeOf(tj_dtype dtype) {
+int cudnnTypeOf(tj_dtype dtype) {
   if (widthOf(dtype) == 2)
     return dtype == TJ_F16 ? kFloat16 : kBfloat16;
   return dtype == TJ_F32 ? kFloat32 : kFloat64;
@@ -106,7 +106,7 @@ std::int64_t marginAfter(const WindowAxis &axis) {
 
 Object describeTensor(Descriptors &descriptors, int identity, tj_dtype dtype, const Integers &shape,
                       const Integers &strides) {
-  const int code = codeOf(dtype);
+  const int code = cudnnTypeOf(dtype);
   const bool isOnHost = identity == kScale;
   return descriptors.make(kTensor, {{kDataType, kOfDataType, &code},
                                     {kShape, shape},
@@ -177,7 +177,7 @@ Object describeConvolution(Descriptors &descriptors, const Product &product) {
   Object x = describeImages(descriptors, kImages, dtype, images, product.batch * inputs, each(&WindowAxis::extent));
   Object w = describeImages(descriptors, kKernels, dtype, outputs, inputs, each(&WindowAxis::size));
   Object y = describeImages(descriptors, kResults, dtype, images, outputs, each(&WindowAxis::places));
-  const int sumType = codeOf(sumTypeOf(dtype));
+  const int sumType = cudnnTypeOf(sumTypeOf(dtype));
   Object windows = descriptors.make(kConvolution, {{kSumType, kOfDataType, &sumType},
                                                    {kMode, kOfConvolutionMode, &kCrossCorrelation},
                                                    {kAxesOfSpace, Integers{std::ssize(axes)}},
@@ -227,7 +227,8 @@ struct Plan {
           continue;
         steps =
             descriptors.make(kPlan, {{kHandleOfPlan, kOfHandle, &handle}, {kChoiceOfPlan, kOfDescriptor, &choices[i]}});
-        if (get(steps, kWorkspaceBytes, kOfInteger, 1, &workspaceBytes) >= 0 && workspaceBytes <= kMaxWorkspaceBytes)
+        if (get(steps, kWorkspaceBytes, kOfInteger, 1, &workspaceBytes) >= 0 &&
+            workspaceBytes <= kMaxCudnnWorkspaceBytes)
           return;
       }
     }

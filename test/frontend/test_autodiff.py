@@ -3,6 +3,7 @@
 import gc
 import re
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -446,9 +447,96 @@ def test_an_embedding_is_updated_only_in_its_rows():
 
     step(tj.Tensor([7, 2, 7]))
     assert table.numpy()[:8, 0].tolist() == [1, 1, 0.75, 1, 1, 1, 1, 0.5]
-    assert step.stats.arena_bytes < 1000
+    assert step.stats.arena_bytes < table.numpy().nbytes + 1000  # Room to sum by row, of which two rows are touched.
     assert max(map(int, re.findall(r"plan.index i\d+ < (\d+)", step.ir("plan")))) <= 3 * 8
     assert "plan.copy" not in step.ir("plan")
+
+
+@pytest.mark.parametrize("rows", [4, 100_000])
+def test_small_updates_of_one_row_are_summed_before_they_are_added(run, rows):
+    table = tj.Parameter(np.ones((rows, 1), np.float32))
+    manager = GradManager().attach(table)
+
+    def step():
+        with manager:
+            manager.backward(table[F.zeros(4096, dtype="int32")].mean())
+        table[...] -= 2**-16 * table.grad
+
+    run(step)
+    assert table.numpy()[:2, 0].tolist() == [1 - 2**-16, 1]
+
+
+def in_branches(w):
+    def step(count, x):
+        return count + 1, F.cond(count >= 0, lambda: w[:1] * x, lambda: -w[:1])
+
+    return F.scan(step, 0, F.ones((4096, 1), dtype=w.dtype))[1]
+
+
+def as_values(w):
+    queries = F.ones((4096 * 128, 1), dtype=w.dtype)
+    return F.scaled_dot_product_attention(queries, queries[:1], w[:1, None]) / 128
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+@pytest.mark.parametrize(
+    "uses",
+    [
+        lambda w: w[F.zeros(4096, dtype="int32")],
+        lambda w: F.scan(lambda count, x: (count, w[:1] * x), 0, F.ones((4096, 1), dtype=w.dtype))[1],
+        lambda w: F.concat([w[:1] * share for share in [0.5] * 16 + [4080] + [0.5] * 16]),
+        in_branches,
+        as_values,
+    ],
+)
+def test_half_precision_gradients_are_summed_in_float32(dtype, uses):
+    gradient = tj.grad(lambda w: uses(w).astype("float32").sum())(F.ones(2, dtype=dtype))
+    assert gradient.dtype == dtype
+    assert gradient.astype("float32").tolist() == [4096, 0]
+
+
+def test_a_failed_step_leaves_the_gradients_as_they_were():
+    w = parameter(2, 3)
+    manager = GradManager().attach(w)
+
+    def step(index):
+        with manager:
+            manager.backward(w[tj.Tensor([index])] ** 2)
+
+    for expected in [4, 0], [8, 0]:
+        with pytest.raises(IndexError):
+            step(7)
+        step(0)
+        assert w.grad.tolist() == expected
+
+
+def test_no_gradient_passes_through_another_thread():
+    with ThreadPoolExecutor(1) as pool:
+        for x in np.ones(1), F.ones(1):
+            with pytest.raises(tj.TraceError, match="another thread"):
+                tj.grad(lambda x: pool.submit(lambda: (x * 2).sum()).result())(x)
+        w = parameter(2)
+        with GradManager().attach(w) as manager, pytest.raises(tj.TraceError, match="another thread"):
+            manager.backward(pool.submit(lambda: w * w).result())
+
+
+@pytest.mark.parametrize(
+    ("function", "x", "expected"),
+    [
+        (np.nanvar, [1, np.nan, 3], [-1, 0, 1]),
+        (np.nanstd, [1, np.nan, 3], [-0.5, 0, 0.5]),
+        (lambda x: np.var(x, where=x == x), [1, np.nan, 3], [-1, 0, 1]),
+        (lambda x: np.sinc(x).sum(), [0, 1], [0, -1]),
+        (np.prod, [1e-200, 1e-200, 1e100], [1e-100, 1e-100, 0]),
+        (np.prod, [[2, 0], [3, 4]], [[0, 24], [0, 0]]),
+        (lambda x: tj.grad(np.prod)(x)[1], [0, 0, 3], [3, 0, 0]),
+        (lambda x: tj.grad(lambda x: np.logaddexp(*x))(x)[0], [1, 1], [0.25, -0.25]),
+        (lambda x: tj.grad(lambda x: np.logaddexp2(*x))(x)[0], [1, 1], [np.log(2) / 4, -np.log(2) / 4]),
+        (lambda x: np.logaddexp(*x), [-np.inf, -np.inf], [0.5, 0.5]),
+    ],
+)
+def test_slopes_at_special_points(function, x, expected):
+    assert_allclose(tj.grad(function)(np.array(x, np.float64)), expected, rtol=1e-12)
 
 
 def test_a_loop_stacks_only_what_its_gradient_reads():

@@ -19,6 +19,13 @@ Values gradientsOf(const Sweep &sweep, const Values &ids) {
   return found;
 }
 
+Values sumsOf(const Sweep &sweep, const Values &ids) {
+  Values found;
+  for (ValueId id : ids)
+    found.push_back(sweep.sumOf(id).id);
+  return found;
+}
+
 /// The window of one row of a stack.
 Attrs rowOf(TensorType stack, const Size &position) {
   Shape start(stack.rank(), 0);
@@ -126,10 +133,17 @@ void LoopRule::apply() {
   Values free = freeValuesOf(sweep.values.part, body, loop.end + 1);
   std::erase_if(free, [&](ValueId id) { return std::ranges::binary_search(carried, id); });
   free = activeAmong(sweep, free);
-  Values summed = activeAmong(sweep, carried);
-  summed.insert(summed.end(), free.begin(), free.end());
+  auto joined = [](Values first, const Values &second) {
+    first.insert(first.end(), second.begin(), second.end());
+    return first;
+  };
+  const Values passed = activeAmong(sweep, carried), summed = joined(passed, free);
+  auto stateOf = [&](const Sweep &each) {
+    const Values first = gradientsOf(each, passed);
+    return joined(first, sumsOf(each, free));
+  };
 
-  const Values initial = gradientsOf(sweep, summed);
+  const Values initial = stateOf(sweep);
   Region region(recorder, Op::WhileBegin, {}, {.sizes = {step, rounds}});
   std::map<ValueId, Expr> sums;
   for (std::size_t i = 0; i < summed.size(); ++i)
@@ -149,11 +163,11 @@ void LoopRule::apply() {
     if (i < carried.size() ? sweep.isActive(carried[i]) : sweep.hasGradient(loop.results[i]))
       inner.add(next[i], [&] { return i < carried.size() ? sums[carried[i]] : Expr{&trace, atEnd[i]}; });
   inner.run(body, loop.end);
-  region.end(gradientsOf(inner, summed));
+  region.end(stateOf(inner));
 
   for (ValueId id : free)
     sweep.set(id, sums[id]);
-  for (ValueId id : activeAmong(sweep, carried))
+  for (ValueId id : passed)
     sweep.add(sweep.node(id).operands[0], [&] { return sums[id]; });
 }
 
@@ -164,7 +178,7 @@ void differentiateLoop(Sweep &sweep, const Block &loop) { LoopRule(sweep, loop).
 void differentiateBranch(Sweep &sweep, const Block &branch) {
   Trace &trace = sweep.trace();
   const Values free = activeAmong(sweep, freeValuesOf(sweep.values.part, branch.begin + 1, branch.end + 1));
-  const Values before = gradientsOf(sweep, free), atEnd = gradientsOf(sweep, branch.results);
+  const Values before = sumsOf(sweep, free), atEnd = gradientsOf(sweep, branch.results);
   auto differentiateArm = [&](ValueId begin, ValueId end) {
     Replica arm(&sweep.values);
     arm.copy(begin, end);
@@ -177,13 +191,13 @@ void differentiateBranch(Sweep &sweep, const Block &branch) {
       if (sweep.hasGradient(branch.results[i]))
         inner.add(sweep.node(end).operands[i], [&] { return Expr{&trace, atEnd[i]}; });
     inner.run(begin, end);
-    return gradientsOf(inner, free);
+    return sumsOf(inner, free);
   };
   Region region(sweep.values.recorder, Op::IfBegin, {sweep.primal(sweep.node(branch.begin).operands[0]).id});
   region.beginSecondArm(differentiateArm(branch.begin + 1, branch.middle));
   region.end(differentiateArm(branch.middle + 1, branch.end));
-  for (ValueId id : free)
-    sweep.set(id, {&trace, trace.add(Op::IfResult, {}, {.type = sweep.values.typeOf(id)})});
+  for (std::size_t i = 0; i < free.size(); ++i)
+    sweep.set(free[i], {&trace, trace.add(Op::IfResult, {}, {.type = trace.typeOf(before[i])})});
 }
 
 } // namespace tj::frontend

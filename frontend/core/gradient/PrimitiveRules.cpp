@@ -30,6 +30,13 @@ Expr sumsToEnd(Expr x, std::int64_t axis) {
   return reversed(reversed(x, axis).apply(Op::CumSum, {.axes = {axis}}), axis);
 }
 
+Expr productsBefore(Expr x, std::int64_t axis) {
+  TensorType first = x.type();
+  first.shape[axis] = 1;
+  const Expr shifted = Expr::filled(*x.trace, first, 1).apply(Op::Concat, x, {.axes = {axis}});
+  return shifted.apply(Op::Slice, wholeOf(x.type())).apply(Op::CumProd, {.axes = {axis}});
+}
+
 Expr placesAlong(Expr model, std::int64_t axis) {
   return model.with(model.trace->add(Op::Iota, {}, {.type = {DType::I64, model.shape()}, .axes = {axis}}));
 }
@@ -75,7 +82,7 @@ private:
 
 void PrimitiveRule::updateFirst(const std::function<Expr(Expr)> &update) {
   if (sweep.isActive(node.operands[0]))
-    sweep.set(node.operands[0], update(sweep.gradientOf(node.operands[0])));
+    sweep.set(node.operands[0], update(sweep.sumOf(node.operands[0])));
 }
 
 /// True for an `exp`, and for a sum of one with another or with a positive constant.
@@ -226,10 +233,13 @@ void PrimitiveRule::view() {
         g.trace->resolve(from[axis]) == g.trace->resolve(attrs.type.shape[axis]) && std::abs(attrs.axes[axis]) == 1;
   if (takesAll)
     return toFirst([&] { return g.apply(Op::Slice, {x.type(), attrs.axes, attrs.sizes}); });
-  const bool isFirst = !sweep.hasGradient(node.operands[0]);
+  const Attrs place{.axes = attrs.axes, .sizes = attrs.sizes};
+  if (!sweep.hasGradient(node.operands[0]))
+    return toFirst([&] { return x.like(0).apply(Op::UpdateSlice, g, place); });
   updateFirst([&](Expr sum) {
-    return sum.apply(Op::UpdateSlice, isFirst ? g : sum.apply(Op::Slice, attrs) + g,
-                     {.axes = attrs.axes, .sizes = attrs.sizes});
+    Attrs window = attrs;
+    window.type.dtype = sum.dtype();
+    return sum.apply(Op::UpdateSlice, sum.apply(Op::Slice, window) + g.as(sum.dtype()), place);
   });
 }
 
@@ -244,10 +254,16 @@ Expr PrimitiveRule::ofReduction() const {
     return spread(g);
   if (node.op != Op::ReduceProd)
     return where(equal(x, spread(y)), spread(g));
-  const Expr isZero = equal(x, 0), factors = select(isZero, x.like(1), x);
-  const Expr hasOneZero = equal(isZero.as(DType::I64).apply(Op::ReduceSum, {.axes = attrs.axes}), 1);
-  const Expr atZero = where(hasOneZero, factors.apply(Op::ReduceProd, {.axes = attrs.axes}));
-  return spread(g) * select(isZero, spread(atZero), spread(y) / factors);
+  // Dividing the product would be wrong where it is zero or underflows.
+  Expr gradient = spread(g), factors = x;
+  for (std::int64_t axis : attrs.axes) {
+    const Expr others = productsBefore(factors, axis) * reversed(productsBefore(reversed(factors, axis), axis), axis);
+    gradient = gradient * others.apply(Op::Broadcast, {.type = x.type()});
+    Shape flat = factors.shape();
+    flat[axis] = 1;
+    factors = factors.apply(Op::ReduceProd, {.axes = {axis}}).reshaped(flat);
+  }
+  return gradient;
 }
 
 void PrimitiveRule::scatterAlong(std::int64_t axis, Expr places) {
@@ -255,7 +271,7 @@ void PrimitiveRule::scatterAlong(std::int64_t axis, Expr places) {
     std::vector<ValueId> operands{sum.id};
     for (int each = 0; each < g.type().rank(); ++each)
       operands.push_back((each == axis ? places : placesAlong(g, each)).id);
-    operands.push_back(g.id);
+    operands.push_back(g.as(sum.dtype()).id);
     return g.with(g.trace->add(Op::ScatterAdd, operands));
   });
 }
@@ -358,7 +374,7 @@ void PrimitiveRule::apply() {
   case Op::Sort:
     return scatterAlong(x.type().rank() - 1, x.apply(Op::ArgSort, attrs));
   case Op::Gather:
-    return updateFirst([&](Expr sum) { return indexed(Op::ScatterAdd, sum, g); });
+    return updateFirst([&](Expr sum) { return indexed(Op::ScatterAdd, sum, g.as(sum.dtype())); });
   case Op::UpdateSlice:
     toLast([&] { return g.apply(Op::Slice, {last.type(), attrs.axes, attrs.sizes}); });
     return toFirst([&] { return g.apply(Op::UpdateSlice, last.like(0), attrs); });

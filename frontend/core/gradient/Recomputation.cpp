@@ -57,6 +57,7 @@ std::vector<ValueId> chooseStretches(const TapePart &part, ValueId begin, ValueI
     best = costOf(id) < costOf(best) ? id : best;
   }
   std::vector<ValueId> starts;
+  starts.reserve(cuts.size());
   for (const auto &[share, id] : cuts)
     starts.push_back(id);
   return starts;

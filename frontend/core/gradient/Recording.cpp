@@ -115,11 +115,8 @@ Cells GradientRecording::differentiate(const Cells &results, const Cells &weight
   const TapeValue last = tape->at(recorder->trace().size());
   std::vector<Gradients> gradients(last.part + 1);
   auto add = [&](TapeValue to, Cell &more) {
-    if (!activity.has(to))
-      return;
-    Ref<Cell> &sum = gradients[to.part][to.id];
-    const Expr value{&recorder->trace(), recorder->read(more)};
-    sum = recorder->define((sum ? value + value.with(recorder->read(*sum)).retyped(value.shape()) : value).id);
+    if (activity.has(to))
+      accumulate(*recorder, gradients[to.part][to.id], {&recorder->trace(), recorder->read(more)});
   };
   for (std::size_t i = 0; i < ends.size(); ++i)
     add({last.part, ends[i]}, *weights[i]);
@@ -138,11 +135,13 @@ Cells GradientRecording::differentiate(const Cells &results, const Cells &weight
   std::vector<TapeValue> unreached;
   for (const auto &[number, id] : leaves) {
     Ref<Cell> &gradient = found.emplace_back(gradients[number][id]);
-    if (gradient)
-      gradient =
-          recorder->define(recorder->trace().moved(recorder->read(*gradient), tape->parts[number].trace->deviceOf(id)));
-    else
+    if (!gradient) {
       unreached.push_back({number, id});
+      continue;
+    }
+    const Trace &source = *tape->parts[number].trace;
+    const ValueId rounded = cast(recorder->trace(), recorder->read(*gradient), source.dtypeOf(id));
+    gradient = recorder->define(recorder->trace().moved(rounded, source.deviceOf(id)));
   }
   refuseReadsOf(unreached);
   return found;

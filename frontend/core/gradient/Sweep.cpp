@@ -2,11 +2,17 @@
 
 namespace tj::frontend {
 
-Expr Sweep::gradientOf(ValueId id) const {
-  const TensorType type = values.typeOf(id);
+void accumulate(Recorder &recorder, Ref<Cell> &sum, Expr more) {
+  if (const DType wide = workingTypeOf(more.dtype()); sum)
+    more = more.with(recorder.read(*sum)).retyped(more.shape()).as(wide) + more.as(wide);
+  sum = recorder.define(more.id);
+}
+
+Expr Sweep::heldAs(ValueId id, DType dtype) const {
+  const TensorType type{dtype, values.typeOf(id).shape};
   auto found = gradients.find(id);
   return found == gradients.end() ? Expr::filled(trace(), type, 0)
-                                  : Expr{&trace(), values.recorder.read(*found->second)}.retyped(type.shape);
+                                  : Expr{&trace(), values.recorder.read(*found->second)}.retyped(type.shape).as(dtype);
 }
 
 void Sweep::set(ValueId id, Expr gradient) { gradients[id] = values.recorder.define(gradient.id); }
@@ -15,7 +21,7 @@ void Sweep::add(ValueId id, const std::function<Expr()> &gradient) {
   if (!isActive(id))
     return;
   const Expr more = gradient();
-  set(id, hasGradient(id) ? gradientOf(id) + more.retyped(values.typeOf(id).shape) : more);
+  accumulate(values.recorder, gradients[id], more);
 }
 
 void Sweep::applyOwnRule(const OwnRule &rule) {
@@ -32,14 +38,9 @@ void Sweep::applyOwnRule(const OwnRule &rule) {
   const Cells given =
       rule.apply(inputs, outputs, cellsOf(rule.outputs, [&](ValueId id) { return conjugate(gradientOf(id)); }));
   // The replica may be of no more use.
-  for (std::size_t i = 0; i < given.size(); ++i) {
-    if (!given[i] || !isActive(rule.inputs[i]))
-      continue;
-    Expr sum = conjugate({&trace(), recorder.read(*given[i])});
-    if (hasGradient(rule.inputs[i]))
-      sum = sum.with(recorder.read(*gradients[rule.inputs[i]])).retyped(sum.shape()) + sum;
-    set(rule.inputs[i], sum);
-  }
+  for (std::size_t i = 0; i < given.size(); ++i)
+    if (given[i] && isActive(rule.inputs[i]))
+      accumulate(recorder, gradients[rule.inputs[i]], conjugate({&trace(), recorder.read(*given[i])}));
 }
 
 ValueId Sweep::run(ValueId begin, ValueId end) {

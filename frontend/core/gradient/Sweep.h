@@ -12,6 +12,9 @@ namespace tj::frontend {
 /// By node. They are in cells, which outlast a split.
 using Gradients = std::unordered_map<ValueId, Ref<Cell>>;
 
+/// `sum` may be null.
+void accumulate(Recorder &recorder, Ref<Cell> &sum, Expr more);
+
 /// What all sweeps of one backward pass share.
 struct Differentiation {
   const Activity &activity;
@@ -43,7 +46,10 @@ public:
 
   bool hasGradient(ValueId id) const { return gradients.contains(id); }
   /// The sum so far; zeros if there is none.
-  Expr gradientOf(ValueId id) const;
+  Expr gradientOf(ValueId id) const { return heldAs(id, node(id).type.dtype); }
+  /// The same, to add more to: half precision is summed in float32.
+  Expr sumOf(ValueId id) const { return heldAs(id, workingTypeOf(node(id).type.dtype)); }
+  /// This and `add` take either type.
   void set(ValueId id, Expr gradient);
   /// Nothing is recorded for a value that no leaf affects.
   void add(ValueId id, const std::function<Expr()> &gradient);
@@ -51,6 +57,7 @@ public:
   const Replica &values;
 
 private:
+  Expr heldAs(ValueId id, DType dtype) const;
   void applyOwnRule(const OwnRule &rule);
 
   const Differentiation &whole;

@@ -6,6 +6,19 @@ static ValueId renamed(Trace &trace, ValueId value) {
   return trace.add(Op::Reshape, {value}, {.type = trace.typeOf(value)});
 }
 
+/// Under the interpreter's lock, as cells are.
+static std::vector<Tape *> &allTapes() {
+  static auto &tapes = *new std::vector<Tape *>;
+  return tapes;
+}
+
+Tape::Tape(Trace &open) {
+  begin(open);
+  allTapes().push_back(this);
+}
+
+Tape::~Tape() { std::erase(allTapes(), this); }
+
 Tape::Tracked &Tape::track(Cell &cell) {
   Tracked &tracked = cells[&cell];
   tracked.cell = &cell;
@@ -39,11 +52,12 @@ ValueId Tape::single(Cell &cell, ValueId held) {
 }
 
 ValueId Tape::seenAs(const Cell &cell, ValueId held) const {
-  if (auto found = cells.find(&cell); found != cells.end())
-    for (auto single = found->second.singles.rbegin(); single != found->second.singles.rend(); ++single)
-      if (single->held == held)
-        return single->own;
-  return held;
+  auto found = cells.find(&cell);
+  if (found == cells.end())
+    return held;
+  const std::vector<Single> &singles = found->second.singles;
+  auto latest = std::ranges::find(singles.rbegin(), singles.rend(), held, &Single::held);
+  return latest == singles.rend() ? held : latest->own;
 }
 
 void Tape::forgetSinglesFrom(ValueId first) {
@@ -64,6 +78,12 @@ void Tape::noteHostRead(const Cell &cell, const char *reason) {
   const auto &[kept, origin, singles] = found->second;
   if (std::optional<TapeValue> value = singles.empty() ? origin : at(singles.back().own))
     reads.push_back({*value, currentSite(), reason});
+}
+
+void Tape::noteUseElsewhere(const Cell &cell) {
+  for (Tape *tape : allTapes())
+    if (tape->thread != std::this_thread::get_id())
+      tape->noteHostRead(cell, "another thread uses a value");
 }
 
 std::vector<ValueId> Tape::addRule(OwnRule rule, std::span<const ValueId> results) {

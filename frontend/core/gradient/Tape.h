@@ -6,6 +6,7 @@
 #include <deque>
 #include <map>
 #include <set>
+#include <thread>
 
 namespace tj::frontend {
 
@@ -50,7 +51,10 @@ public:
     std::string reason;
   };
 
-  explicit Tape(Trace &open) { begin(open); }
+  explicit Tape(Trace &open);
+  Tape(const Tape &) = delete;
+  Tape &operator=(const Tape &) = delete;
+  ~Tape();
   void begin(Trace &open) { parts.push_back({static_cast<int>(parts.size()), &open}); }
   /// Before the open trace runs and gives values to the `pending` cells, among which may be nulls.
   void close(std::span<const TraceInput> inputs, std::span<Cell *const> pending);
@@ -66,6 +70,8 @@ public:
   void noteImport(const Cell &cell, ValueId input);
   /// Of a cell that is in memory.
   void noteHostRead(const Cell &cell, const char *reason);
+  /// To the tapes of other threads, any use of a cell is a host read.
+  static void noteUseElsewhere(const Cell &cell);
   /// Gives the nodes that stand for the results from now on.
   std::vector<ValueId> addRule(OwnRule rule, std::span<const ValueId> results);
   void addRule(OwnRule rule);
@@ -88,6 +94,7 @@ private:
   Tracked &track(Cell &cell);
 
   std::unordered_map<const Cell *, Tracked> cells;
+  std::thread::id thread = std::this_thread::get_id();
 };
 
 } // namespace tj::frontend

@@ -124,7 +124,7 @@ def _angle(z: Any, deg: bool = False) -> Any:
 @lowers(np.sinc)
 def _sinc(x: Any) -> Any:
     turned = math.pi * x
-    return as_scalar_if_0d(where(turned == 0, 1, np.sin(turned) / turned))
+    return as_scalar_if_0d(where(turned == 0, 1, np.sin(turned) / where(turned == 0, 1, turned)))
 
 
 # These give a Python bool, which is a host read. But only that one value is read.

@@ -12,7 +12,7 @@ from tracejit import _core
 from tracejit import functional as F
 from tracejit._numpy.lowering import expect
 from tracejit._ops import widened
-from tracejit.functional.elemwise import logistic, select, sloped
+from tracejit.functional.elemwise import lead, logistic, select, sloped
 
 if TYPE_CHECKING:
     from tracejit._tensor import Tensor
@@ -97,7 +97,7 @@ def _power_of_integers(base: Tensor, exponent: Tensor) -> Tensor:
     return np.power(*(_core.stand_in_for(_core.cast(x, unsigned), False) for x in (base, exponent)))  # type: ignore[no-any-return]
 
 
-@sloped(lambda _, x, y: [select(x == y, 0.5, logistic(_LN2 * lead)) for lead in (x - y, y - x)])
+@sloped(lambda _, x, y: [logistic(_LN2 * lead(x, y)), logistic(_LN2 * lead(y, x))])
 def _logaddexp2(x: Tensor, y: Tensor) -> Tensor:
     x, y = widened(x), widened(y)
     return select(x == y, x + 1, F.maximum(x, y) + F.log1p(F.exp(-_LN2 * abs(x - y))) / _LN2)

@@ -62,7 +62,8 @@ def _spread(
     if skips_nan:
         where = masked(a == a, where, False)
     deviation = a - (_mean(a, axis, keepdims=True, where=where) if mean is None else mean)
-    total = reduce("sum", squared_size(deviation), axis, keepdims=keepdims, where=where)
+    # Masked before it is squared, so that a NaN that is left out does not reach the gradient.
+    total = reduce("sum", squared_size(masked(deviation, where, 0)), axis, keepdims=keepdims)
     freedom = _count(a, axis, keepdims, where, working) - ddof
     if skips_nan:
         variance = total / np.where(freedom > 0, freedom, np.nan)

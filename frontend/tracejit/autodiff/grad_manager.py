@@ -87,13 +87,18 @@ class GradManager:
             results = _listed(y)
             grads = self._recording.differentiate(results, _weights(results, dy), False)
             reached = {tensor: grad for (tensor, _), grad in zip(self._leaves, grads, strict=True) if grad is not None}
-            for tensor, grad in _called_back(reached, self._leaves).items():
-                if tensor.grad is None:
-                    tensor.grad = grad
-                else:
-                    tensor.grad += grad
+            totals = {
+                tensor: grad if tensor.grad is None else tensor.grad + grad
+                for tensor, grad in _called_back(reached, self._leaves).items()
+            }
         finally:
             self.release()
+        # Outside a trace the ops have only now run. Had they failed, each `.grad` would be as it was.
+        for tensor, total in totals.items():
+            if tensor.grad is None:
+                tensor.grad = total
+            else:
+                tensor.grad._reset(total)
 
     def __enter__(self) -> Self:
         self.record()

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from tracejit import _core
-from tracejit._ops import with_rule
+from tracejit._ops import widened, with_rule
 from tracejit.device import HOST
 from tracejit.functional.activation import softmax
 from tracejit.functional.control import scan
@@ -79,13 +79,15 @@ def _in_pieces(
     def step(sums: list[Any], row: tuple[Tensor, list[Any]]) -> tuple[list[Any], list[Any]]:
         number, parts = row
         found = gradients(number, [whole if part is None else part for whole, part in zip(values, parts, strict=True)])
-        totals = [None if total is None else total + more for total, more in zip(sums, found, strict=True)]
+        totals = [None if total is None else total + widened(more) for total, more in zip(sums, found, strict=True)]
         return totals, [None if part is None else each for part, each in zip(parts, found, strict=True)]
 
     is_summed = [part is None and whole.dtype.kind != "b" for whole, part in zip(values, pieces, strict=True)]
-    first = [zeros_like(whole) if summed else None for whole, summed in zip(values, is_summed, strict=True)]
+    first = [widened(zeros_like(whole)) if summed else None for whole, summed in zip(values, is_summed, strict=True)]
     sums, stacks = scan(step, first, (_core.iota(pieces[0].shape[0], np.int32), pieces))
-    return [total if summed else stack for total, stack, summed in zip(sums, stacks, is_summed, strict=True)]
+    return [
+        stack if total is None else total.astype(x.dtype) for total, stack, x in zip(sums, stacks, values, strict=True)
+    ]
 
 
 def _bands(x: Tensor, count: int) -> Tensor:

@@ -100,6 +100,11 @@ def logistic(x: Tensor) -> Tensor:
     return 1 / (1 + exp(-x))
 
 
+def lead(x: Tensor, y: Tensor) -> Tensor:
+    """`x - y`, but zero for equal infinities."""
+    return select((x == y) & (abs(x) == math.inf), 0, x - y)
+
+
 def _sensitive_formula(formula: Callable[..., Tensor]) -> Callable[..., Tensor]:
     """Under `autocast` it gives the high precision."""
     return float_formula(formula, is_sensitive=True)
@@ -191,7 +196,7 @@ def log10(x: Tensor) -> Tensor:
 
 
 @_sensitive_formula
-@sloped(lambda _, x, y: [select(x == y, 0.5, logistic(lead)) for lead in (x - y, y - x)])
+@sloped(lambda _, x, y: [logistic(lead(x, y)), logistic(lead(y, x))])
 def logaddexp(x: Tensor, y: Tensor) -> Tensor:
     return select(x == y, x + _LN2, maximum(x, y) + log1p(exp(-abs(x - y))))
 
