@@ -1,4 +1,4 @@
-# tj_cuda_headers is the CUDA driver's API. Nothing links to the driver, which is opened at run time.
+# tj_cuda_headers is NVIDIA's own declaration of the driver, for the tests' stand-ins.
 
 execute_process(
   COMMAND ${Python_EXECUTABLE} -c "import nvidia; print(*nvidia.__path__, sep=';', end='')"

@@ -38,6 +38,10 @@ std::unique_ptr<llvm::TargetMachine> createMachine(const Target &target) {
     LLVMInitializeX86Target();
     LLVMInitializeX86TargetMC();
     LLVMInitializeX86AsmPrinter();
+    LLVMInitializeAArch64TargetInfo();
+    LLVMInitializeAArch64Target();
+    LLVMInitializeAArch64TargetMC();
+    LLVMInitializeAArch64AsmPrinter();
     LLVMInitializeNVPTXTargetInfo();
     LLVMInitializeNVPTXTarget();
     LLVMInitializeNVPTXTargetMC();
@@ -48,9 +52,11 @@ std::unique_ptr<llvm::TargetMachine> createMachine(const Target &target) {
   llvm::TargetOptions options;
   options.AllowFPOpFusion = llvm::FPOpFusion::Standard; // Only `fmuladd`: the graph passes decide what fuses.
   options.FunctionSections = !target.isGpu;             // So that the linker can put the entry first.
+  // AArch64's small model counts in pages, and a kernel may lie anywhere in one.
+  const auto codeModel = llvm::Triple(target.triple).isAArch64() ? llvm::CodeModel::Tiny : llvm::CodeModel::Small;
   return std::unique_ptr<llvm::TargetMachine>(
       architecture->createTargetMachine(llvm::Triple(target.triple), target.cpu, target.features, options,
-                                        llvm::Reloc::PIC_, llvm::CodeModel::Small, llvm::CodeGenOptLevel::Default));
+                                        llvm::Reloc::PIC_, codeModel, llvm::CodeGenOptLevel::Default));
 }
 
 /// PTX has no linker, so a kernel takes the routines that it calls into its own module.

@@ -1,6 +1,8 @@
 # libtracejit_compiler holds the only copy of LLVM and MLIR, static and hidden. Unit tests link tj_codegen instead.
 
-llvm_map_components_to_libnames(llvm_libraries X86CodeGen X86Desc X86Info NVPTXCodeGen NVPTXDesc NVPTXInfo BitReader Linker Passes Object)
+llvm_map_components_to_libnames(llvm_libraries
+  X86CodeGen X86Desc X86Info AArch64CodeGen AArch64Desc AArch64Info NVPTXCodeGen NVPTXDesc NVPTXInfo
+  BitReader Linker Passes Object)
 
 tj_add_mlir_library(tj_codegen Backend.cpp Cache.cpp CodeGen.cpp FileWriter.cpp Linker.cpp SizeTable.cpp)
 add_dependencies(tj_codegen tj_dialect_headers)
@@ -11,7 +13,7 @@ target_link_libraries(tj_codegen PUBLIC
 # The cache tells builds apart by their id.
 target_link_options(tj_codegen INTERFACE LINKER:--build-id=fast LINKER:--exclude-libs,ALL)
 
-tj_add_mlir_library(tj_driver Compiler.cpp ContextLease.cpp Explain.cpp Import.cpp Listing.cpp OptMain.cpp Output.cpp)
+tj_add_mlir_library(tj_driver Bundle.cpp Compiler.cpp ContextLease.cpp Explain.cpp Import.cpp Listing.cpp OptMain.cpp Output.cpp)
 add_dependencies(tj_driver tj_dialect_headers)
 target_link_libraries(tj_driver PRIVATE tj_format)
 

@@ -23,9 +23,7 @@ std::string environment(const char *name) {
   return value ? value : "";
 }
 
-const Target &targetOf(const Options &options) {
-  return Target::lookUp(options.target.empty() ? environment("TRACEJIT_TARGET") : options.target);
-}
+const Target &targetOf(const Options &options) { return Target::lookUp(targetNameOf(options)); }
 
 Hash hashOf(const Graph &graph, const Options &options) {
   Hash key = graph.hash();
@@ -121,6 +119,10 @@ void Compilation::dump(StringRef stage) {
 }
 
 } // namespace
+
+std::string targetNameOf(const Options &options) {
+  return options.target.empty() ? environment("TRACEJIT_TARGET") : options.target;
+}
 
 std::vector<std::uint8_t> compile(const Graph &graph, const Options &options) {
   Hash key = hashOf(graph, options);

@@ -12,9 +12,12 @@ struct Options {
   int optLevel = 2;
   /// No stability rewrite and no fused multiply-add outside contractions and math functions.
   bool strictMath = false;
-  /// "x86-64", "avx2" or "avx512". Empty: `TRACEJIT_TARGET` if set, else the best that this machine runs.
+  /// As for `Target::lookUp`. Empty: `TRACEJIT_TARGET` if set, else the best that this machine runs.
   std::string target = {};
 };
+
+/// The target that the options or the environment name; empty if neither does.
+std::string targetNameOf(const Options &options);
 
 /// The bytes of a graph file whose weights are not in it yet: the runtime binds them.
 TJ_COMPILER_API std::vector<std::uint8_t> compile(const Graph &graph, const Options &options);
@@ -40,9 +43,20 @@ struct ListedOp {
 
 TJ_COMPILER_API std::vector<ListedOp> list(const Graph &graph, const Options &options);
 
-/// What `compile` gave, with a listing, and with its last `keys` inputs left to the runtime's random generator.
-TJ_COMPILER_API std::vector<std::uint8_t> annotate(std::span<const std::uint8_t> bytes, const std::string &listing,
-                                                   std::uint32_t keys);
+struct BundleOptions {
+  /// None: the one that `Options` or `TRACEJIT_TARGET` names, else enough for this machine and any with AVX2.
+  std::vector<std::string> targets;
+  std::string listing;
+  /// How many of the last inputs are left to the runtime's random generator.
+  std::uint32_t keys = 0;
+  /// One for each weight; it may be empty.
+  std::vector<std::string> weightNames;
+  bool isRefittable = false;
+};
+
+/// As `compile`, for several targets and profiles: graphs that differ only in their symbols' ranges.
+TJ_COMPILER_API std::vector<std::uint8_t> bundle(std::span<const Graph> profiles, const Options &options,
+                                                 const BundleOptions &contents);
 
 /// How many kernels this process has taken through LLVM. Those found in a cache do not count.
 TJ_COMPILER_API std::int64_t kernelsCompiled();

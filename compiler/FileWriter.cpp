@@ -46,7 +46,7 @@ void check(bool holds, mlir::Operation *op, const std::string &problem) {
 /// What the user said of each symbol.
 class SymbolDeclarations {
 public:
-  explicit SymbolDeclarations(mlir::ModuleOp module) {
+  explicit SymbolDeclarations(mlir::ModuleOp module) : estimates(module) {
     for (auto op : module.getOps<ir::SymbolOp>())
       if (std::optional<Symbol> symbol = op.getSymbol().asSymbol())
         declarations[*symbol] = op;
@@ -57,6 +57,7 @@ public:
     result.name = Size(symbol).str();
     result.min = symbol.kind == Symbol::Kind::Extent ? 0 : INT64_MIN;
     result.max = INT64_MAX;
+    result.opt = estimates.of(symbol);
     if (auto found = declarations.find(symbol); found != declarations.end()) {
       ir::SymbolOp op = found->second;
       result.name = op.getLabel().value_or(result.name).str();
@@ -81,7 +82,12 @@ public:
     return tensor;
   }
 
+  std::uint64_t typicalOf(const Size &size) const {
+    return static_cast<std::uint64_t>(std::clamp(estimates.of(size), 0.0, 0x1p62));
+  }
+
 private:
+  ir::SizeEstimates estimates;
   std::map<Symbol, ir::SymbolOp> declarations;
 };
 
@@ -135,6 +141,7 @@ public:
       writeOp(op);
     flushSizes();
     program->slots = sizes.initialValues();
+    listTemporaries();
     return std::move(program);
   }
 
@@ -150,6 +157,25 @@ private:
           return op.getOffset() ? mlir::WalkResult::interrupt() : mlir::WalkResult::advance();
         })
         .wasInterrupted();
+  }
+
+  /// A use inside a loop lasts until the loop ends, as in the planner.
+  void listTemporaries() {
+    source.walk([&](plan::AllocOp op) {
+      const std::optional<Size> offset = op.getOffset();
+      if (!offset)
+        return;
+      format::TemporaryT &temporary = appendTo(program->temporaries);
+      const TensorType &type = plan::contentsOf(op);
+      auto sizeNames = llvm::map_range(type.shape, [&](const Size &size) { return symbols.textOf(size); });
+      temporary.type = std::string(nameOf(type.dtype)) + "[" + llvm::join(sizeNames, ", ") + "]";
+      temporary.offset = symbols.typicalOf(*offset);
+      temporary.bytes = symbols.typicalOf(type.byteSize());
+      temporary.firstLaunch = temporary.endLaunch = launchesAround.at(op).first;
+      for (mlir::Operation *user : op->getUsers())
+        temporary.endLaunch =
+            std::max(temporary.endLaunch, launchesAround.lookup(op->getBlock()->findAncestorOpInBlock(*user)).second);
+    });
   }
 
   std::uint32_t defineSymbol(Symbol symbol) {
@@ -208,12 +234,14 @@ private:
   }
 
   void writeOp(mlir::Operation *op) {
+    const std::uint32_t launchesBefore = numLaunches;
     llvm::TypeSwitch<mlir::Operation *>(op)
         .Case([](plan::ArgumentOp) {})
         .Case<plan::WeightOp, plan::AllocOp, plan::ResultOp, plan::CopyOp, plan::BindSizeOp, plan::LaunchOp,
               plan::WhileOp, plan::ForOp, plan::IfOp, plan::SwapOp, plan::SetSizesOp, plan::AssertOp,
               plan::CustomCallOp, ir::RequireOp>([&](auto known) { write(known); })
         .Default([](mlir::Operation *other) { check(false, other, "this is not a step that a file can hold"); });
+    launchesAround[op] = {launchesBefore, numLaunches};
   }
 
   void write(plan::WeightOp op) {
@@ -443,6 +471,8 @@ private:
   std::uint32_t numLaunches = 0, numCustomCalls = 0;
   SizeTable sizes;
   llvm::DenseMap<mlir::Value, format::Buffer> buffers;
+  /// How many launches there are before a step, and up to its end.
+  llvm::DenseMap<mlir::Operation *, std::pair<std::uint32_t, std::uint32_t>> launchesAround;
 };
 
 void describeSignature(plan::ProgramOp main, const SymbolDeclarations &symbols, format::FileT &file) {
@@ -455,10 +485,10 @@ void describeSignature(plan::ProgramOp main, const SymbolDeclarations &symbols, 
 }
 
 void describeWeights(plan::ProgramOp main, plan::ProgramOp prepare, const SymbolDeclarations &symbols,
-                     format::FileT &file) {
-  auto addWeight = [&](mlir::Operation *op, const TensorType &type) {
+                     format::FileT &file, format::VariantT &variant) {
+  auto addWeight = [&](auto &weights, mlir::Operation *op, const TensorType &type) {
     check(isStatic(type.shape), op, "a weight must have a static shape");
-    appendTo(file.weights).size = type.byteSize().constant();
+    appendTo(weights).size = type.byteSize().constant();
   };
   std::map<std::uint64_t, plan::WeightOp> sources;
   for (auto op : main.getOps<plan::WeightOp>())
@@ -469,11 +499,11 @@ void describeWeights(plan::ProgramOp main, plan::ProgramOp prepare, const Symbol
     plan::WeightOp weight = op;
     const TensorType &type = plan::contentsOf(weight);
     appendTo(file.sources) = symbols.describe(weight.getLabel(), type.dtype, type.shape);
-    addWeight(weight, type);
+    addWeight(file.weights, weight, type);
   }
   if (prepare)
     for (auto op : prepare.getOps<plan::ResultOp>())
-      addWeight(op, plan::contentsOf(op.getBuffer()));
+      addWeight(variant.derived, op, plan::contentsOf(op.getBuffer()));
 }
 
 } // namespace
@@ -486,12 +516,12 @@ std::vector<std::uint8_t> writeFile(mlir::ModuleOp module, const Target &target,
 
   format::FileT file;
   describeSignature(main, symbols, file);
-  describeWeights(main, prepare, symbols, file);
+  format::VariantT &variant = appendTo(file.variants);
+  describeWeights(main, prepare, symbols, file, variant);
 
   CodeImage image(code);
-  format::VariantT &variant = appendTo(file.variants);
-  variant.target = target.name;
-  variant.cpu = target.cpu;
+  variant.target = target.nameInFiles;
+  variant.cpu = target.level;
   variant.main = ProgramWriter(main, symbols, image, file.sources.size(), target.isGpu).run();
   if (prepare)
     variant.prepare = ProgramWriter(prepare, symbols, image, file.sources.size(), target.isGpu).run();

@@ -82,12 +82,35 @@ private:
 
   void apply(llvm::object::ELFRelocationRef relocation, std::uint64_t sectionOffset) {
     std::uint64_t destination = place(*relocation.getSymbol()), at = sectionOffset + relocation.getOffset();
-    if (relocation.getType() != llvm::ELF::R_X86_64_PC32 && relocation.getType() != llvm::ELF::R_X86_64_PLT32) {
+    const auto distance = static_cast<std::int64_t>(destination + take(relocation.getAddend()) - at);
+    auto patch = [&](int shift, int bits, std::int64_t value) {
+      const std::uint32_t mask = llvm::maskTrailingOnes<std::uint32_t>(bits) << shift;
+      const std::uint32_t word = llvm::support::endian::read32le(&blob[at]);
+      llvm::support::endian::write32le(&blob[at], (word & ~mask) | (static_cast<std::uint32_t>(value) << shift & mask));
+    };
+    auto patchSigned = [&](int shift, int bits, std::int64_t value) {
+      if (!llvm::isIntN(bits, value))
+        fail("it is too large for the reach of an instruction");
+      patch(shift, bits, value);
+    };
+    switch (relocation.getType()) { // The numbers of the two architectures do not meet.
+    case llvm::ELF::R_X86_64_PC32:
+    case llvm::ELF::R_X86_64_PLT32:
+    case llvm::ELF::R_AARCH64_PREL32:
+      return patchSigned(0, 32, distance);
+    case llvm::ELF::R_AARCH64_CALL26:
+    case llvm::ELF::R_AARCH64_JUMP26:
+      return patchSigned(0, 26, distance >> 2);
+    case llvm::ELF::R_AARCH64_LD_PREL_LO19:
+      return patchSigned(5, 19, distance >> 2);
+    case llvm::ELF::R_AARCH64_ADR_PREL_LO21:
+      patch(29, 2, distance);
+      return patchSigned(5, 19, distance >> 2);
+    default:
       llvm::SmallString<32> type;
       relocation.getTypeName(type);
       fail("relocation " + type + " depends on the load address");
     }
-    llvm::support::endian::write32le(&blob[at], destination + take(relocation.getAddend()) - at);
   }
 
   llvm::SmallVector<std::unique_ptr<ObjectFile>, 2> objects;

@@ -1,7 +1,6 @@
 #include "compiler/Listing.h"
 
 #include "dialects/tj/Tj.h"
-#include "runtime/format/Container.h"
 
 using namespace mlir;
 
@@ -25,20 +24,6 @@ std::vector<ListedOp> listOps(ModuleOp module) {
     }
   }
   return listed;
-}
-
-std::vector<std::uint8_t> annotate(std::span<const std::uint8_t> bytes, const std::string &listing,
-                                   std::uint32_t keys) {
-  const format::ContainerReader reader(bytes);
-  format::FileT file = reader.metadata();
-  file.listing = listing;
-  file.keys = keys;
-  format::ContainerWriter writer;
-  for (const auto &variant : file.variants)
-    variant->code = writer.addSection(reader.bytesOf(variant->code));
-  std::vector<std::uint8_t> annotated;
-  writer.write(file, [&](format::Bytes part) { llvm::append_range(annotated, part); });
-  return annotated;
 }
 
 } // namespace tj::compiler

@@ -10,7 +10,7 @@ using namespace mlir;
 namespace tj::compiler {
 
 void addToHash(Hash &hash, const Target &target) {
-  for (const std::string &text : {target.name, target.cpu, target.tune, target.features})
+  for (const std::string &text : {target.nameInFiles, target.cpu, target.tune, target.features})
     hash.add(text);
   hash.add(target.l2Bytes);
 }

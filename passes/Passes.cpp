@@ -88,7 +88,7 @@ private:
   const PassEntry &entry;
   Option<int> level{*this, "level", llvm::cl::desc("0, 1 or 2")};
   Option<bool> strictMath{*this, "strict-math", llvm::cl::desc("Round as the plain code does")};
-  Option<std::string> target{*this, "target", llvm::cl::desc("x86-64, avx2, avx512 or cuda; by default this machine")};
+  Option<std::string> target{*this, "target", llvm::cl::desc("x86-64, avx2, avx512, neon, cuda or native")};
   Option<bool> remarks{*this, "remarks", llvm::cl::desc("Report rewrites that change values")};
 };
 

@@ -3,6 +3,7 @@
 
 #include "ops/Error.h"
 
+#include <algorithm>
 #include <unistd.h>
 #include <vector>
 
@@ -22,7 +23,8 @@ std::vector<Target> makeTargets() {
   baseline.tune = "generic";
   baseline.vectorBytes = 16;
   baseline.vectorRegisters = 16;
-  baseline.l2Bytes = cacheBytes(_SC_LEVEL2_CACHE_SIZE, std::int64_t{512} << 10);
+  baseline.l2Bytes = std::int64_t{512} << 10;
+  baseline.runsHere = true;
 
   Target avx2 = baseline;
   avx2.name = "avx2";
@@ -30,6 +32,7 @@ std::vector<Target> makeTargets() {
   avx2.vectorBytes = 32;
   avx2.hasFma = avx2.hasF16c = avx2.hasRound = true;
   avx2.narrowestMaskedBytes = 4;
+  avx2.runsHere = __builtin_cpu_supports("x86-64-v3");
 
   Target split = avx2;
   split.name = "avx512-split";
@@ -42,6 +45,19 @@ std::vector<Target> makeTargets() {
   avx512.cpu = avx512.tune = "x86-64-v4";
   avx512.features = "-prefer-256-bit";
   avx512.hasAvx512 = true;
+  avx512.l2Bytes = std::int64_t{1} << 20;
+  avx512.runsHere = __builtin_cpu_supports("x86-64-v4");
+
+  Target neon;
+  neon.name = "neon";
+  neon.level = "armv8-a";
+  neon.triple = "aarch64-unknown-linux-gnu";
+  neon.cpu = neon.tune = "generic";
+  neon.features = "+neon";
+  neon.vectorBytes = 16;
+  neon.vectorRegisters = 32;
+  neon.hasFma = neon.hasF16c = neon.hasRound = true;
+  neon.l2Bytes = baseline.l2Bytes;
 
   // The oldest PTX that has what we emit, since a driver refuses any newer than itself.
   Target cuda;
@@ -51,13 +67,23 @@ std::vector<Target> makeTargets() {
   cuda.features = "+ptx70";
   cuda.isGpu = cuda.hasFma = cuda.hasF16c = cuda.hasRound = true;
   cuda.vectorBytes = 16;
-  return {baseline, avx2, avx512, split, cuda};
-}
 
-std::string_view hostName() {
-  if (__builtin_cpu_supports("x86-64-v4"))
-    return "avx512";
-  return __builtin_cpu_supports("x86-64-v3") ? "avx2" : "x86-64";
+  std::vector<Target> targets = {cuda, avx512, split, avx2, baseline, neon};
+  for (Target &target : targets) {
+    target.nameInFiles = target.name;
+    target.level = target.level.empty() ? target.cpu : target.level;
+  }
+  const auto best = std::ranges::find(targets,
+                                      (avx512.runsHere ? avx512
+                                       : avx2.runsHere ? avx2
+                                                       : baseline)
+                                          .name,
+                                      &Target::name);
+  Target native = *best;
+  native.name = "native";
+  native.l2Bytes = cacheBytes(_SC_LEVEL2_CACHE_SIZE, native.l2Bytes);
+  targets.insert(best, native);
+  return targets;
 }
 
 } // namespace
@@ -65,7 +91,7 @@ std::string_view hostName() {
 const Target &Target::lookUp(std::string_view name) {
   static const std::vector<Target> targets = makeTargets();
   if (name.empty())
-    name = hostName();
+    name = "native";
   std::string known;
   for (const Target &target : targets) {
     if (target.name == name)

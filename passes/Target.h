@@ -10,7 +10,10 @@ constexpr std::string_view kAddressesAreFinal = "tracejit-addresses-are-final";
 
 struct Target {
   std::string name;
-  /// For LLVM. `cpu` is also the feature level that a machine needs to run the code.
+  /// What a file calls the code, and the feature level that a machine needs to run it.
+  std::string nameInFiles, level;
+  bool runsHere = false;
+  /// For LLVM.
   std::string triple, cpu, tune, features;
 
   /// Its threads are the lanes: registers hold scalars, and only loads and stores are `vectorBytes` wide.
@@ -27,15 +30,16 @@ struct Target {
   /// The narrowest element, in bytes, with a masked load and store; 0 if there is none.
   int narrowestMaskedBytes = 0;
 
-  /// One core's second-level cache, read from the host.
+  /// One core's second-level cache. Only "native" reads it from the host, so the others give the same code anywhere.
   std::int64_t l2Bytes = 0;
 
   /// The elements in one vector register.
   int lanes(DType dtype) const { return vectorBytes / byteWidth(dtype); }
   bool hasMasked(DType dtype) const { return narrowestMaskedBytes != 0 && byteWidth(dtype) >= narrowestMaskedBytes; }
 
-  /// "x86-64", "avx2", "avx512", "cuda", or "avx512-split": the 512-bit emitters' code, split by LLVM to run on AVX2.
-  /// An empty name gives the best that this machine runs. Throws `Error` for any other.
+  /// "cuda", "avx512", "avx2", "x86-64" or "neon"; "avx512-split", the 512-bit emitters' code, split by LLVM to run on
+  /// AVX2; or "native", the best for this CPU, which an empty name also gives. Throws `Error` for any other. They lie
+  /// in one array, in the order in which a machine should prefer them.
   static const Target &lookUp(std::string_view name);
   /// The same for a pass that serves one kind of device.
   static const Target &lookUp(std::string_view name, bool isGpu);

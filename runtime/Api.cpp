@@ -1,13 +1,14 @@
 // The C API: checks pointers, and turns exceptions into codes.
 #include "runtime/DTypes.h"
+#include "runtime/Devices.h"
 #include "runtime/Executor.h"
 #include "runtime/Failure.h"
 #include "runtime/Graph.h"
+#include "runtime/PendingCall.h"
 #include "runtime/cuda/Branches.h"
 #include "runtime/cuda/Memory.h"
 #include "runtime/cuda/Tactics.h"
 #include "runtime/cuda/TimingCache.h"
-#include "runtime/cuda/Transfer.h"
 
 #include <algorithm>
 #include <cstdio>
@@ -18,7 +19,7 @@ using namespace tj::runtime;
 namespace {
 
 /// A fixed array, so that reporting a lack of memory needs none.
-constinit thread_local char lastError[1024] = "";
+constinit thread_local char lastError[kMaxMessageBytes] = "";
 
 tj_status report(tj_status status, const char *message) {
   std::snprintf(lastError, sizeof lastError, "%s", message);
@@ -73,17 +74,32 @@ Layout layoutOf(const tj_tensor *given, const char *name) {
   return layout;
 }
 
-void copyBetweenDevices(const Layout &to, const Layout &from, tj_stream stream) {
-  if (to.device == TJ_HOST && from.device == TJ_HOST)
-    return copyOnHost(to, from);
-  if (to.device == TJ_HOST || from.device == TJ_HOST || to.device == from.device)
-    return cuda::transfer({to.device == TJ_HOST ? from.device : to.device, stream}, to, from);
-  if (stream)
-    fail(TJ_ERROR_USAGE, "a stream belongs to one GPU, so a copy between two takes none");
-  const Block block = allocateBlock(to.bytes);
-  const Layout between = to.denseAt(block.get(), TJ_HOST);
-  copyBetweenDevices(between, from, nullptr);
-  copyBetweenDevices(to, between, nullptr);
+const tj_allocator *checked(const tj_allocator *allocator) {
+  if (allocator) {
+    nonNull(allocator->allocate, "allocate");
+    nonNull(allocator->release, "release");
+  }
+  return allocator;
+}
+
+void checkThreadCount(std::int32_t count) {
+  if (count < 0 || count > kMaxThreads)
+    fail(TJ_ERROR_USAGE, "the number of threads must be from 0 to ", kMaxThreads, ", not ", count);
+}
+
+/// A later release may give these a meaning, which this one would ignore.
+void checkReserved(std::span<void *const> reserved) {
+  if (std::ranges::any_of(reserved, std::identity()))
+    fail(TJ_ERROR_USAGE, "the options' reserved fields must be zero");
+}
+
+const tj_run_options &checked(const tj_run_options *options) {
+  static constexpr tj_run_options kDefaults = {};
+  if (!options)
+    return kDefaults;
+  checkThreadCount(options->num_threads);
+  checkReserved(options->reserved);
+  return *options;
 }
 
 } // namespace
@@ -109,7 +125,7 @@ tj_status tj_stream_wait(tj_device device, tj_stream waiter, tj_stream stream) {
       return;
     const cuda::Stream first(device, stream), second(device, waiter);
     if (first.id != second.id)
-      cuda::Event(first, CU_EVENT_DISABLE_TIMING).holdBack(second);
+      cuda::Event(first, cuda::CU_EVENT_DISABLE_TIMING).holdBack(second);
   });
 }
 
@@ -142,34 +158,46 @@ tj_status tj_device_alloc(tj_device device, size_t bytes, tj_stream stream, void
   });
 }
 
-void tj_device_free(tj_device device, void *data) { device == TJ_HOST ? poolRelease(data) : cuda::release(data); }
+void tj_device_free(tj_device device, void *data) { releaseOn(device, data); }
 tj_pool_stats tj_device_get_stats(tj_device device) { return device == TJ_HOST ? poolStats() : cuda::statsOf(device); }
 
+tj_status tj_set_host_allocator(const tj_allocator *allocator) {
+  return guarded([&] { setHostAllocator(checked(allocator)); });
+}
+
 tj_status tj_set_gpu_allocator(const tj_allocator *allocator) {
-  return guarded([&] {
-    if (allocator) {
-      nonNull(allocator->allocate, "allocate");
-      nonNull(allocator->release, "release");
+  return guarded([&] { cuda::setAllocator(checked(allocator)); });
+}
+
+tj_status tj_graph_open(const tj_load_options *options, tj_graph **graph) {
+  return createInto(graph, [&] {
+    checkReserved(nonNull(options, "options")->reserved);
+    if (!options->path) {
+      spanOf(static_cast<const uint8_t *>(options->bytes), options->size, "bytes");
+      return new tj_graph(std::make_shared<Image>(Mapping(), *options));
     }
-    cuda::setAllocator(allocator);
+    if (options->bytes)
+      fail(TJ_ERROR_USAGE, "the options have both a path and bytes");
+    Mapping file = Mapping::ofFile(options->path);
+    try {
+      return new tj_graph(std::make_shared<Image>(std::move(file), *options));
+    } catch (const Failure &failure) {
+      fail(failure.status, options->path, ": ", failure.what());
+    }
   });
 }
 
 tj_status tj_graph_load(const char *path, tj_graph **graph) {
-  return createInto(graph, [&] {
-    Mapping file = Mapping::ofFile(nonNull(path, "path"));
-    try {
-      return new tj_graph(std::make_shared<Image>(std::move(file)));
-    } catch (const Failure &failure) {
-      fail(failure.status, path, ": ", failure.what());
-    }
-  });
+  tj_load_options options = {};
+  options.path = path;
+  return path ? tj_graph_open(&options, graph) : createInto(graph, [&] { return nonNull<tj_graph>(nullptr, "path"); });
 }
 
 tj_status tj_graph_load_memory(const void *bytes, size_t size, tj_graph **graph) {
-  return createInto(graph, [&] {
-    return new tj_graph(std::make_shared<Image>(spanOf(static_cast<const uint8_t *>(bytes), size, "bytes")));
-  });
+  tj_load_options options = {};
+  options.bytes = bytes;
+  options.size = size;
+  return tj_graph_open(&options, graph);
 }
 
 void tj_graph_destroy(tj_graph *graph) { delete graph; }
@@ -185,6 +213,20 @@ size_t tj_graph_arena_bytes(const tj_graph *graph) { return graph ? graph->arena
 tj_status tj_graph_bind(const tj_graph *graph, const tj_tensor *weights, size_t num_weights, tj_graph **bound) {
   return createInto(bound,
                     [&] { return new tj_graph(*nonNull(graph, "graph"), spanOf(weights, num_weights, "weights")); });
+}
+
+tj_status tj_graph_refit(const tj_graph *graph, const tj_named_tensor *weights, size_t num_weights,
+                         tj_graph **refitted) {
+  return createInto(refitted,
+                    [&] { return new tj_graph(*nonNull(graph, "graph"), spanOf(weights, num_weights, "weights")); });
+}
+
+tj_status tj_graph_output_shapes(const tj_graph *graph, const tj_tensor *inputs, size_t num_inputs, tj_result *outputs,
+                                 size_t num_outputs) {
+  return guarded([&] {
+    nonNull(graph, "graph")
+        ->findOutputShapes(spanOf(inputs, num_inputs, "inputs"), spanOf(outputs, num_outputs, "outputs"));
+  });
 }
 
 tj_status tj_graph_save(const tj_graph *graph, const char *path) {
@@ -213,12 +255,24 @@ void tj_context_destroy(tj_context *context) { delete context; }
 
 tj_status tj_run(const tj_graph *graph, const tj_tensor *inputs, size_t num_inputs, tj_result *outputs,
                  size_t num_outputs, const tj_run_options *options) {
-  static constexpr tj_run_options kDefaults = {};
   return guarded([&] {
     nonNull(graph, "graph")
-        ->run(spanOf(inputs, num_inputs, "inputs"), spanOf(outputs, num_outputs, "outputs"),
-              options ? *options : kDefaults);
+        ->run(spanOf(inputs, num_inputs, "inputs"), spanOf(outputs, num_outputs, "outputs"), checked(options));
   });
+}
+
+tj_status tj_run_async(const tj_graph *graph, const tj_tensor *inputs, size_t num_inputs, tj_result *outputs,
+                       size_t num_outputs, const tj_run_options *options, tj_done_fn done) {
+  return guarded([&] {
+    const auto call = std::make_shared<PendingCall>(nonNull(graph, "graph"), spanOf(inputs, num_inputs, "inputs"),
+                                                    spanOf(outputs, num_outputs, "outputs"), checked(options), done);
+    TaskQueue &calls = nonNull(checked(options).context, "context")->calls;
+    calls.add([call, &calls] { call->run(calls); });
+  });
+}
+
+tj_status tj_context_wait(tj_context *context) {
+  return guarded([&] { nonNull(context, "context")->calls.wait(); });
 }
 
 tj_status tj_set_auxiliary_streams(int32_t count) {
@@ -260,8 +314,7 @@ int32_t tj_get_num_threads() {
 
 tj_status tj_set_num_threads(int32_t count) {
   return guarded([&] {
-    if (count < 0 || count > kMaxThreads)
-      fail(TJ_ERROR_USAGE, "the number of threads must be from 0 to ", kMaxThreads, ", not ", count);
+    checkThreadCount(count);
     setThreadCount(count);
   });
 }

@@ -49,8 +49,8 @@ struct Match {
     fail(TJ_ERROR_USAGE, name(), ": it is on a GPU, but the graph was compiled for the CPU");
   }
 
-  void checkKind(bool isForGpu) const {
-    if (given.device != TJ_HOST && !isForGpu)
+  void checkKind(bool takesGpuMemory) const {
+    if (given.device != TJ_HOST && !takesGpuMemory)
       failDevice();
     if (given.dtype != declared.dtype)
       failType(TJ_ERROR_DTYPE);
@@ -63,6 +63,14 @@ struct Match {
   void checkSize(std::size_t axis, std::int64_t expected) const {
     if (given.shape[axis] != expected || expected < 0)
       failSize(axis, expected);
+  }
+
+  void checkAsWeight(bool takesGpuMemory) const {
+    checkKind(takesGpuMemory);
+    for (std::size_t axis = 0; axis < rank(); ++axis)
+      checkSize(axis, declared.shape[axis]);
+    if (!isEmpty())
+      checkData();
   }
 
   bool isEmpty() const { return std::ranges::any_of(std::span(given.shape, rank()), std::logical_not()); }
@@ -115,11 +123,11 @@ struct Match {
 
 } // namespace
 
-void bindArguments(const format::FileT &file, const format::ProgramT &program, std::span<const tj_tensor> inputs,
-                   bool isForGpu, std::int64_t *slots, void **addresses, std::vector<std::uint32_t> &irregular) {
+void bindSizes(const format::FileT &file, const format::ProgramT &program, std::span<const tj_tensor> inputs,
+               bool takesGpuMemory, std::int64_t *slots) {
   auto matchOf = [&](std::size_t index) { return Match{"argument", index, *file.inputs[index], inputs[index]}; };
   for (std::size_t i = 0; i < inputs.size(); ++i)
-    matchOf(i).checkKind(isForGpu);
+    matchOf(i).checkKind(takesGpuMemory);
 
   for (const format::Binding &binding : program.bindings) {
     const Match match = matchOf(binding.input());
@@ -136,16 +144,18 @@ void bindArguments(const format::FileT &file, const format::ProgramT &program, s
   }
   evaluate(program.argumentSizes, slots);
 
+  for (std::size_t i = 0; i < inputs.size(); ++i)
+    for (std::size_t axis = 0; std::uint32_t slot : program.arguments[i]->shape)
+      matchOf(i).checkSize(axis++, slots[slot]);
+}
+
+void bindAddresses(const format::FileT &file, const format::ProgramT &program, std::span<const tj_tensor> inputs,
+                   const std::int64_t *slots, void **addresses, std::vector<std::uint32_t> &irregular) {
   for (std::size_t i = 0; i < inputs.size(); ++i) {
-    const Match match = matchOf(i);
+    const Match match{"argument", i, *file.inputs[i], inputs[i]};
     const format::ArgumentT &argument = *program.arguments[i];
-    bool isEmpty = false;
-    for (std::size_t axis = 0; axis < argument.shape.size(); ++axis) {
-      match.checkSize(axis, slots[argument.shape[axis]]);
-      isEmpty |= match.given.shape[axis] == 0;
-    }
     addresses[i] = match.given.data;
-    if (isEmpty)
+    if (match.isEmpty())
       continue;
     match.checkData();
     if (argument.strides.empty() && !match.declared.isWritten) {
@@ -158,16 +168,17 @@ void bindArguments(const format::FileT &file, const format::ProgramT &program, s
   }
 }
 
-void checkSourceWeight(const format::FileT &file, std::size_t index, const tj_tensor &weight, bool isForGpu) {
+void checkSourceWeight(const format::FileT &file, std::size_t index, const tj_tensor &weight, bool takesGpuMemory) {
   const Match match{"weight", index, *file.sources[index], weight};
-  match.checkKind(isForGpu);
-  for (std::size_t axis = 0; axis < match.rank(); ++axis)
-    match.checkSize(axis, match.declared.shape[axis]);
+  match.checkAsWeight(takesGpuMemory);
   if (match.isEmpty())
     return;
-  match.checkData();
   match.checkAlignment();
   match.checkStrides({}, nullptr);
+}
+
+void checkReplacement(const format::FileT &file, std::size_t index, const tj_tensor &weight) {
+  Match{"weight", index, *file.sources[index], weight}.checkAsWeight(/*takesGpuMemory=*/true);
 }
 
 } // namespace tj::runtime

@@ -5,8 +5,6 @@
 #include "runtime/Failure.h"
 #include "runtime/Layout.h"
 
-#include <chrono>
-
 namespace tj::runtime {
 
 constexpr std::int64_t kBytesCopiedPerCycle = 16;
@@ -17,6 +15,8 @@ public:
   /// True for a device whose steps may not be done on return. It calls `on_long_call` itself, and takes its own tensors
   /// as well as the host's.
   static constexpr bool kIsAsynchronous = false;
+  /// Of the blocks that kernels are given.
+  static constexpr std::size_t kAlignment = 64;
 
   CpuDevice(const Call &call, Context &context) : call(call), context(context) {
     if (call.options.device != TJ_HOST)
@@ -46,9 +46,9 @@ public:
 
   /// `job` lacks its kernel.
   void launch(const format::LaunchT &step, Job &job, const std::int64_t * /*slots*/) {
-    job.kernel = call.image.kernel(step.kernel);
+    job.kernel = call.profile.kernel(step.kernel);
     void *scratch = job.scratchBytes == 0 ? nullptr : context.scratch.reserve(job.scratchBytes);
-    if ((call.options.times ? runTimed(job, scratch, call.options.times[step.number]) : runJob(job, scratch)) != 0)
+    if ((call.options.on_launch ? runTimed(step, job, scratch) : runJob(job, scratch)) != 0)
       failIndex(step);
   }
 
@@ -58,7 +58,7 @@ public:
       std::memcpy(static_cast<char *>(buffers[0]) + begin, static_cast<char *>(buffers[1]) + begin, end - begin);
       return 0;
     };
-    runJob({copyRange, ends, nullptr, bytes, bytes / kBytesCopiedPerCycle, 1, 0}, nullptr);
+    runJob({copyRange, ends, nullptr, bytes, bytes / kBytesCopiedPerCycle, 1, 0, call.options.num_threads}, nullptr);
   }
 
   /// Makes a custom call, whose operands are in this device's memory.
@@ -81,12 +81,10 @@ private:
     return copy;
   }
 
-  [[gnu::cold, gnu::noinline]] static std::int32_t runTimed(const Job &job, void *scratch, tj_launch_time &time) {
-    const auto start = std::chrono::steady_clock::now();
-    std::int32_t status = runJob(job, scratch);
-    time.total += std::chrono::nanoseconds(std::chrono::steady_clock::now() - start).count();
-    if (time.calls++ == 0)
-      time.first_start = std::chrono::nanoseconds(start.time_since_epoch()).count();
+  [[gnu::cold, gnu::noinline]] std::int32_t runTimed(const format::LaunchT &step, const Job &job, void *scratch) const {
+    const std::uint64_t start = monotonicNanoseconds();
+    const std::int32_t status = runJob(job, scratch);
+    call.reportLaunch(step, start, monotonicNanoseconds() - start);
     return status;
   }
 

@@ -3,6 +3,7 @@
 
 #include "runtime/Arguments.h"
 #include "runtime/CpuDevice.h"
+#include "runtime/OutputBuffers.h"
 #include "runtime/Sizes.h"
 #include "runtime/cuda/GpuDevice.h"
 
@@ -25,8 +26,6 @@ template <typename T> T *withRoom(std::vector<T> &items, std::size_t count) {
   return items.data();
 }
 
-std::string prefixOf(const std::string &location) { return location.empty() ? "" : location + ": "; }
-
 /// A `Device` owns memory and runs kernels: `CpuDevice` says what each of its methods does. It is a parameter of the
 /// template so that a call on the CPU makes no indirect call.
 template <typename Device> class Executor {
@@ -43,16 +42,15 @@ public:
 
   ~Executor() {
     for (void *&allocation : std::span(allocations, call.program.allocationCount))
-      if (allocation)
-        device.release(std::exchange(allocation, nullptr));
+      release(allocation);
     context.irregularInputs.clear();
     context.isInUse = false;
   }
 
   std::size_t run() {
     std::ranges::copy(call.program.slots, slots);
-    bindArguments(call.image.metadata(), call.program, call.inputs, Device::kIsAsynchronous, slots, arguments,
-                  context.irregularInputs);
+    bindSizes(call.image.metadata(), call.program, call.inputs, Device::kIsAsynchronous, slots);
+    bindAddresses(call.image.metadata(), call.program, call.inputs, slots, arguments, context.irregularInputs);
     device.placeArguments(arguments, context.irregularInputs);
     try {
       runSteps(call.program.steps);
@@ -99,7 +97,7 @@ private:
         bind(*action.AsBindSymbol());
         break;
       case format::Action::Require:
-        require(*action.AsRequire());
+        require(*action.AsRequire(), slots);
         break;
       case format::Action::While:
         loop(*action.AsWhile());
@@ -117,7 +115,7 @@ private:
         check(*action.AsAssert());
         break;
       case format::Action::CustomCall:
-        invoke(call.image.callee(*action.AsCustomCall()));
+        invoke(call.profile.callee(*action.AsCustomCall()));
         break;
       case format::Action::NONE:
         break;
@@ -146,10 +144,16 @@ private:
       call.options.on_long_call(call.options.user);
   }
 
+  void release(void *&allocation) {
+    if (void *data = std::exchange(allocation, nullptr); data && !(usesBuffers && isCallersBuffer(call, data)))
+      device.release(data);
+  }
+
   void allocate(const format::AllocateT &step) {
-    if (void *previous = std::exchange(allocations[step.allocation], nullptr))
-      device.release(previous);
-    allocations[step.allocation] = device.allocate(byteCount(step.bytes));
+    release(allocations[step.allocation]);
+    const std::size_t bytes = byteCount(step.bytes);
+    void *given = usesBuffers ? bufferFor(call, step.allocation, bytes, Device::kAlignment) : nullptr;
+    allocations[step.allocation] = given ? given : device.allocate(bytes);
   }
 
   void launch(const format::LaunchT &step) {
@@ -160,6 +164,7 @@ private:
     std::int64_t *sizes = withRoom(context.launchSizes, step.sizes.size());
     std::ranges::transform(step.sizes, sizes, [&](std::uint32_t slot) { return slots[slot]; });
     Job job{nullptr, buffers, sizes, slots[step.tasks], slots[step.work], slots[step.grain], byteCount(step.scratch)};
+    job.threads = call.options.num_threads;
     announceWork(job.work);
     device.launch(step, job, slots);
   }
@@ -191,16 +196,6 @@ private:
     if (!isInRange(symbol, value))
       failRange(prefixOf(step.location) + "a size from data", symbol, value);
     slots[symbol.slot] = value;
-  }
-
-  void require(const format::RequireT &step) const {
-    std::int64_t lhs = slots[step.lhs], rhs = slots[step.rhs];
-    bool holds = step.relation == format::Relation::LessEqual
-                     ? lhs <= rhs
-                     : (lhs == rhs) == (step.relation == format::Relation::Equal);
-    if (!holds)
-      fail(TJ_ERROR_CONDITION, prefixOf(step.location), "the graph requires ", step.text, ", but the two sides are ",
-           lhs, " and ", rhs);
   }
 
   bool isSet(const format::Buffer &flag) const { return read<std::uint8_t>(flag) != 0; }
@@ -248,6 +243,8 @@ private:
   Device &device;
   std::int64_t *const slots;
   void **const allocations, **const arguments;
+  /// The caller's buffers are where the results go, which may not be where the kernels run.
+  const bool usesBuffers = call.options.buffers && Device::kIsAsynchronous == (call.options.device != TJ_HOST);
   void *arena = nullptr;
   /// Indexed by `format::Space`.
   void *const *const spaces[4] = {arguments, call.weights, &arena, allocations};

@@ -2,6 +2,9 @@
 #pragma once
 
 #include "runtime/Image.h"
+#include "runtime/TaskQueue.h"
+
+#include <chrono>
 
 namespace tj::runtime {
 
@@ -23,6 +26,7 @@ struct Context {
 
 struct Call {
   const Image &image;
+  const Profile &profile;
   const format::ProgramT &program;
   void *const *weights;
   /// One for each of the program's arguments.
@@ -30,7 +34,15 @@ struct Call {
   /// One for each of its results. All but their dtypes are filled in.
   tj_result *outputs;
   const tj_run_options &options;
+
+  void reportLaunch(const format::LaunchT &step, std::uint64_t start, std::uint64_t nanoseconds) const {
+    options.on_launch(options.user, profile.firstLaunch + step.number, start, nanoseconds);
+  }
 };
+
+inline std::uint64_t monotonicNanoseconds() {
+  return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
 
 /// Returns the bytes of arena that the call reserved. Throws a `Failure`, and then leaves nothing allocated.
 std::size_t execute(const Call &call);
@@ -41,4 +53,7 @@ std::size_t execute(const Call &call, const cuda::Stream &stream);
 
 } // namespace tj::runtime
 
-struct tj_context : tj::runtime::Context {}; // NOLINT(readability-identifier-naming)
+struct tj_context : tj::runtime::Context { // NOLINT(readability-identifier-naming)
+  /// The asynchronous calls. They end before the memory goes.
+  tj::runtime::TaskQueue calls;
+};

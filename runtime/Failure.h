@@ -12,6 +12,8 @@
 
 namespace tj::runtime {
 
+constexpr std::size_t kMaxMessageBytes = 1024;
+
 class Failure : public std::runtime_error {
 public:
   Failure(tj_status status, const std::string &message, int systemError = 0)
@@ -35,6 +37,9 @@ template <typename... Parts> std::string concat(const Parts &...parts) {
 template <typename... Parts> [[noreturn, gnu::cold, gnu::noinline]] void fail(tj_status status, const Parts &...parts) {
   throw Failure(status, concat(parts...));
 }
+
+/// Begins a message with the user's line, if there is one.
+inline std::string prefixOf(const std::string &location) { return location.empty() ? "" : location + ": "; }
 
 /// Reports the current `errno`.
 [[noreturn]] inline void failIo(std::string_view action, std::string_view path) {

@@ -46,6 +46,7 @@ Mapping Mapping::ofCode(std::span<const std::uint8_t> code) {
     fail(TJ_ERROR_OUT_OF_MEMORY, "cannot map ", code.size(), " bytes for code");
   Mapping mapping(start, code.size());
   std::memcpy(start, code.data(), code.size());
+  __builtin___clear_cache(static_cast<char *>(start), static_cast<char *>(start) + code.size());
   if (mprotect(start, code.size(), PROT_READ | PROT_EXEC) != 0)
     fail(errno == ENOMEM ? TJ_ERROR_OUT_OF_MEMORY : TJ_ERROR_UNSUPPORTED,
          "cannot make code executable: ", std::strerror(errno));

@@ -1,44 +1,37 @@
 // An image together with its weights.
 #pragma once
 
-#include "runtime/Image.h"
+#include "runtime/Weights.h"
 
 #include <atomic>
+#include <optional>
 
 namespace tj::runtime {
-
-namespace cuda {
-class GpuWeights;
-} // namespace cuda
 
 /// Every method is thread-safe, and may throw a `Failure`.
 class Graph {
 public:
-  /// If the image has source weights, the graph can only be described and bound.
+  /// If the image lacks its weights, the graph can only be described and bound.
   explicit Graph(std::shared_ptr<const Image> image);
-  /// Shares the image of `other`, and borrows `sources`.
+  /// These two share the image of `other`. The first borrows `sources`, and the second copies `replacements`.
   Graph(const Graph &other, std::span<const tj_tensor> sources);
-  ~Graph();
+  Graph(const Graph &other, std::span<const tj_named_tensor> replacements);
 
   const tj_graph_info &info() const { return image->info(); }
   std::size_t arenaBytes() const { return latestArenaBytes.load(std::memory_order_relaxed); }
 
   void run(std::span<const tj_tensor> inputs, std::span<tj_result> outputs, const tj_run_options &options) const;
-  /// Makes a file that holds the weights which the graph keeps, and has no sources. Only a GPU's keeps its `prepare`.
+  void findOutputShapes(std::span<const tj_tensor> inputs, std::span<tj_result> outputs) const;
   void write(const std::function<void(format::Bytes)> &sink) const;
 
 private:
-  void bind(std::span<const tj_tensor> sources);
-  void checkBound() const;
-  std::size_t runOnGpu(std::span<const tj_tensor> inputs, tj_result *outputs, tj_run_options options) const;
+  const Weights &boundWeights() const;
+  void checkCounts(std::size_t inputs, std::size_t outputs) const;
+  std::size_t runOnGpu(std::size_t profile, std::span<const tj_tensor> inputs, tj_result *outputs,
+                       tj_run_options options) const;
 
   std::shared_ptr<const Image> image;
-  std::vector<void *> weights;
-  std::vector<tj_device> weightDevices;
-  std::vector<Block> preparedWeights;
-  /// Null for a graph of the CPU.
-  std::unique_ptr<cuda::GpuWeights> gpuWeights;
-  bool isBound = false;
+  std::optional<Weights> weights;
   mutable std::atomic<std::size_t> latestArenaBytes;
 };
 

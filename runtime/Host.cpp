@@ -2,6 +2,7 @@
 #include "runtime/Host.h"
 
 #include <algorithm>
+#include <csignal>
 #include <cstdint>
 #include <fstream>
 #include <functional>
@@ -39,6 +40,11 @@ std::int64_t readNumber(const std::string &path, int index = 0) {
 
 } // namespace
 
+#ifdef __aarch64__
+std::string missingFeatures(std::string_view cpu) {
+  return cpu == "armv8-a" ? "" : "the instruction set '" + std::string(cpu) + "'";
+}
+#else
 std::string missingFeatures(std::string_view cpu) {
   constexpr std::string_view kLevels[] = {"x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4"};
   const auto *found = std::ranges::find(kLevels, cpu);
@@ -63,6 +69,7 @@ std::string missingFeatures(std::string_view cpu) {
       missing.append(missing.empty() ? "" : ", ").append(feature.name);
   return missing;
 }
+#endif
 
 int usableCores(const std::string &root) {
   cpu_set_t mask;
@@ -86,6 +93,19 @@ std::size_t usableMemory(const std::string &root) {
         bytes = std::min(bytes, limit);
   });
   return bytes;
+}
+
+std::optional<pthread_t> startThread(void *(*main)(void *), void *argument) {
+  sigset_t all, before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &before);
+  pthread_t thread;
+  const bool isStarted = pthread_create(&thread, nullptr, main, argument) == 0;
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  if (!isStarted)
+    return std::nullopt;
+  pthread_setname_np(thread, "tracejit");
+  return thread;
 }
 
 } // namespace tj::runtime

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
+#include <pthread.h>
 #include <string>
 #include <string_view>
 
@@ -16,7 +18,16 @@ int usableCores(const std::string &root = "");
 /// Physical memory, or the cgroup's limit if that is lower.
 std::size_t usableMemory(const std::string &root = "");
 
+/// Starts a thread that takes no signals: the host's handlers expect to run on its own threads.
+std::optional<pthread_t> startThread(void *(*main)(void *), void *argument);
+
 /// Tells the core that this thread is waiting in a loop.
-inline void relax() { __builtin_ia32_pause(); }
+inline void relax() {
+#ifdef __aarch64__
+  asm volatile("yield");
+#else
+  __builtin_ia32_pause();
+#endif
+}
 
 } // namespace tj::runtime

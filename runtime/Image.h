@@ -1,72 +1,61 @@
 // A graph file that has been checked and whose code can run.
 #pragma once
 
-#include "runtime/Callee.h"
-#include "runtime/Files.h"
 #include "runtime/Pool.h"
-#include "runtime/ThreadPool.h"
-#include "runtime/format/Container.h"
-#include "runtime/format/Validate.h"
+#include "runtime/Profile.h"
+#include "runtime/format/CheckedFile.h"
 
 namespace tj::runtime {
-
-namespace cuda {
-struct Code;
-} // namespace cuda
 
 /// It never changes, and graphs that differ only in their weights share one.
 class Image {
 public:
-  /// These two throw a `Failure` for a file that cannot be run here.
-  explicit Image(Mapping mappedFile);
-  explicit Image(format::Bytes bytesToCopy);
-  ~Image();
+  /// Takes the bytes from `mappedFile` if `options` has a path. Throws a `Failure` for a file that cannot be run here.
+  Image(Mapping mappedFile, const tj_load_options &options);
 
-  const format::FileT &metadata() const { return file; }
-  /// The best variant that this machine can run, or else one for a GPU.
-  const format::VariantT &variant() const { return *chosen; }
+  const format::CheckedFile &file() const { return checked; }
+  const format::FileT &metadata() const { return checked.metadata; }
+  /// Those of the best target that this machine can run, or else of one for a GPU.
+  std::span<const Profile> profiles() const { return chosen; }
   const tj_graph_info &info() const { return description; }
+  bool isForGpu() const { return format::isForGpu(chosen.front().variant); }
 
-  bool isForGpu() const { return ptx != nullptr; }
-  cuda::Code &gpuCode() const { return *ptx; }
-  Kernel kernel(std::size_t index) const {
-    return reinterpret_cast<Kernel>(const_cast<std::uint8_t *>(code.bytes().data()) + chosen->kernels[index]);
+  /// The first profile that takes these sizes, or the only one. Throws a `Failure` if there is none.
+  std::size_t profileFor(std::span<const tj_tensor> inputs) const {
+    if (chosen.size() == 1)
+      return 0;
+    for (std::size_t i = 0; i < chosen.size(); ++i)
+      if (chosen[i].covers(inputs))
+        return i;
+    failProfiles(chosen, inputs);
   }
-  const Callee &callee(const format::CustomCallT &step) const { return callees[step.number]; }
-  format::Bytes bytesOf(const format::Section &section) const { return container.bytesOf(section); }
 
-  std::size_t firstPreparedWeight() const {
-    return file.weights.size() - (chosen->prepare ? chosen->prepare->results.size() : 0);
-  }
-  /// True if any variant's `main` reads the weight.
-  bool callsReadWeight(std::size_t index) const;
-  /// True if a bound graph, and the file that it saves, need the weight. A GPU's `prepare` waits for the first call, so
-  /// its graph keeps what that reads and not what it makes.
-  bool keepsWeight(std::size_t index) const;
+  /// True if a saved file holds the derived weights, in place of `prepare` and what only that reads. All CPUs share
+  /// them, but a GPU has its own, and the file would then hold each weight twice.
+  bool savesDerivedWeights() const { return savesDerived; }
+  /// True if a bound graph, and the file that it saves, need the source.
+  bool keepsSource(std::size_t index) const;
 
 private:
-  void load();
-  std::size_t chooseVariant() const;
-  void loadCode();
+  format::Bytes take(const tj_load_options &options);
+  std::size_t chooseVariant(const char *target) const;
+  void describe();
   const tj_tensor_info *describe(const std::vector<std::unique_ptr<format::TensorT>> &tensors, bool areWeights);
 
-  /// One of the two holds the file's bytes.
+  /// One of the two holds the file's bytes, unless those are borrowed.
   Mapping mapping;
   Block copy;
-  format::ContainerReader container;
-
-  format::FileT file;
-  std::vector<format::Usage> usages;
-  const format::VariantT *chosen = nullptr;
-  /// One of the two holds the kernels.
-  Mapping code;
-  std::unique_ptr<cuda::Code> ptx;
-  std::vector<Callee> callees;
+  format::Bytes bytes;
+  format::CheckedFile checked;
+  bool savesDerived;
+  std::vector<Profile> chosen;
 
   tj_graph_info description = {};
   /// What `description` points into. Moving a vector keeps its elements in place.
   std::vector<std::vector<tj_tensor_info>> tensorInfos;
   std::vector<std::vector<const char *>> sizeNames;
+  std::vector<tj_launch_info> launchInfos;
+  std::vector<tj_profile_info> profileInfos;
 };
 
 } // namespace tj::runtime

@@ -12,6 +12,7 @@
 #include <pthread.h>
 #include <sched.h>
 #include <sys/mman.h>
+#include <unistd.h>
 #include <utility>
 
 namespace tj::runtime {
@@ -45,6 +46,8 @@ struct alignas(kLine) BlockHeader {
   std::size_t sizeClass, capacity;
   /// Null for a block from malloc.
   void *mapping;
+  /// Its `release` is null for a block of the pool's own.
+  tj_allocator origin = {};
 };
 
 /// A load waits for an earlier store whose address has the same low 12 bits. So successive blocks start at different
@@ -52,6 +55,7 @@ struct alignas(kLine) BlockHeader {
 std::size_t staggeredOffset(std::uint64_t serial) { return kLine * (12 + serial * 17 % 44); }
 
 void *mapPages(std::size_t bytes) {
+  bytes += -bytes % getpagesize(); // Some AArch64 systems have larger pages than `kPage`.
   std::size_t slack = bytes > kHugePage ? kHugePage : 0;
   int populate = slack == 0 ? MAP_POPULATE : 0; // One call costs less than a fault for each small page.
   void *start = mmap(nullptr, bytes + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | populate, -1, 0);
@@ -76,6 +80,11 @@ BlockHeader *createBlock(std::size_t sizeClass, std::uint64_t serial) {
   }
   auto *mapping = static_cast<char *>(mapPages(kPage + capacity));
   return mapping ? new (mapping + staggeredOffset(serial)) BlockHeader{nullptr, sizeClass, capacity, mapping} : nullptr;
+}
+
+void *takeFrom(const tj_allocator &origin, std::size_t capacity) {
+  void *memory = origin.allocate(origin.user, TJ_HOST, sizeof(BlockHeader) + capacity, nullptr);
+  return memory ? new (memory) BlockHeader{nullptr, 0, capacity, nullptr, origin} + 1 : nullptr;
 }
 
 void destroyBlock(BlockHeader *block) {
@@ -106,6 +115,11 @@ public:
       return nullptr;
     std::size_t sizeClass = classOf(bytes);
     std::unique_lock guard(lock);
+    if (hook.allocate) [[unlikely]] {
+      const tj_allocator origin = hook;
+      guard.unlock();
+      return takeFrom(origin, capacityOf(sizeClass));
+    }
     BlockHeader *block = pop(lists[sizeClass]);
     if (!block) {
       std::uint64_t serial = stats.system_allocations++;
@@ -122,6 +136,8 @@ public:
 
   void release(void *data) {
     BlockHeader *block = static_cast<BlockHeader *>(data) - 1;
+    if (block->origin.release) [[unlikely]]
+      return block->origin.release(block->origin.user, TJ_HOST, block, nullptr);
     std::unique_lock guard(lock);
     FreeList &list = lists[block->sizeClass];
     block->next = std::exchange(list.first, block);
@@ -154,6 +170,11 @@ public:
     return stats;
   }
 
+  void setHook(const tj_allocator &allocator) {
+    std::lock_guard guard(lock);
+    hook = allocator;
+  }
+
   SpinLock lock;
 
 private:
@@ -178,6 +199,7 @@ private:
     return createBlock(sizeClass, serial);
   }
 
+  tj_allocator hook = {};
   tj_pool_stats stats = {};
   std::size_t peakBytes = 0;
   std::uint64_t clock = 0;
@@ -205,6 +227,7 @@ void poolRelease(void *data) noexcept {
     pool.release(data);
 }
 
+void setHostAllocator(const tj_allocator *allocator) noexcept { pool.setHook(allocator ? *allocator : tj_allocator{}); }
 void poolTrim() noexcept { pool.trimTo(0); }
 tj_pool_stats poolStats() noexcept { return pool.getStats(); }
 

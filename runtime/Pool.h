@@ -11,6 +11,8 @@ namespace tj::runtime {
 void *poolAllocate(std::size_t bytes) noexcept;
 /// Takes null.
 void poolRelease(void *data) noexcept;
+/// It takes the place of the pool; null restores that.
+void setHostAllocator(const tj_allocator *allocator) noexcept;
 void poolTrim() noexcept;
 tj_pool_stats poolStats() noexcept;
 

@@ -13,7 +13,6 @@
 #include <atomic>
 #include <charconv>
 #include <chrono>
-#include <csignal>
 #include <cstring>
 #include <linux/futex.h>
 #include <pthread.h>
@@ -218,19 +217,11 @@ constinit ThreadPool sharedThreads;
 [[maybe_unused]] const int forkHandler = pthread_atfork(nullptr, nullptr, [] { sharedThreads.forgetWorkers(); });
 
 bool ThreadPool::startWorker(Mailbox &mailbox) {
-  // The host's signal handlers expect to run on its own threads.
-  sigset_t all, before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
-  pthread_t thread;
   auto main = [](void *argument) -> void * { sharedThreads.serve(*static_cast<Mailbox *>(argument)); };
-  bool isStarted = pthread_create(&thread, nullptr, main, &mailbox) == 0;
-  pthread_sigmask(SIG_SETMASK, &before, nullptr);
-  if (isStarted) {
-    pthread_setname_np(thread, "tracejit");
-    pthread_detach(thread);
-  }
-  return isStarted;
+  const std::optional<pthread_t> thread = startThread(main, &mailbox);
+  if (thread)
+    pthread_detach(*thread);
+  return thread.has_value();
 }
 
 int defaultThreadCount() {
@@ -255,7 +246,8 @@ int threadCount() {
 void setThreadCount(int count) { chosenThreadCount = count; }
 
 std::int32_t runOnThreads(const Job &job, void *callerScratch) {
-  auto threads = static_cast<int>(std::min({std::int64_t{threadCount()}, job.tasks, job.work / kMinWorkPerThread}));
+  const std::int64_t allowed = job.threads != 0 ? job.threads : threadCount();
+  auto threads = static_cast<int>(std::min({allowed, job.tasks, job.work / kMinWorkPerThread}));
   if (threads < 2 || !sharedThreads.tryToAcquire())
     return job.kernel(job.buffers, job.sizes, 0, job.tasks, callerScratch);
   std::int32_t status = sharedThreads.run(job, threads, callerScratch);

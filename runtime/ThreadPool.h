@@ -21,6 +21,8 @@ struct Job {
   /// The fewest tasks that are worth a call.
   std::int64_t grain;
   std::size_t scratchBytes;
+  /// The most threads to use; 0 for `threadCount()`.
+  int threads = 0;
 };
 
 /// A fork and join with a spinning worker takes about 1,500 cycles. This much work for each thread repays it.

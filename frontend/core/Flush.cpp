@@ -71,7 +71,7 @@ void Recorder::hostRead(Cell &cell, const char *reason) {
   if (cell.recording == number || !settings().capturesConstants)
     noteDependence(reason);
   else
-    readsConstant = true;
+    constantsRead.try_emplace(&cell, Event{currentSite(), reason});
 }
 
 void Recorder::beforeLending(Cell &cell, const char *reason) {

@@ -22,9 +22,9 @@ Ref<Executable> Executable::compile(const Graph &graph, const compiler::Options 
   return load(unlocked([&] { return compiler::compile(graph, options); }));
 }
 
-Ref<Executable> Executable::load(const std::string &path) {
+Ref<Executable> Executable::load(const tj_load_options &options) {
   Ref<Executable> loaded = new Executable;
-  throwIfFailed(unlocked([&] { return tj_graph_load(path.c_str(), &loaded->graph); }));
+  throwIfFailed(unlocked([&] { return tj_graph_open(&options, &loaded->graph); }));
   return loaded;
 }
 
@@ -44,6 +44,16 @@ Ref<Executable> Executable::bind(std::vector<Buffer> newWeights) const {
   return bound;
 }
 
+Ref<Executable> Executable::refit(std::span<const std::string> names, std::span<const Buffer> values) const {
+  Ref<Executable> refitted = new Executable;
+  refitted->boundWeights = boundWeights;
+  std::vector<tj_named_tensor> tensors;
+  for (const Buffer &value : values)
+    tensors.push_back({names[tensors.size()].c_str(), value.describe()});
+  throwIfFailed(unlocked([&] { return tj_graph_refit(graph, tensors.data(), tensors.size(), &refitted->graph); }));
+  return refitted;
+}
+
 namespace {
 
 struct RunState {
@@ -53,6 +63,7 @@ struct RunState {
   std::vector<Buffer> held;
   std::span<const Buffer *const> buffers;
   InterpreterLock *lock = nullptr;
+  LaunchTime *times = nullptr;
   std::optional<std::pair<Stopwatch, Seconds>> limit;
 
   void clear() {
@@ -69,6 +80,12 @@ struct RunState {
   }
 };
 
+void addTime(void *state, std::size_t launch, std::uint64_t /*start*/, std::uint64_t nanoseconds) {
+  LaunchTime &time = static_cast<RunState *>(state)->times[launch];
+  ++time.calls;
+  time.nanoseconds += nanoseconds;
+}
+
 } // namespace
 
 void Executable::run(std::span<const Buffer *const> inputs, std::vector<Buffer> &results,
@@ -80,6 +97,7 @@ void Executable::run(std::span<const Buffer *const> inputs, std::vector<Buffer> 
   if (state->outputs.size() < numOutputs)
     state->outputs.resize(numOutputs);
   state->buffers = inputs;
+  state->times = options.times;
   if (options.patience)
     state->limit.emplace(Stopwatch(), *options.patience);
 
@@ -91,11 +109,14 @@ void Executable::run(std::span<const Buffer *const> inputs, std::vector<Buffer> 
         .context = nullptr,
         .on_long_call = [](void *user) { static_cast<RunState *>(user)->letOthersRun(); },
         .should_stop = [](void *user) -> int { return static_cast<RunState *>(user)->shouldStop(); },
+        .on_launch = options.times ? addTime : nullptr,
         .user = &*state,
-        .times = options.times,
+        .buffers = nullptr,
         .generator = nullptr,
         .device = options.device,
-        .stream = currentStream(options.device)};
+        .num_threads = 0,
+        .stream = currentStream(options.device),
+        .reserved = {}};
     status = tj_run(graph, state->inputs.data(), inputs.size(), state->outputs.data(), numOutputs, &hooks);
   }
   if (status != TJ_OK && hasRaised())
@@ -109,14 +130,15 @@ void Executable::save(const std::string &path) const {
   throwIfFailed(unlocked([&] { return tj_graph_save(graph, path.c_str()); }));
 }
 
-std::string Executable::serialize() const {
-  std::string bytes;
+std::string Executable::serialize(std::size_t limit) const {
+  std::pair<std::string, std::size_t> taken("", limit);
   auto append = [](void *user, const void *data, std::size_t size) {
-    static_cast<std::string *>(user)->append(static_cast<const char *>(data), size);
+    auto &[bytes, room] = *static_cast<decltype(taken) *>(user);
+    bytes.append(static_cast<const char *>(data), std::min(size, room - bytes.size()));
     return 0;
   };
-  throwIfFailed(tj_graph_write(graph, append, &bytes));
-  return bytes;
+  throwIfFailed(unlocked([&] { return tj_graph_write(graph, append, &taken); }));
+  return std::move(taken.first);
 }
 
 static compiler::Options optionsFor(tj_device device, compiler::Options options) {
@@ -185,17 +207,17 @@ void Program::run(std::span<const Buffer *const> inputs, std::vector<Buffer> &re
 
 void Program::runWithInstruments(std::span<const Buffer *const> inputs, std::vector<Buffer> &results) {
   const std::vector<Buffer> before = check ? check->preserve(inputs) : std::vector<Buffer>();
-  std::vector<tj_launch_time> times(launchTimes.size()); // Its own, as other threads may run meanwhile.
+  std::vector<LaunchTime> times(launchTimes.size()); // Its own, as other threads may run meanwhile.
   execute(inputs, results, times.empty() ? nullptr : times.data());
   for (std::size_t i = 0; i < times.size(); ++i) {
     launchTimes[i].calls += times[i].calls;
-    launchTimes[i].total += times[i].total;
+    launchTimes[i].nanoseconds += times[i].nanoseconds;
   }
   if (check)
     check->verify(before, inputs, results);
 }
 
-void Program::execute(std::span<const Buffer *const> inputs, std::vector<Buffer> &results, tj_launch_time *times) {
+void Program::execute(std::span<const Buffer *const> inputs, std::vector<Buffer> &results, LaunchTime *times) {
   const RunOptions options{.times = times, .device = placement.device};
   if (weights.empty()) {
     current->run(inputs, results, options);

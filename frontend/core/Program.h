@@ -10,9 +10,13 @@
 
 namespace tj::frontend {
 
+struct LaunchTime {
+  std::uint64_t calls = 0, nanoseconds = 0;
+};
+
 struct RunOptions {
   /// Gets the time of each launch added.
-  tj_launch_time *times = nullptr;
+  LaunchTime *times = nullptr;
   /// A loop that is still running after this long fails the run.
   std::optional<std::chrono::duration<double>> patience = {};
   /// A GPU to leave the results on, even if no input is there.
@@ -23,15 +27,17 @@ struct RunOptions {
 class Executable : public RefCounted {
 public:
   static Ref<Executable> compile(const Graph &graph, const compiler::Options &options);
-  static Ref<Executable> load(const std::string &path);
+  static Ref<Executable> load(const tj_load_options &options);
   static Ref<Executable> load(std::span<const std::uint8_t> bytes);
   ~Executable() override { tj_graph_destroy(graph); }
 
   Ref<Executable> bind(std::vector<Buffer> newWeights) const;
+  Ref<Executable> refit(std::span<const std::string> names, std::span<const Buffer> values) const;
   /// The caller keeps the inputs alive. Other threads may run meanwhile.
   void run(std::span<const Buffer *const> inputs, std::vector<Buffer> &results, const RunOptions &options = {}) const;
   void save(const std::string &path) const;
-  std::string serialize() const;
+  /// The file's bytes, or only the first `limit` of them.
+  std::string serialize(std::size_t limit = SIZE_MAX) const;
 
   const tj_graph_info &info() const { return *tj_graph_get_info(graph); }
   std::size_t arenaBytes() const { return tj_graph_arena_bytes(graph); }
@@ -75,7 +81,7 @@ public:
   const compiler::Options &options() const { return compilerOptions; }
   const Executable &executable() const { return *current; }
   /// For each launch, over all runs; empty unless it profiles.
-  std::span<const tj_launch_time> times() const { return launchTimes; }
+  std::span<const LaunchTime> times() const { return launchTimes; }
 
   /// When it was last wanted, for the cache.
   std::uint64_t lastUse = 0;
@@ -88,7 +94,7 @@ private:
   };
   bool isBoundTo(std::size_t weight, const Buffer &buffer) const;
   void bind(std::span<const Buffer *const> inputs);
-  void execute(std::span<const Buffer *const> inputs, std::vector<Buffer> &results, tj_launch_time *times);
+  void execute(std::span<const Buffer *const> inputs, std::vector<Buffer> &results, LaunchTime *times);
   void runWithInstruments(std::span<const Buffer *const> inputs, std::vector<Buffer> &results);
 
   Graph source;
@@ -99,7 +105,7 @@ private:
   std::vector<int> arguments;
   std::uint64_t runs = 0;
   std::unique_ptr<Check> check;
-  std::vector<tj_launch_time> launchTimes;
+  std::vector<LaunchTime> launchTimes;
 };
 
 } // namespace tj::frontend

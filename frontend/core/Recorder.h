@@ -148,8 +148,8 @@ public:
   std::vector<Ref<Program>> programs;
   /// The first reason, if any, why the last segment is not all that the call did.
   std::optional<Event> dependence;
-  /// Python saw the value of a captured Tensor. A file may freeze that, but a later call must look again.
-  bool readsConstant = false;
+  /// The captured Tensors whose values Python saw. A file may freeze those, but a later call must look again.
+  std::unordered_map<const Cell *, Event> constantsRead;
   /// Under `capture_as_const`: a graph had last run with other constants.
   bool hasNewConstants = false;
   /// Null unless gradients are being recorded.

@@ -1,5 +1,6 @@
 #include "frontend/core/Specialize.h"
 
+#include <algorithm>
 #include <map>
 
 namespace tj::frontend {
@@ -8,8 +9,8 @@ namespace {
 class Specializer {
 public:
   Specializer(const Trace &trace, std::span<const TraceInput> inputs,
-              std::optional<std::span<const std::string>> argumentNames)
-      : trace(trace), inputs(inputs), argumentNames(argumentNames) {}
+              std::optional<std::span<const std::string>> argumentNames, std::span<const SymbolInfo> profile = {})
+      : trace(trace), inputs(inputs), argumentNames(argumentNames), profile(profile) {}
 
   Graph run(std::span<const Output> outputs);
   const std::vector<ValueId> &copies() const { return values; }
@@ -29,6 +30,7 @@ private:
   const Trace &trace;
   std::span<const TraceInput> inputs;
   std::optional<std::span<const std::string>> argumentNames;
+  std::span<const SymbolInfo> profile;
   Graph result;
   std::vector<ValueId> values;
   std::map<Symbol, Size> symbols;
@@ -52,8 +54,12 @@ Size Specializer::convert(const Size &size) {
     if (state.replacement)
       return convert(*state.replacement);
     auto [entry, isNew] = symbols.try_emplace(symbol);
-    if (isNew)
-      entry->second = Size(result.addSymbol(symbol.kind, trace.graph.symbols()[symbol.index]));
+    if (isNew) {
+      const SymbolInfo &traced = trace.graph.symbols()[symbol.index];
+      const auto given = std::ranges::find(profile, traced.name, &SymbolInfo::name);
+      const bool isGiven = given != profile.end() && state.origin == SymbolOrigin::Layout;
+      entry->second = Size(result.addSymbol(symbol.kind, isGiven ? *given : traced));
+    }
     return entry->second;
   });
 }
@@ -185,8 +191,9 @@ Graph specialize(const Trace &trace, std::span<const TraceInput> inputs, std::sp
 }
 
 Graph specializeForFile(const Trace &trace, std::span<const TraceInput> inputs, std::span<const Output> outputs,
-                        std::span<const std::string> argumentNames, std::vector<ValueId> &copies) {
-  Specializer specializer(trace, inputs, argumentNames);
+                        std::span<const std::string> argumentNames, std::span<const SymbolInfo> profile,
+                        std::vector<ValueId> &copies) {
+  Specializer specializer(trace, inputs, argumentNames, profile);
   Graph graph = specializer.run(outputs);
   copies = specializer.copies();
   return graph;

@@ -28,8 +28,10 @@ struct TraceInput {
 Graph specialize(const Trace &trace, std::span<const TraceInput> inputs, std::span<const Output> outputs);
 
 /// The same for a file: the arguments get these names, numbers are frozen, keys follow the arguments, all other inputs
-/// become weights, and the graph checks every condition itself. `copies` gets what each of the trace's nodes became.
+/// become weights, and the graph checks every condition itself. Each of `profile` replaces the symbol of its name.
+/// `copies` gets what each of the trace's nodes became.
 Graph specializeForFile(const Trace &trace, std::span<const TraceInput> inputs, std::span<const Output> outputs,
-                        std::span<const std::string> argumentNames, std::vector<ValueId> &copies);
+                        std::span<const std::string> argumentNames, std::span<const SymbolInfo> profile,
+                        std::vector<ValueId> &copies);
 
 } // namespace tj::frontend

@@ -288,7 +288,8 @@ py::object Call::conclude(py::handle result) {
   if (record->dependence) {
     whyNotRepeatable = "at " + record->dependence->str();
   } else {
-    if (recorder->readsConstant)
+    record->constantsRead = std::move(recorder->constantsRead);
+    if (!record->constantsRead.empty())
       whyNotRepeatable = "it reads the value of a captured Tensor";
     for (Effect &effect : segment->effects)
       effect.cell = nullptr;

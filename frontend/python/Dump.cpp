@@ -38,17 +38,21 @@ static void checkFitsAFile(const CallRecord &record) {
   }
 }
 
+static bool becomesWeight(const TraceInput &input) {
+  return input.role != InputRole::Argument && input.role != InputRole::Number && input.role != InputRole::Key;
+}
+
 namespace {
+
+/// A name, and the least, tuned and greatest size.
+using Range = std::tuple<std::string, std::int64_t, std::int64_t, std::int64_t>;
 
 /// One call on its way to a file. Nodes are named by their places in its trace.
 class Dump {
 public:
-  /// With no `target`, the file is for the kind of device that the call ran on.
-  Dump(py::handle function, const std::string &target)
+  explicit Dump(py::handle function)
       : record(latestCall(function)), options(stateOf(function).history->settings.compiler) {
-    if (!target.empty())
-      options.target = target;
-    else if (record->segment && record->segment->trace->device() != TJ_HOST)
+    if (record->segment && record->segment->trace->device() != TJ_HOST)
       options.target = "cuda";
   }
 
@@ -66,7 +70,7 @@ public:
 
   py::list list(const std::vector<std::size_t> &order) const {
     std::vector<ValueId> copies;
-    const Graph graph = graphFor(record->argumentNames, order, std::vector<std::string>(order.size()), copies);
+    const Graph graph = graphFor(record->argumentNames, order, std::vector<std::string>(order.size()), {}, copies);
     // A node that was dropped is a copy of an earlier one.
     std::vector<ValueId> origins(graph.nodes().size(), -1);
     for (auto node = static_cast<ValueId>(copies.size()); node-- > 0;)
@@ -81,19 +85,46 @@ public:
     return ops;
   }
 
+  /// The named sizes that the file will bind.
+  std::vector<Range> axes() const {
+    const Trace &trace = *record->segment->trace;
+    std::vector<Range> ranges;
+    for (const SymbolState &state : trace.symbols)
+      if (const SymbolInfo &info = trace.graph.symbols()[state.symbol.index];
+          state.origin == SymbolOrigin::Layout && !info.name.empty() && !state.replacement)
+        ranges.emplace_back(info.name, info.min, info.typical, info.max);
+    return ranges;
+  }
+
+  std::vector<ValueId> weightNodes() const {
+    std::vector<ValueId> nodes;
+    for (std::size_t i = 0; const TraceInput &input : record->segment->inputs)
+      if (const ValueId node = record->segment->trace->graph.inputs()[i++].value; becomesWeight(input))
+        nodes.push_back(node);
+    return nodes;
+  }
+
   Ref<Executable> compile(const std::vector<std::string> &argumentNames, const std::vector<std::size_t> &order,
                           const std::vector<std::string> &outputNames, const std::string &listing) const {
-    std::vector<ValueId> copies;
-    const Graph graph = graphFor(argumentNames, order, outputNames, copies);
+    std::vector<Graph> graphs;
+    for (const std::vector<Range> &ranges : profiles) {
+      std::vector<SymbolInfo> profile;
+      profile.reserve(ranges.size());
+      for (const auto &[name, min, opt, max] : ranges)
+        profile.push_back({name, min, max, opt});
+      std::vector<ValueId> copies;
+      graphs.push_back(graphFor(argumentNames, order, outputNames, profile, copies));
+    }
     std::vector<Buffer> weights = currentWeights();
+    const auto keys = std::ranges::count(record->segment->inputs, InputRole::Key, &TraceInput::role);
     std::vector<std::uint8_t> bytes;
     {
       InterpreterLock lock;
       lock.release();
-      bytes = compiler::compile(graph, options);
+      bytes = compiler::bundle(graphs, options,
+                               {targets, listing, static_cast<std::uint32_t>(keys), weightNames, isRefittable});
     }
-    auto keys = std::ranges::count(record->segment->inputs, InputRole::Key, &TraceInput::role);
-    Ref<Executable> executable = Executable::load(compiler::annotate(bytes, listing, keys));
+    Ref<Executable> executable = Executable::load(bytes);
     return weights.empty() ? executable : executable->bind(std::move(weights));
   }
 
@@ -104,19 +135,23 @@ public:
     return bytes;
   }
 
-  bool halvesPrecision = false;
+  bool halvesPrecision = false, isRefittable = false;
+  std::vector<std::string> targets, weightNames;
+  std::vector<std::vector<Range>> profiles;
 
 private:
   /// `order` has the place among the call's results of each output.
   Graph graphFor(const std::vector<std::string> &argumentNames, const std::vector<std::size_t> &order,
-                 const std::vector<std::string> &outputNames, std::vector<ValueId> &copies) const {
+                 const std::vector<std::string> &outputNames, std::span<const SymbolInfo> profile,
+                 std::vector<ValueId> &copies) const {
     checkFitsAFile(*record);
     assert(argumentNames.size() == record->argumentNames.size());
     std::vector<Output> outputs;
     outputs.reserve(order.size());
     for (std::size_t i = 0; i < order.size(); ++i)
       outputs.push_back({record->results.at(order[i]), outputNames.at(i)});
-    Graph graph = specializeForFile(*record->segment->trace, record->segment->inputs, outputs, argumentNames, copies);
+    Graph graph =
+        specializeForFile(*record->segment->trace, record->segment->inputs, outputs, argumentNames, profile, copies);
     return halvesPrecision ? toHalfPrecision(graph, copies) : graph;
   }
 
@@ -125,8 +160,12 @@ private:
     std::vector<Buffer> weights;
     for (std::size_t i = 0; i < segment.inputs.size(); ++i) {
       const TraceInput &input = segment.inputs[i];
-      if (input.role == InputRole::Argument || input.role == InputRole::Number || input.role == InputRole::Key)
+      if (!becomesWeight(input))
         continue;
+      if (auto read = record->constantsRead.find(input.cell.get());
+          isRefittable && read != record->constantsRead.end() && !input.cell->name.empty())
+        throw TraceError("cannot dump: " + read->second.str() + ", so a refit of '" + input.cell->name +
+                         "' would not reach all that depends on it");
       Recorder::compute(*input.cell, "a function is dumped");
       const Buffer &weight = input.cell->buffer;
       if (weight.type() != segment.trace->typeOf(segment.trace->graph.inputs()[i].value))
@@ -190,8 +229,14 @@ void addDump(py::module_ &module) {
       recorder->mark(Mark::Kind::Scope, recorder->trace().size(), scope);
   });
   py::class_<Dump>(module, "Dump")
-      .def(py::init<py::handle, const std::string &>())
+      .def(py::init<py::handle>())
       .def_readwrite("halves_precision", &Dump::halvesPrecision)
+      .def_readwrite("is_refittable", &Dump::isRefittable)
+      .def_readwrite("targets", &Dump::targets)
+      .def_readwrite("weight_names", &Dump::weightNames)
+      .def_readwrite("profiles", &Dump::profiles)
+      .def("axes", &Dump::axes)
+      .def("weight_nodes", &Dump::weightNodes)
       .def("marks", &Dump::marks)
       .def("signature", &Dump::signature)
       .def("weight_bytes", &Dump::weightBytes)

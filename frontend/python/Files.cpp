@@ -39,8 +39,9 @@ static py::list profile(py::handle function) {
   const Ref<CallRecord> record = latestCall(function);
   for (int graph = 0; const Ref<Program> &program : record->programs) {
     const tj_launch_info *launch = program->executable().info().launches;
-    for (const tj_launch_time &time : program->times()) {
-      launches.append(py::make_tuple(graph, launch->kernel, launch->label, launch->location, time.calls, time.total));
+    for (const LaunchTime &time : program->times()) {
+      launches.append(
+          py::make_tuple(graph, launch->kernel, launch->label, launch->location, time.calls, time.nanoseconds));
       ++launch;
     }
     ++graph;
@@ -88,6 +89,45 @@ static py::list runFile(const Executable &executable, const py::tuple &arguments
   return objects;
 }
 
+static Ref<Executable> openFile(const py::bytes &source, bool isPath, const std::optional<std::string> &target,
+                                bool verifies) {
+  const std::string_view bytes = source;
+  tj_load_options options = {};
+  if (isPath) {
+    options.path = bytes.data();
+  } else {
+    options.bytes = bytes.data();
+    options.size = bytes.size();
+  }
+  options.target = target ? target->c_str() : nullptr;
+  options.verifies_weights = verifies;
+  return Executable::load(options);
+}
+
+static Ref<Executable> refit(const Executable &executable, const std::vector<std::string> &names,
+                             const py::tuple &arrays) {
+  std::vector<Buffer> values(arrays.size());
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    if (isTensor(arrays[i]))
+      values[i] = readOnHost(cellOf(arrays[i]), "a loaded graph is refitted").on(TJ_HOST);
+    else if (!viewNdarray(arrays[i], values[i], Flavor::Tensor))
+      throw Error(ErrorKind::Type, "weight '" + names.at(i) + "' has dtype " +
+                                       std::string(py::str(arrays[i].attr("dtype"))) + ", which no graph takes");
+  }
+  return executable.refit(names, values);
+}
+
+static py::list describeProfiles(const Executable &executable) {
+  py::list profiles;
+  for (const tj_profile_info &profile : std::span(executable.info().profiles, executable.info().num_profiles)) {
+    py::list ranges;
+    for (const tj_range &range : std::span(profile.ranges, profile.num_ranges))
+      ranges.append(py::make_tuple(range.name, range.min, range.opt, range.max));
+    profiles.append(ranges);
+  }
+  return profiles;
+}
+
 static py::list describeTensors(std::span<const tj_tensor_info> tensors) {
   py::list described;
   for (const tj_tensor_info &tensor : tensors) {
@@ -124,16 +164,18 @@ void addFiles(py::module_ &module) {
   module.def("kernels_compiled", compiler::kernelsCompiled);
 
   py::class_<Executable, Ref<Executable>>(module, "Executable")
-      .def_static("load", py::overload_cast<const std::string &>(&Executable::load))
-      .def_static("parse",
-                  [](const py::bytes &bytes) {
-                    std::string_view view = bytes;
-                    return Executable::load(
-                        std::span(reinterpret_cast<const std::uint8_t *>(view.data()), view.size()));
-                  })
+      .def_static("open", openFile)
       .def("run", runFile)
+      .def("refit", refit)
       .def("save", &Executable::save)
-      .def("serialize", [](const Executable &executable) { return py::bytes(executable.serialize()); })
+      .def("serialize", [](const Executable &self) { return py::bytes(self.serialize()); })
+      .def("head", [](const Executable &self, std::size_t bytes) { return py::bytes(self.serialize(bytes)); })
+      .def_property_readonly("target", [](const Executable &self) { return self.info().target; })
+      .def_property_readonly("profiles", describeProfiles)
+      .def_property_readonly("is_refittable", [](const Executable &self) { return self.info().is_refittable != 0; })
+      .def_property_readonly(
+          "weights",
+          [](const Executable &self) { return describeTensors({self.info().weights, self.info().num_weights}); })
       .def_property_readonly("listing", [](const Executable &self) { return self.info().listing; })
       .def_property_readonly(
           "inputs",

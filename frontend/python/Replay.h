@@ -16,6 +16,8 @@ struct CallRecord : RefCounted {
   std::vector<ValueId> results;
   std::vector<std::string> resultKeys, argumentNames;
   std::string fileObstacle;
+  /// As the recorder's. The cells may be gone.
+  std::unordered_map<const Cell *, Event> constantsRead;
 };
 
 /// How to build a call's result.

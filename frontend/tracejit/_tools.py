@@ -10,6 +10,10 @@ def _run(name: str) -> NoReturn:
     os.execv(Path(__file__).parent / "bin" / name, [name, *sys.argv[1:]])
 
 
+def tj_inspect() -> NoReturn:
+    _run("tj-inspect")
+
+
 def tj_opt() -> NoReturn:
     _run("tj-opt")
 

@@ -6,36 +6,16 @@ import contextlib
 import io
 import os
 import pickle
-import shutil
 from collections.abc import Callable
 from typing import Any, BinaryIO
 
+from tracejit._atomic import write_atomically
 from tracejit.device import CompNode, Device
 from tracejit.jit import files
 
 __all__ = ["load", "save"]
 
 _HEAD_BYTES = 9
-
-
-def _write_atomically(target: str | os.PathLike[str], contents: bytes) -> None:
-    if os.path.exists(target) and not os.path.isfile(target):  # A pipe or a device must not be replaced.
-        with open(target, "wb") as file:
-            file.write(contents)
-        return
-    path = os.path.realpath(target)
-    partial = f"{path}.{os.urandom(4).hex()}.partial"
-    try:
-        with open(partial, "xb") as file:
-            with contextlib.suppress(FileNotFoundError):
-                shutil.copymode(path, partial)
-            file.write(contents)
-            file.flush()
-            os.fsync(file.fileno())  # Or a crash could leave the new name on an empty file.
-        os.replace(partial, path)
-    finally:
-        with contextlib.suppress(FileNotFoundError):
-            os.unlink(partial)
 
 
 def save(
@@ -54,7 +34,7 @@ def save(
             raise
         contents = pickle_module.dumps(obj, pickle_protocol)
     if isinstance(f, str | os.PathLike):
-        _write_atomically(f, contents)
+        write_atomically(f, contents)
     else:
         f.write(contents)
 
@@ -69,12 +49,20 @@ def _as_relocation(map_location: Any) -> Callable[[str], Device]:
     return lambda _: target
 
 
-def load(f: files.File, map_location: Any = None, pickle_module: Any = pickle, *, allow_pickle: bool = False) -> Any:
+def load(
+    f: files.File,
+    map_location: Any = None,
+    pickle_module: Any = pickle,
+    *,
+    allow_pickle: bool = False,
+    target: str | None = None,
+    verify: bool = False,
+) -> Any:
     """Loads a checkpoint, any other safetensors file, the graph that `dump` wrote, or with `allow_pickle` a pickle.
     A pickle runs code as it loads, and a graph when it is called: trust those as you would a shared library.
 
     A Tensor goes to the device that it was on, or where `map_location` says: a device, or a dict or a function from one
-    device to another."""
+    device to another. `target` and `verify` are for a graph: see `tracejit.jit.load`."""
     relocate = _as_relocation(map_location)
     is_path = isinstance(f, str | os.PathLike)
     with open(f, "rb") if isinstance(f, str | os.PathLike) else contextlib.nullcontext(f) as opened:
@@ -86,7 +74,7 @@ def load(f: files.File, map_location: Any = None, pickle_module: Any = pickle, *
 
             return _checkpoint.decode(file, relocate)
         if not head.startswith(pickle.PROTO):
-            return files.load(f if is_path and file is opened else file)
+            return files.load(f if is_path and file is opened else file, target=target, verify=verify)
         if not allow_pickle:
             raise ValueError(
                 "load: the file is a pickle, which can run any code; if you trust it, pass allow_pickle=True"

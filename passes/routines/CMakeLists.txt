@@ -1,5 +1,5 @@
-# Routines.cpp is compiled once for each level of x86-64, and cuda/Routines.cpp to bitcode. Library.cpp holds the
-# results as data.
+# Routines.cpp is compiled once for each level of x86-64 and for AArch64, and cuda/Routines.cpp to bitcode. Library.cpp
+# holds the results as data.
 
 add_library(tj_routines STATIC Library.cpp)
 
@@ -20,6 +20,7 @@ foreach(level IN ITEMS x86-64 x86-64-v3 x86-64-v4)
   string(MAKE_C_IDENTIFIER ${level} name)
   tj_embed_routines(${name} Routines.cpp -march=${level} -mprefer-vector-width=512)
 endforeach()
+tj_embed_routines(neon Routines.cpp --target=aarch64-linux-gnu -mcmodel=tiny)
 tj_embed_routines(cuda cuda/Routines.cpp --target=nvptx64-nvidia-cuda -march=sm_80 --cuda-feature=+ptx70 -emit-llvm
                   -fconvergent-functions -fno-unroll-loops -fno-vectorize -fno-slp-vectorize -Qunused-arguments)
 

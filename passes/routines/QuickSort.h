@@ -3,8 +3,10 @@
 
 #include "passes/routines/Network.h"
 
-#ifdef __AVX2__
+#if defined(__AVX2__)
 #include <immintrin.h>
+#elif defined(__ARM_NEON)
+#include <arm_neon.h>
 #endif
 
 namespace tj::routines {
@@ -45,6 +47,9 @@ template <typename Key> struct Divider {
     auto picks = load<std::uint8_t, 8>(kChosenFirst<kWidth, 8 / kWidth>[high ^ ((1 << kWidth) - 1)].data());
     return Vector<Key>(
         _mm256_permutevar8x32_epi32(__m256i(keys), __m256i(__builtin_convertvector(picks, Vector<int>))));
+#elif defined(__ARM_NEON)
+    auto picks = load<std::uint8_t, 16>(kChosenFirst<kWidth, 16 / kWidth>[high ^ ((1 << kWidth) - 1)].data());
+    return Vector<Key>(vqtbl1q_u8(uint8x16_t(keys), uint8x16_t(picks)));
 #else
     return keys;
 #endif

@@ -22,6 +22,8 @@ namespace tj::routines {
 template <typename T> constexpr int kLanes = 64 / sizeof(T);
 #elif defined(__AVX2__)
 template <typename T> constexpr int kLanes = 32 / sizeof(T);
+#elif defined(__ARM_NEON)
+template <typename T> constexpr int kLanes = 16 / sizeof(T);
 #else
 template <typename T> constexpr int kLanes = 1;
 #endif
@@ -76,7 +78,8 @@ template <typename V> TJ_INLINE std::uint64_t bitsOf(V comparison) {
   return bits & (~std::uint64_t{0} >> (64 - kCount));
 }
 
-/// For each set of `Lanes` lanes: those in it, in order, and then the others. A lane is `Words` words of 32 bits.
+/// For each set of `Lanes` lanes: those in it, in order, and then the others. A lane is `Words` of what a shuffle
+/// moves.
 template <int Lanes, int Words = 1>
 constexpr auto kChosenFirst = [] {
   std::array<std::array<std::uint8_t, Lanes * Words>, 1 << Lanes> table{};

@@ -14,14 +14,14 @@ std::string describe(const Driver &api, CUresult result) {
   const char *name = nullptr, *text = nullptr;
   api.cuGetErrorName(result, &name);
   api.cuGetErrorString(result, &text);
-  return name && text ? concat(text, " (", name, ")") : concat("error ", static_cast<int>(result));
+  return name && text ? concat(text, " (", name, ")") : concat("error ", result);
 }
 
 Driver openDriver() {
   void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
   if (!library)
     fail(TJ_ERROR_DEVICE, "a GPU is needed, but no CUDA driver was found: ", dlerror());
-  auto lookUp = reinterpret_cast<PFN_cuGetProcAddress_v12000>(dlsym(library, "cuGetProcAddress_v2"));
+  auto lookUp = reinterpret_cast<LookUp>(dlsym(library, "cuGetProcAddress_v2"));
   if (!lookUp)
     fail(TJ_ERROR_DEVICE, "the CUDA driver is too old: it must support CUDA 12.0");
   auto find = [&](const char *name) {
@@ -30,7 +30,7 @@ Driver openDriver() {
       fail(TJ_ERROR_DEVICE, "the CUDA driver lacks ", name);
     return function;
   };
-#define TJ_FIND(name, version) reinterpret_cast<PFN_##name##_v##version>(find(#name)),
+#define TJ_FIND(name, ...) reinterpret_cast<decltype(Driver::name)>(find(#name)),
   const Driver api{TJ_DRIVER_FUNCTIONS(TJ_FIND)};
 #undef TJ_FIND
   if (CUresult result = api.cuInit(0); result != CUDA_SUCCESS)
@@ -43,7 +43,7 @@ Gpu openGpu(tj_device device) {
     fail(TJ_ERROR_DEVICE, "there is no ", nameOf(device), ": this machine has ", count);
   CUdevice handle = 0;
   check(driver().cuDeviceGet(&handle, device - TJ_GPU(0)), "open a GPU");
-  auto attribute = [&](CUdevice_attribute which) {
+  auto attribute = [&](int which) {
     int value = 0;
     check(driver().cuDeviceGetAttribute(&value, which, handle), "open a GPU");
     return value;
@@ -110,7 +110,7 @@ void drain(const Gpu &gpu) noexcept {
 Stream::Stream(tj_device device, tj_stream stream)
     : gpu(Gpu::get(device)), handle(static_cast<CUstream>(stream)), scope(gpu) {
   check(scope.result, "use the GPU's context");
-  CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
+  int capture = CU_STREAM_CAPTURE_STATUS_NONE;
   check(driver().cuStreamIsCapturing(handle, &capture), "use the stream");
   // The caller's graph would keep addresses that the pool gives out again.
   if (capture != CU_STREAM_CAPTURE_STATUS_NONE)
@@ -120,7 +120,7 @@ Stream::Stream(tj_device device, tj_stream stream)
 
 void Stream::synchronize() const { check(driver().cuStreamSynchronize(handle), "finish the GPU's work"); }
 
-Event::Event(const Stream &stream, CUevent_flags flags) {
+Event::Event(const Stream &stream, unsigned flags) {
   check(driver().cuEventCreate(&handle, flags), "create an event");
   if (CUresult result = driver().cuEventRecord(handle, stream.handle); result != CUDA_SUCCESS) {
     driver().cuEventDestroy(handle);

@@ -2,55 +2,9 @@
 #pragma once
 
 #include "runtime/Failure.h"
-
-#include <cudaTypedefs.h>
+#include "runtime/cuda/DriverApi.h"
 
 namespace tj::runtime::cuda {
-
-/// Each with the version that gave it the signature that it has in CUDA 12.0.
-#define TJ_DRIVER_FUNCTIONS(X)                                                                                         \
-  X(cuInit, 2000)                                                                                                      \
-  X(cuGetErrorName, 6000)                                                                                              \
-  X(cuGetErrorString, 6000)                                                                                            \
-  X(cuDeviceGetCount, 2000)                                                                                            \
-  X(cuDeviceGet, 2000)                                                                                                 \
-  X(cuDeviceGetName, 2000)                                                                                             \
-  X(cuDeviceGetAttribute, 2000)                                                                                        \
-  X(cuDevicePrimaryCtxRetain, 7000)                                                                                    \
-  X(cuCtxPushCurrent, 4000)                                                                                            \
-  X(cuCtxPopCurrent, 4000)                                                                                             \
-  X(cuCtxSynchronize, 2000)                                                                                            \
-  X(cuModuleLoadDataEx, 2010)                                                                                          \
-  X(cuModuleGetFunction, 2000)                                                                                         \
-  X(cuModuleUnload, 2000)                                                                                              \
-  X(cuMemAlloc, 3020)                                                                                                  \
-  X(cuMemFree, 3020)                                                                                                   \
-  X(cuMemcpyHtoDAsync, 3020)                                                                                           \
-  X(cuMemcpyDtoHAsync, 3020)                                                                                           \
-  X(cuMemsetD32Async, 3020)                                                                                            \
-  X(cuLaunchKernel, 4000)                                                                                              \
-  X(cuStreamSynchronize, 2000)                                                                                         \
-  X(cuStreamIsCapturing, 10000)                                                                                        \
-  X(cuStreamGetId, 12000)                                                                                              \
-  X(cuStreamWaitEvent, 3020)                                                                                           \
-  X(cuEventCreate, 2000)                                                                                               \
-  X(cuEventRecord, 2000)                                                                                               \
-  X(cuEventSynchronize, 2000)                                                                                          \
-  X(cuEventElapsedTime, 2000)                                                                                          \
-  X(cuEventDestroy, 4000)                                                                                              \
-  X(cuGraphCreate, 10000)                                                                                              \
-  X(cuGraphAddKernelNode, 12000)                                                                                       \
-  X(cuGraphInstantiateWithFlags, 11040)                                                                                \
-  X(cuGraphExecKernelNodeSetParams, 12000)                                                                             \
-  X(cuGraphLaunch, 10000)                                                                                              \
-  X(cuGraphExecDestroy, 10000)                                                                                         \
-  X(cuGraphDestroy, 10000)
-
-struct Driver {
-#define TJ_DECLARE(name, version) PFN_##name##_v##version name;
-  TJ_DRIVER_FUNCTIONS(TJ_DECLARE)
-#undef TJ_DECLARE
-};
 
 const Driver &driver();
 int gpuCount();
@@ -113,7 +67,7 @@ private:
 /// A point in a stream. The context must be current for as long as this lives.
 class Event {
 public:
-  Event(const Stream &stream, CUevent_flags flags);
+  Event(const Stream &stream, unsigned flags);
   Event(const Event &) = delete;
   Event &operator=(const Event &) = delete;
   ~Event() { driver().cuEventDestroy(handle); }

@@ -4,7 +4,6 @@
 #include "runtime/cuda/Transfer.h"
 
 #include <algorithm>
-#include <chrono>
 
 namespace tj::runtime::cuda {
 
@@ -14,7 +13,8 @@ using format::ProductPhase;
 static constexpr std::size_t kMaxUnchecked = 1024;
 static constexpr std::int64_t kMaxBlockThreads = 1024;
 
-GpuDevice::GpuDevice(const Call &call, const Stream &stream) : call(call), stream(stream), code(call.image.gpuCode()) {
+GpuDevice::GpuDevice(const Call &call, const Stream &stream)
+    : call(call), stream(stream), code(call.profile.gpuCode()) {
   if (stream.gpu.capability < code.minCapability)
     fail(TJ_ERROR_UNSUPPORTED, "the graph file was compiled for sm_", code.minCapability, ", and ",
          nameOf(stream.gpu.device), " is sm_", stream.gpu.capability);
@@ -84,19 +84,16 @@ void GpuDevice::launch(const format::LaunchT &step, const Job &job, const std::i
   if (job.grain < 1 || job.grain > kMaxBlockThreads)
     fail(TJ_ERROR_CORRUPT, "the graph file is corrupt: a block has ", job.grain, " threads");
   beforeWriting(step.buffers);
-  if (!call.options.times)
+  if (!call.options.on_launch)
     return enqueue(step, job, slots);
 
   code.modules.kernel(stream, step.kernel); // Loading it is no part of its time.
   submit();
-  const std::chrono::nanoseconds now = std::chrono::steady_clock::now().time_since_epoch();
+  const std::uint64_t now = monotonicNanoseconds();
   const Event start(stream, CU_EVENT_DEFAULT);
   enqueue(step, job, slots);
   submit();
-  tj_launch_time &time = call.options.times[step.number];
-  time.total += Event(stream, CU_EVENT_DEFAULT).nanosecondsSince(start);
-  if (time.calls++ == 0)
-    time.first_start = now.count();
+  call.reportLaunch(step, now, Event(stream, CU_EVENT_DEFAULT).nanosecondsSince(start));
 }
 
 void GpuDevice::enqueue(const format::LaunchT &step, const Job &job, const std::int64_t *slots) {

@@ -14,6 +14,7 @@ namespace tj::runtime::cuda {
 class GpuDevice {
 public:
   static constexpr bool kIsAsynchronous = true;
+  static constexpr std::size_t kAlignment = 256;
 
   /// The results go to `call.options.device`.
   GpuDevice(const Call &call, const Stream &stream);

@@ -13,10 +13,9 @@ tj_device commonDevice(tj_device first, tj_device second) {
   return first == TJ_HOST ? second : first;
 }
 
-GpuWeights::GpuWeights(const Image &image, std::span<void *const> given, std::span<const tj_device> devices)
-    : image(image), given(given), devices(devices) {
-  for (tj_device device : devices)
-    homeDevice = commonDevice(homeDevice, device);
+GpuWeights::GpuWeights(const Image &image, std::span<const Source> sources) : image(image), sources(sources) {
+  for (const Source &source : sources)
+    homeDevice = commonDevice(homeDevice, source.device);
 }
 
 GpuWeights::~GpuWeights() {
@@ -25,41 +24,45 @@ GpuWeights::~GpuWeights() {
       drain(*gpu);
 }
 
-void *const *GpuWeights::on(const Stream &stream) {
-  if (given.empty())
+void *const *GpuWeights::on(const Stream &stream, std::size_t profile) {
+  if (image.profiles()[profile].usage.weights.empty())
     return nullptr;
   std::lock_guard guard(mutex);
   auto found = residents.find(&stream.gpu);
   if (found == residents.end())
     found = residents.emplace(&stream.gpu, upload(stream)).first;
-  return found->second.addresses.data();
+  return found->second.addresses[profile].data();
 }
 
 GpuWeights::Resident GpuWeights::upload(const Stream &stream) const {
-  Resident resident{{given.begin(), given.end()}, std::vector<GpuBlock>(given.size())};
-  auto keep = [&](std::size_t index, GpuBlock block) {
-    resident.addresses[index] = block.get();
-    resident.blocks[index] = std::move(block);
+  auto isReadBy = [&](std::vector<bool> format::Usage::*readers, std::size_t source) {
+    return std::ranges::any_of(image.profiles(), [&](const Profile &each) { return (each.usage.*readers)[source]; });
   };
-  const std::size_t firstPrepared = image.firstPreparedWeight();
-  for (std::size_t i = 0; i < firstPrepared; ++i) {
-    if (devices[i] != TJ_HOST || !image.keepsWeight(i))
+  Resident resident{{}, std::vector<GpuBlock>(sources.size())};
+  std::vector<void *> uploaded(sources.size());
+  for (std::size_t i = 0; i < sources.size(); ++i) {
+    uploaded[i] = sources[i].data;
+    if (sources[i].device != TJ_HOST ||
+        !(isReadBy(&format::Usage::weights, i) || isReadBy(&format::Usage::weightsToPrepare, i)))
       continue;
     const std::size_t bytes = image.metadata().weights[i]->size;
-    keep(i, allocate(stream, bytes));
-    transfer(stream, {resident.addresses[i], bytes, stream.gpu.device}, {given[i], bytes, TJ_HOST});
+    uploaded[i] = (resident.blocks[i] = allocate(stream, bytes)).get();
+    transfer(stream, {uploaded[i], bytes, stream.gpu.device}, {sources[i].data, bytes, TJ_HOST});
   }
-  if (const format::ProgramT *prepare = image.variant().prepare.get()) {
-    std::vector<tj_result> results(prepare->results.size());
+  for (const Profile &profile : image.profiles()) {
+    std::vector<void *> &addresses = resident.addresses.emplace_back(uploaded);
+    if (!profile.variant.prepare)
+      continue;
+    std::vector<tj_result> results(profile.variant.derived.size());
     tj_run_options options = {};
     options.device = stream.gpu.device;
-    execute({image, *prepare, resident.addresses.data(), {}, results.data(), options}, stream);
-    for (std::size_t i = 0; i < results.size(); ++i)
-      keep(firstPrepared + i, GpuBlock(results[i].data));
+    execute({image, profile, *profile.variant.prepare, uploaded.data(), {}, results.data(), options}, stream);
+    for (const tj_result &result : results)
+      addresses.push_back(resident.blocks.emplace_back(result.data).get());
     stream.synchronize();
   }
-  for (std::size_t i = 0; i < given.size(); ++i)
-    if (!image.callsReadWeight(i))
+  for (std::size_t i = 0; i < sources.size(); ++i)
+    if (!isReadBy(&format::Usage::weights, i))
       resident.blocks[i].reset();
   return resident;
 }

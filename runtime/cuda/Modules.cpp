@@ -18,7 +18,7 @@ CUfunction Modules::kernel(const Stream &stream, std::size_t number) {
     return found->second.entry;
 
   char log[800] = "";
-  CUjit_option options[] = {CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
+  int options[] = {CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
   void *values[] = {log, reinterpret_cast<void *>(sizeof log - 1)};
   Module module = {};
   CUresult result =

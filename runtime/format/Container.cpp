@@ -13,6 +13,12 @@ namespace {
 
 using runtime::fail;
 
+#ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
+constexpr bool kComparesChecksums = false; // They would turn away all that a fuzzer tries.
+#else
+constexpr bool kComparesChecksums = true;
+#endif
+
 std::uint64_t checksumOf(Bytes bytes) { return XXH3_64bits(bytes.data(), bytes.size()); }
 
 Bytes bytesOf(const Header &header) { return {reinterpret_cast<const std::uint8_t *>(&header), sizeof header}; }
@@ -36,7 +42,7 @@ Header readHeader(Bytes file) {
   std::memcpy(&header, file.data(), sizeof header);
   checkVersion("format", header.formatVersion, kFormatVersion);
   checkVersion("kernel ABI", header.abiVersion, kAbiVersion);
-  if (header.checksum != checksumOf(header))
+  if (kComparesChecksums && header.checksum != checksumOf(header))
     fail(TJ_ERROR_CORRUPT, "the graph file is corrupt: wrong checksum of the header");
   if (file.size() < header.fileSize)
     fail(TJ_ERROR_TRUNCATED, "the graph file is truncated: it has ", file.size(), " of ", header.fileSize, " bytes");
@@ -45,13 +51,17 @@ Header readHeader(Bytes file) {
   return header;
 }
 
-void verifyPart(Bytes whole, const Section &part, std::string_view what) {
+void checkPlaceIn(Bytes whole, const Section &part, std::string_view what) {
   if (part.offset() % kAlignment != 0 || part.offset() > whole.size() || part.size() > whole.size() ||
       padded(part.size()) > whole.size() - part.offset())
     fail(TJ_ERROR_CORRUPT, "the graph file is corrupt: ", what, " is misaligned or lies outside the file");
+}
+
+void checkContentsIn(Bytes whole, const Section &part, std::string_view what) {
+  checkPlaceIn(whole, part, what);
   Bytes bytes = whole.subspan(part.offset(), padded(part.size()));
-  if (checksumOf(bytes.first(part.size())) != part.checksum() ||
-      std::ranges::any_of(bytes.subspan(part.size()), std::identity()))
+  if (kComparesChecksums && (checksumOf(bytes.first(part.size())) != part.checksum() ||
+                             std::ranges::any_of(bytes.subspan(part.size()), std::identity())))
     fail(TJ_ERROR_CORRUPT, "the graph file is corrupt: wrong checksum of ", what);
 }
 
@@ -76,6 +86,10 @@ bool areWideVectorsAligned(const File &file) {
 
 Section ContainerWriter::addSection(Bytes bytes) {
   Section section(sectionBytes, bytes.size(), checksumOf(bytes));
+  for (auto [known, end] = byChecksum.equal_range(section.checksum()); known != end; ++known)
+    if (std::ranges::equal(known->second.second, bytes))
+      return known->second.first;
+  byChecksum.emplace(section.checksum(), std::pair(section, bytes));
   sections.push_back(bytes);
   sectionBytes += padded(bytes.size());
   return section;
@@ -105,7 +119,7 @@ void ContainerWriter::write(const FileT &file, const std::function<void(Bytes)> 
 
 ContainerReader::ContainerReader(Bytes file) {
   Header header = readHeader(file);
-  verifyPart(file, Section(sizeof header, header.metadataSize, header.metadataChecksum), "the metadata");
+  checkContentsIn(file, Section(sizeof header, header.metadataSize, header.metadataChecksum), "the metadata");
   encoded = file.subspan(sizeof header, header.metadataSize);
   sections = file.subspan(sizeof header + padded(encoded.size()));
 
@@ -125,8 +139,12 @@ FileT ContainerReader::metadata() const {
   return file;
 }
 
-void ContainerReader::verify(const Section &section, std::string_view what) const {
-  verifyPart(sections, section, what);
+void ContainerReader::checkPlace(const Section &section, std::string_view what) const {
+  checkPlaceIn(sections, section, what);
+}
+
+void ContainerReader::checkContents(const Section &section, std::string_view what) const {
+  checkContentsIn(sections, section, what);
 }
 
 } // namespace tj::format

@@ -5,6 +5,7 @@
 #include "runtime/format/Schema_generated.h"
 
 #include <functional>
+#include <map>
 #include <span>
 
 namespace tj::format {
@@ -37,7 +38,7 @@ static_assert(sizeof(Header) == kAlignment);
 
 class ContainerWriter {
 public:
-  /// Borrows `bytes` until `write` returns.
+  /// Borrows `bytes` until `write` returns. Equal bytes are stored once.
   Section addSection(Bytes bytes);
   /// Passes the whole file to `sink`, in order.
   void write(const FileT &file, const std::function<void(Bytes)> &sink) const;
@@ -45,6 +46,7 @@ public:
 private:
   std::vector<Bytes> sections;
   std::size_t sectionBytes = 0;
+  std::multimap<std::uint64_t, std::pair<Section, Bytes>> byChecksum;
 };
 
 /// Throws a `Failure` that says whether bytes are foreign, truncated, corrupt or of another version.
@@ -55,9 +57,10 @@ public:
 
   /// A copy, whose indices are not checked yet.
   FileT metadata() const;
-  /// `what` names the section in an error.
-  void verify(const Section &section, std::string_view what) const;
-  /// Of a section that has been verified.
+  /// `what` names the section in an error. The first reads none of its bytes.
+  void checkPlace(const Section &section, std::string_view what) const;
+  void checkContents(const Section &section, std::string_view what) const;
+  /// Of a section whose place has been checked.
   Bytes bytesOf(const Section &section) const { return sections.subspan(section.offset(), section.size()); }
 
 private:

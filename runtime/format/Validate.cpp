@@ -34,24 +34,28 @@ void checkTensors(const Tensors &tensors) {
   }
 }
 
+void checkSizes(const std::vector<std::unique_ptr<WeightT>> &weights) {
+  for (const auto &weight : weights)
+    check(!weight->data || weight->data->size() == weight->size, "a weight's size is not that of its data");
+}
+
 void checkWeights(const FileT &file) {
-  check(file.sources.size() <= file.weights.size(), "there are more sources than weights");
+  check(file.sources.size() == file.weights.size(), "there is not one weight for each source");
   for (std::size_t i = 0; i < file.sources.size(); ++i) {
     std::uint64_t bytes = runtime::kDTypes[file.sources[i]->dtype].bytes;
     for (std::int64_t size : file.sources[i]->shape)
       check(size >= 0 && !__builtin_mul_overflow(bytes, size, &bytes), "a source weight has no fixed size");
     check(bytes == file.weights[i]->size, "a source weight's size is not that of its shape");
+    check(!file.isBound || !file.isRefittable || file.weights[i]->data, "a weight has no value");
   }
-  for (const auto &weight : file.weights)
-    check(!weight->data || weight->data->size() == weight->size, "a weight's size is not that of its data");
+  checkSizes(file.weights);
 }
 
 class ProgramValidator {
 public:
-  /// The sources have a value, as have the last `preparedWeights` and those that the file holds.
-  ProgramValidator(const FileT &file, const VariantT &variant, const ProgramT &program, std::size_t preparedWeights)
-      : file(file), program(program), firstPrepared(file.weights.size() - preparedWeights) {
-    usage.weights.resize(file.weights.size());
+  ProgramValidator(const FileT &file, const VariantT &variant, const ProgramT &program)
+      : file(file), variant(variant), program(program) {
+    usage.weights.resize(file.weights.size() + variant.derived.size());
     usage.kernels.resize(variant.kernels.size());
   }
 
@@ -59,6 +63,7 @@ public:
     constexpr std::size_t kMaxAllocations = 1 << 24; // Bounds the memory that this one number can ask for.
     check(program.allocationCount <= kMaxAllocations, "there are too many allocations");
     isAllocated.resize(program.allocationCount);
+    usage.swapped.resize(program.allocationCount);
     checkArguments(inputs);
     checkSteps(program.steps);
     for (const auto &result : program.results) {
@@ -110,6 +115,13 @@ private:
     check(isAllocated[allocation], "a block is used before it is allocated");
   }
 
+  bool hasValue(std::size_t weight) const {
+    if (weight < file.weights.size())
+      return !file.isBound || file.weights[weight]->data;
+    return variant.prepare ? &program == variant.main.get()
+                           : variant.derived[weight - file.weights.size()]->data != nullptr;
+  }
+
   void checkBuffer(const Buffer &buffer) {
     checkEnum(buffer.space(), "space");
     checkSlot(buffer.offset());
@@ -117,11 +129,9 @@ private:
     case Space::Argument:
       return checkIndex(buffer.index(), program.arguments.size(), "argument");
     case Space::Weight:
-      checkIndex(buffer.index(), file.weights.size(), "weight");
+      checkIndex(buffer.index(), usage.weights.size(), "weight");
       usage.weights[buffer.index()] = true;
-      return check(buffer.index() < file.sources.size() || buffer.index() >= firstPrepared ||
-                       file.weights[buffer.index()]->data,
-                   "a weight has no value");
+      return check(hasValue(buffer.index()), "a weight has no value");
     case Space::Arena:
       checkIndex(buffer.index(), 1, "arena");
       return check(hasArena, "the arena is used before it is reserved");
@@ -229,8 +239,11 @@ private:
       checkOptionalSteps(action.AsIf()->ifTrue);
       return checkOptionalSteps(action.AsIf()->ifFalse);
     case Action::Swap:
-      checkAllocated(action.AsSwap()->first);
-      return checkAllocated(action.AsSwap()->second);
+      for (std::uint32_t allocation : {action.AsSwap()->first, action.AsSwap()->second}) {
+        checkAllocated(allocation);
+        usage.swapped[allocation] = true;
+      }
+      return;
     case Action::Assert:
       checkEnum(action.AsAssert()->kind, "kind of assertion");
       return checkBuffer(action.AsAssert()->flag);
@@ -242,8 +255,8 @@ private:
   }
 
   const FileT &file;
+  const VariantT &variant;
   const ProgramT &program;
-  std::size_t firstPrepared;
   std::vector<bool> isAllocated;
   bool hasArena = false;
   Usage usage;
@@ -252,14 +265,14 @@ private:
 Usage validateVariant(const FileT &file, const VariantT &variant) {
   for (std::uint64_t entry : variant.kernels)
     check(entry < variant.code.size() && entry % kAlignment == 0, "a kernel is misaligned or lies outside the code");
-  std::size_t preparedWeights = 0;
+  checkSizes(variant.derived);
+  check(variant.prepare || variant.derived.empty() || !isForGpu(variant), "code for a GPU does not derive its weights");
   std::vector<bool> weightsToPrepare(file.weights.size());
   if (variant.prepare) {
-    Usage preparing = ProgramValidator(file, variant, *variant.prepare, 0).run({});
+    Usage preparing = ProgramValidator(file, variant, *variant.prepare).run({});
     check(preparing.customCalls.empty(), "a custom call prepares weights");
     weightsToPrepare = std::move(preparing.weights);
-    preparedWeights = variant.prepare->results.size();
-    check(file.sources.size() + preparedWeights <= file.weights.size(), "more weights are prepared than declared");
+    check(variant.prepare->results.size() == variant.derived.size(), "the prepared weights are not those declared");
     for (const auto &result : variant.prepare->results)
       check(result->shape.empty(), "a prepared weight has a shape");
   }
@@ -267,7 +280,7 @@ Usage validateVariant(const FileT &file, const VariantT &variant) {
   check(results.size() == file.outputs.size(), "a program's results are not the file's outputs");
   for (std::size_t i = 0; i < results.size(); ++i)
     check(results[i]->shape.size() == file.outputs[i]->shape.size(), "a result has the wrong rank");
-  Usage usage = ProgramValidator(file, variant, *variant.main, preparedWeights).run(file.inputs);
+  Usage usage = ProgramValidator(file, variant, *variant.main).run(file.inputs);
   for (const CustomCallT *call : usage.customCalls)
     check(!call->isOnGpu || isForGpu(variant), "code for a CPU calls a function for a GPU");
   usage.weightsToPrepare = std::move(weightsToPrepare);

@@ -76,7 +76,7 @@ TEST_CASE_METHOD(Fixture, "constants and tables travel with the code") {
       %y = arith.addf %product, %ramp : !v)",
       "llvm.mlir.global internal constant @table(dense<[10.0, 20.0]> : tensor<2xf32>) : !llvm.array<2 x f32>");
   Blob blob = compileKernel(*module, target);
-  if (runtime::missingFeatures(target.cpu).empty())
+  if (runtime::missingFeatures(target.level).empty())
     CHECK(run(blob, {1, 1, 1, 1, 2, 2, 2, 2}) == Vector{10, 11, 12, 13, 24, 25, 26, 27});
 }
 

@@ -139,8 +139,8 @@ TEST_CASE("a loop may allocate by its data, and can be interrupted") {
 
   start = 6;
   const tj_tensor input = scalar(start);
-  const tj_run_options options = {nullptr, nullptr, [](void *) { return 1; }, nullptr, nullptr, nullptr,
-                                  TJ_HOST, nullptr};
+  tj_run_options options = {};
+  options.should_stop = [](void *) { return 1; };
   std::size_t live = tj_pool_get_stats().live_bytes;
   tj_result result;
   CHECK(tj_run(graph.get(), &input, 1, &result, 1, &options) == TJ_ERROR_INTERRUPTED);

@@ -151,7 +151,9 @@ TEST_CASE_METHOD(Fixture, "only a long call says so, and its callback may call a
     ++seen.calls;
     CHECK(run<float>(seen.fixture.graph, {seen.fixture.x}) == seen.fixture.expected);
   };
-  const tj_run_options options = {nullptr, onLongCall, nullptr, &state, nullptr, nullptr, TJ_HOST, nullptr};
+  tj_run_options options = {};
+  options.on_long_call = onLongCall;
+  options.user = &state;
   for (std::int64_t rows : {10, 100'000}) {
     Floats ones(2 * rows, 1);
     const Sizes size = {rows, 2};

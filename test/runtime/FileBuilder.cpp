@@ -54,9 +54,9 @@ ScaleFile::ScaleFile() {
   weight.name = "w";
   weight.dtype = TJ_F32;
   appendTo(file.weights).size = sizeof(float);
-  appendTo(file.weights).size = sizeof(float);
 
   VariantT &only = appendTo(file.variants);
+  appendTo(only.derived).size = sizeof(float);
   only.target = only.cpu = "x86-64";
   for (runtime::Kernel kernel : {scale, twice}) {
     only.kernels.push_back(code.size());

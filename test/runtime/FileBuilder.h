@@ -68,7 +68,8 @@ inline std::string failureOf(const GraphPointer &graph, const std::vector<tj_ten
   std::size_t liveBefore = tj_pool_get_stats().live_bytes;
   tj_context *context = nullptr;
   REQUIRE(tj_context_create(&context) == TJ_OK);
-  const tj_run_options options = {context, nullptr, nullptr, nullptr, nullptr, nullptr, TJ_HOST, nullptr};
+  tj_run_options options = {};
+  options.context = context;
   std::vector<tj_result> results(tj_graph_get_info(graph.get())->num_outputs);
   CHECK(tj_run(graph.get(), inputs.data(), inputs.size(), results.data(), results.size(), &options) == expected);
   tj_context_destroy(context);

@@ -90,7 +90,7 @@ TEST_CASE("metadata with right checksums is still checked") {
       {"wrong rank", [](ScaleFile &f) { f.main().results[0]->shape.resize(40); }},
       {"element type", [](ScaleFile &f) { f.file.inputs[0]->dtype = 200; }},
       {"not that of its shape", [](ScaleFile &f) { f.file.weights[0]->size = 8; }},
-      {"outside the file", [](ScaleFile &f) { f.file.weights[1]->data = std::make_unique<Section>(-64, 4, 0); }},
+      {"outside the file", [](ScaleFile &f) { f.variant().derived[0]->data = std::make_unique<Section>(-64, 4, 0); }},
       {"no code", [](ScaleFile &f) { f.file.variants.clear(); }},
   }));
   ScaleFile file;

@@ -14,13 +14,16 @@ def needed(binary):
     return set(re.findall(r"\(NEEDED\).*\[(.+?)\.so", listing))
 
 
-def test_is_small():
-    assert LIBRARY.stat().st_size < 500_000
+def test_is_small(tmp_path):
+    """The promise is 500 KB. This limit is near the present size, so that growth is a decision."""
+    subprocess.run(["strip", "-o", tmp_path / "stripped.so", LIBRARY], check=True)
+    assert (tmp_path / "stripped.so").stat().st_size < 400_000
 
 
 def test_needs_only_system_libraries():
     assert {"libc"} <= needed(LIBRARY) <= SYSTEM
     assert needed(PACKAGE / "bin/tj-run") - SYSTEM == {"libtracejit_runtime"}
+    assert needed(PACKAGE / "bin/tj-inspect") <= SYSTEM
 
 
 def test_the_compiler_needs_no_llvm_installed():

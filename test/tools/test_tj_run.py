@@ -1,5 +1,6 @@
 """tj-run on dumped files and on .npy files as NumPy writes them."""
 
+import json
 import re
 import subprocess
 from pathlib import Path
@@ -52,13 +53,95 @@ def test_runs_at_another_size_by_name_or_position():
     np.testing.assert_array_equal(np.load("b.npy"), X.sum(axis=1), strict=True)
 
 
-def test_info_help_and_bench():
-    assert output_of("model.tj", "--info").startswith(
-        "input x: f32[batch, 3]\ninput y: f32[3]\noutput sum: f32[batch, 3]"
-    )
+def test_help_and_bench():
     assert "tj-run model.tj --input x=x.npy" in output_of("--help")
     printed = output_of("model.tj", "-i", "x.npy", "-i", "y.npy", "--bench", "--seconds", 0.01, "--threads", 3)
-    assert re.search(r"median [\d.]+ us, .*threads: 3", printed)
+    median, least, p90, p99, most = map(float, re.findall(r"([\d.]+) us", printed))
+    assert 0 < least <= median <= p90 <= p99 <= most
+    assert "threads: 3" in printed
+
+
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+def test_archives(save):
+    save("named.npz", y=Y.astype(">f4"), x=np.asfortranarray(X))
+    save("ordered.npz", X, Y)
+    save("mixed.npz", y=Y, other=X)
+    for inputs in (["named.npz"], ["ordered.npz"], ["y=mixed.npz", "x.npy"]):
+        output_of("model.tj", *(f"--input={item}" for item in inputs), "-o", "all.npz")
+        with np.load("all.npz") as results:
+            assert list(results) == ["sum", "rows"]
+            np.testing.assert_array_equal(results["sum"], X + Y, strict=True)
+    assert "no input 'other'" in error_of("model.tj", "-i", "mixed.npz")
+    assert "mixed.npz: it has no array 'x'" in error_of("model.tj", "-i", "x=mixed.npz")
+
+    whole = Path("named.npz").read_bytes()
+    Path("cut.npz").write_bytes(whole[:-30])
+    assert "cut.npz: the archive is truncated" in error_of("model.tj", "-i", "cut.npz")
+    Path("changed.npz").write_bytes(whole[:70] + bytes([whole[70] ^ 1]) + whole[71:])
+    assert "the member 'y.npy' is damaged" in error_of("model.tj", "-i", "changed.npz")
+
+
+def test_paths_with_an_equals_sign_and_pipes():
+    Path("lr=0.1").mkdir()
+    np.save("lr=0.1/x.npy", X)
+    for item in ("lr=0.1/x.npy", "x=lr=0.1/x.npy"):
+        command = [BIN / "tj-run", "model.tj", "-i", item, "-i", "y=/dev/stdin"]
+        assert b"= 3 12 21 30" in subprocess.check_output(command, input=Path("y.npy").read_bytes())
+
+
+def test_random_inputs():
+    np.save("zeros.npy", np.zeros(3, np.float32))
+    output_of("model.tj", "--shape", "x=500x3", "-i", "y=zeros.npy", "-o", "sum=x.npy")
+    made = np.load("x.npy")
+    assert made.shape == (500, 3)
+    assert -1 <= made.min() < -0.9 < 0.9 < made.max() <= 1
+    first = output_of("model.tj", "--random")
+    assert first.startswith("sum: f32[16, 3]")
+    assert first == output_of("model.tj", "--random") != output_of("model.tj", "--random", "--seed", 1)
+
+    axes = {"ids": {0: "n"}, "mask": {0: "n"}}
+    lookup = tj.trace(lambda ids, mask: (ids * 10 + 10) * mask, capture_as_const=True, dynamic_axes=axes)
+    lookup(np.int64([0, 2]), np.array([True, False]))
+    lookup.dump("lookup.tj", arg_names=["ids", "mask"])
+    output_of("lookup.tj", "--shape", "mask=100", "--random", "-o", "found.npy")
+    assert set(np.load("found.npy")) == {0, 10, 20}
+
+
+def test_expected_outputs():
+    np.save("x.npy", x := np.where(X == 0, np.nan, X))
+    total, rows = (x + Y).astype(np.float64), x.sum(axis=1)
+    np.savez("right.npz", sum=total * (1 + 1e-5), rows=rows)
+    inputs = ["model.tj", "-i", "x.npy", "-i", "y.npy"]
+    assert output_of(*inputs, "-e", "right.npz").endswith("sum is as expected\nrows is as expected\n")
+    assert tj_run(*inputs, "-e", "right.npz", "--rtol", 1e-6).returncode == 2
+
+    total[1, 0], total[2, 1] = 13.5, np.inf
+    np.savez("wrong.npz", sum=total, rows=rows[:2])
+    done = tj_run(*inputs, "--expect", "wrong.npz")
+    assert done.returncode == 2
+    assert "sum is wrong: 2 of 12 elements differ, most at [2, 1], which is 27 and not inf" in done.stdout
+    assert "rows is wrong: it is f32[4], and f32[2] was expected" in done.stdout
+
+
+def test_large_integers_must_be_equal():
+    double = tj.trace(lambda x: x * 2, capture_as_const=True)
+    np.save("x.npy", x := np.int64([2**60 + 1]))
+    np.save("near.npy", double(x) - 1)
+    double.dump("double.tj")
+    assert f"which is {2**61 + 2} and not {2**61 + 1}" in tj_run("double.tj", "-i", "x.npy", "-e", "near.npy").stdout
+
+
+def test_profile():
+    printed = output_of("model.tj", "--random", "--profile", "trace.json")
+    events = json.loads(Path("trace.json").read_text())["traceEvents"]
+    calls, kernels = ([event for event in events if event.get("cat") == kind] for kind in ("call", "kernel"))
+    assert len(calls) == 10
+    for call in calls:
+        inside = [each for each in kernels if call["ts"] <= each["ts"] <= call["ts"] + call["dur"] - each["dur"]]
+        assert len(inside) == len(kernels) / 10 > 0
+    assert "add" in " ".join(each["name"] for each in kernels)
+    assert "test_tj_run.py:" in kernels[0]["args"]["line"]
+    assert kernels[0]["args"]["line"] in printed
 
 
 def round_trip(array, version=None):
@@ -90,12 +173,17 @@ def test_shapes_and_versions(shape, version):
         (["-i", "x=x.npy"], "missing input y: f32[3]"),
         (["-i", "z=x.npy"], "no input 'z'; it has x, y"),
         (["-i", "x=x.npy", "-i", "x=x.npy"], "input 'x' is given twice"),
-        (["-i", "x.npy", "-i", "y.npy", "-i", "y.npy"], "no input is left for 'y.npy'"),
+        (["-i", "x.npy", "-i", "y.npy", "-i", "y.npy"], "too many inputs: the graph has 2"),
         (["-i", "x.npy", "-i", "x.npy"], "argument 'y': expected f32[3], got f32[4, 3]"),
         (["-i", "x.npy", "-i", "none.npy"], "none.npy: No such file"),
-        (["-i", "x.npy", "-i", "model.tj"], "model.tj: not an .npy file"),
+        (["-i", "x.npy", "-i", "model.tj"], "model.tj: not an .npy or .npz file"),
         (["-i", "x.npy", "-i", "y.npy", "-o", "z=z.npy"], "no output 'z'; it has sum, rows"),
         (["-i", "x.npy", "-i", "y.npy", "-o", "none/z.npy"], "none/z.npy: cannot write"),
+        (["--shape", "x=4by3"], "a shape looks like 8x3, not '4by3'"),
+        (["--shape", "x=4x3", "-i", "x=x.npy"], "both a file and a shape"),
+        (["--shape", f"x={2**62}x3"], "cannot allocate"),
+        (["--random", "--target", "neon"], "no code for 'neon', only for avx512, avx2"),
+        (["--random", "--profile", "none/trace.json"], "none/trace.json: cannot write"),
         (["--threads", "-1"], "number of threads"),
     ],
 )

@@ -16,9 +16,9 @@
 // Stopping at any stage and going on from its text gives a working file too.
 // RUN: tj-opt %s --emit=file -o %t.tj
 // RUN: tj-opt %s -O2 | tj-opt --emit=plan | tj-opt --emit=loops | tj-opt --emit=file -o %t.staged.tj
-// RUN: tj-run %t.tj --info | FileCheck %s --check-prefix=INFO
-// RUN: tj-run %t.staged.tj --info | FileCheck %s --check-prefix=INFO
-// INFO: x: f32[batch, 4]
+// RUN: tj-run %t.tj --random | FileCheck %s --check-prefix=RESULT
+// RUN: tj-run %t.staged.tj --random | FileCheck %s --check-prefix=RESULT
+// RESULT: y: f32[8, 4]
 
 // RUN: not tj-opt %s --emit=file --target=z80 2>&1 | FileCheck %s --check-prefix=TARGET
 // TARGET: error: {{.*}}z80

@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 from tracejit import _core
 from tracejit._ops import check_option
 from tracejit.jit.cases import make_cases
-from tracejit.jit.files import File, Graph
-from tracejit.jit.listing import Listing, Mark
+from tracejit.jit.files import File, Graph, write
+from tracejit.jit.listing import Listing, Mark, distinct
+from tracejit.jit.options import Profile, ranges_of
 
 _HALF_PRECISION = ("enable_io16xc32", "enable_ioc16")
 _HINTS = tuple(
@@ -48,6 +49,12 @@ def _names(what: str, given: str | Sequence[str] | None, defaults: list[str]) ->
     return names
 
 
+def _weight_names(nodes: Sequence[int], marks: Sequence[tuple[int, int, str]]) -> list[str]:
+    named = {node: text for kind, node, text in marks if kind == Mark.NAME}
+    names = [named.get(node, "") for node in nodes]
+    return [name and numbered for name, numbered in zip(names, distinct(names), strict=True)]
+
+
 def _write_strip_info(path: str | os.PathLike[str], append: bool, operators: list[Any], content_hash: int) -> None:
     info: dict[str, Any] = {
         "opr_types": [operator["type"] for operator in operators],
@@ -71,6 +78,9 @@ def dump(
     arg_names: str | Sequence[str | None] | None = None,
     output_names: str | Sequence[str] | None = None,
     targets: str | Sequence[str] | None = None,
+    profiles: Sequence[Profile] | None = None,
+    refittable: bool = False,
+    provenance: Any = None,
     append: bool = False,
     keep_var_name: int = 1,
     keep_opr_name: bool = False,
@@ -105,11 +115,12 @@ def dump(
     if compat_older_version is not None:
         raise ValueError("a graph file is tracejit's own, and no MegEngine can read it: leave out compat_older_version")
 
-    target, *others = [targets] if isinstance(targets, str) else targets or [""]
-    if others:
-        raise ValueError(f"a file holds the code of one target, not of {list(targets or ())}")
+    if targets is not None and not (targets and all(targets)):
+        raise ValueError(f"targets must name at least one target, not {targets!r}")
 
-    call = _core.Dump(function, target)
+    call = _core.Dump(function)
+    call.targets = [targets] if isinstance(targets, str) else list(targets or ())
+    call.is_refittable = bool(refittable)
     call.halves_precision = optimize_for_inference and any(inference_options.get(name) for name in _HALF_PRECISION)
     marks = call.marks()
     if any(kind == Mark.COMPOSITE and text == "_batch_norm_in_training" for kind, _, text in marks):
@@ -122,6 +133,9 @@ def dump(
     inputs = _names("arg_names", arg_names, arguments)  # type: ignore[arg-type]
     order = sorted(range(count), key=keys.__getitem__) if keys else range(count)
 
+    call.profiles = ranges_of(profiles, call.axes())
+    call.weight_names = _weight_names(call.weight_nodes(), marks if refittable or keep_param_name else [])
+
     listing = Listing(call.list(order), marks, inputs, optimize_for_inference)
     outputs = _names("output_names", sorted(keys) or output_names, listing.output_names())
     document = listing.document(outputs, keep_var_name, keep_opr_name, keep_param_name)
@@ -132,25 +146,16 @@ def dump(
             "optimized_for_inference": bool(optimize_for_inference),
             **{option: True for option, is_on in inference_options.items() if is_on and optimize_for_inference},
         }
+    if provenance is not None:
+        document["provenance"] = provenance
     executable = call.compile(inputs, order, outputs, json.dumps(document))
     if input_data:
         cases = make_cases(Graph(executable), input_data, repeat, input_transform, not no_assert)
         document["tests"] = {"maxerr": maxerr, "silent": bool(silent), "cases": cases}
         executable = call.compile(inputs, order, outputs, json.dumps(document))
 
-    contents = executable.serialize()
-    if not isinstance(file, str | os.PathLike):
-        file.write(contents)
-    elif append:
-        with open(file, "ab") as opened:
-            opened.write(contents)
-    else:
-        executable.save(os.fsencode(file))
-    # The header ends in a checksum that covers those of all the other parts.
-    content_hash = int.from_bytes(contents[56:64], "little")
+    size, content_hash = write(executable, file, append)
     if strip_info_file is not None:
         _write_strip_info(strip_info_file, append_json, document["operators"], content_hash)
     parameters = listing.parameter_names() if keep_param_name else []
-    return DumpResult(
-        len(document["operators"]), len(contents), call.weight_bytes(), content_hash, inputs, outputs, parameters
-    )
+    return DumpResult(len(document["operators"]), size, call.weight_bytes(), content_hash, inputs, outputs, parameters)

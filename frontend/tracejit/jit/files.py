@@ -1,4 +1,4 @@
-"""Loads and runs graph files."""
+"""Loads, runs, refits and saves graph files."""
 
 from __future__ import annotations
 
@@ -6,17 +6,22 @@ import functools
 import operator
 import os
 import struct
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
 from tracejit import _core
+from tracejit._atomic import write_atomically
 from tracejit._dlpack import is_foreign, view_of
+from tracejit.jit.options import Dim, dim_of
 
 File = str | os.PathLike[str] | BinaryIO
 
 _MAGIC = b"\x89TJG\r\n\x1a\n"
 _HEADER = struct.Struct("<8s8xQ")
+_WHOLE_HEADER = struct.Struct("<16xQ32xQ")  # The size, and a checksum that covers those of all the other parts.
 _LARGEST_READ = 1 << 26  # A damaged header may state any size.
 
 
@@ -51,6 +56,17 @@ def outputs_class(names: tuple[str, ...]) -> type[Outputs]:
     return type("Outputs", (Outputs,), {"names": names, **shadowed})
 
 
+def _as_array(value: Any, dtype: np.dtype[Any]) -> Any:
+    """Only numbers and lists take the dtype."""
+    if isinstance(value, _core.TensorBase):
+        return value
+    if is_foreign(value):
+        return view_of(value)
+    if isinstance(value, list | tuple) or type(value) in (bool, int, float):
+        return np.array(value, dtype)
+    return np.require(value, requirements=["A", "E"])
+
+
 class Graph:
     """A loaded graph file. Call it with its inputs, by position or by name."""
 
@@ -60,6 +76,48 @@ class Graph:
         self.inputs = [Port(*port[:3]) for port in executable.inputs]
         self.outputs = [Port(*port[:3]) for port in executable.outputs]
         self._results = outputs_class(tuple(port.name for port in self.outputs))
+
+    @property
+    def target(self) -> str:
+        """Which of the file's code runs."""
+        return self._executable.target
+
+    @property
+    def profiles(self) -> list[dict[str, Dim]]:
+        """A call takes the first whose ranges hold its sizes."""
+        return [{axis[0]: dim_of(*axis) for axis in profile} for profile in self._executable.profiles]
+
+    @property
+    def weights(self) -> list[Port]:
+        """Those that `refit` can replace."""
+        return [Port(*port[:3]) for port in self._executable.weights if port[0]]
+
+    @property
+    def provenance(self) -> Any:
+        """What `dump` was given as that."""
+        return self._listed("provenance")
+
+    def refit(self, weights: Mapping[str, Any], *, strict: bool = True) -> None:
+        """Replaces weights by name with copies of these arrays: all of them, or on an error none. Nothing is compiled.
+        Without `strict`, names that the graph lacks are left out."""
+        if not isinstance(weights, Mapping):
+            raise TypeError(f"refit takes a mapping from names to arrays, not {type(weights).__name__}")
+        if not self._executable.is_refittable:
+            raise ValueError("the graph keeps only folded and packed weights: dump it with refittable=True")
+        dtypes = {port.name: port.dtype for port in self.weights}
+        if strict and (unknown := [name for name in weights if name not in dtypes]):
+            raise ValueError(f"the graph has no weight named {unknown[0]!r}: see its `weights`, or pass strict=False")
+        arrays = {name: _as_array(value, dtypes[name]) for name, value in weights.items() if name in dtypes}
+        self._executable = self._executable.refit(list(arrays), tuple(arrays.values()))
+
+    def save(self, file: File) -> None:
+        """Writes the graph with its present weights, and the code of all its targets."""
+        write(self._executable, file)
+
+    def _listed(self, key: str) -> Any:
+        import json
+
+        return json.loads(self._executable.listing or "{}").get(key)
 
     def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, ...]:
         names = [port.name for port in self.inputs]
@@ -79,21 +137,15 @@ class Graph:
 
     def run_test_cases(self) -> int:
         """Runs those that `dump(input_data=...)` kept, and gives their number. A wrong result is an AssertionError."""
-        import json
-
         from tracejit.jit.cases import check_cases
 
-        tests = json.loads(self._executable.listing or "{}").get("tests")
+        tests = self._listed("tests")
         if tests is None:
             raise ValueError("the graph file holds no test cases: dump it with input_data")
         return check_cases(self, tests)
 
     def _to_array(self, place: int, value: Any) -> Any:
-        if is_foreign(value):
-            return view_of(value)
-        if isinstance(value, list | tuple) or type(value) in (bool, int, float):
-            return np.array(value, self.inputs[place].dtype)
-        return np.require(value, requirements=["A", "E"])
+        return _as_array(value, self.inputs[place].dtype)
 
     def __repr__(self) -> str:
         def show(ports: list[Port]) -> str:
@@ -107,22 +159,38 @@ def _first_size(head: bytes) -> int:
     return int(_HEADER.unpack(head)[1]) if len(head) == _HEADER.size and head.startswith(_MAGIC) else -1
 
 
-def read(file: File) -> _core.Executable:
+def write(executable: _core.Executable, file: File, append: bool = False) -> tuple[int, int]:
+    """Gives the graph's size, and a checksum of all of it."""
+    if isinstance(file, str | os.PathLike) and not append:
+        executable.save(os.fsencode(file))
+        return _WHOLE_HEADER.unpack(executable.head(_WHOLE_HEADER.size))
+    contents = executable.serialize()
+    if isinstance(file, str | os.PathLike):
+        write_atomically(file, (Path(file).read_bytes() if os.path.isfile(file) else b"") + contents)
+    else:
+        file.write(contents)
+    return _WHOLE_HEADER.unpack_from(contents)
+
+
+def read(file: File, target: str | None = None, verify: bool = False) -> _core.Executable:
     """Of several graphs that `dump(append=True)` wrote, a path gives the first, and an open file the next."""
     if isinstance(file, str | os.PathLike):
         with open(file, "rb") as opened:
             opened.seek(min(max(_first_size(opened.read(_HEADER.size)), 0), os.path.getsize(file)))
             if opened.tell() == 0 or opened.read(len(_MAGIC)) != _MAGIC:
-                return _core.Executable.load(os.fsencode(file))
+                return _core.Executable.open(os.fsencode(file), True, target, verify)
             opened.seek(0)
-            return read(opened)
+            return read(opened, target, verify)
     contents = bytearray(file.read(_HEADER.size))
     size = _first_size(bytes(contents))
     while len(contents) < size and (part := file.read(min(size - len(contents), _LARGEST_READ))):
         contents += part
-    return _core.Executable.parse(bytes(contents))
+    return _core.Executable.open(bytes(contents), False, target, verify)
 
 
-def load(file: File) -> Graph:
-    """Loads what `dump` wrote. A graph file holds machine code: trust it as you would a shared library."""
-    return Graph(read(file))
+def load(file: File, *, target: str | None = None, verify: bool = False) -> Graph:
+    """Loads what `dump` wrote. A graph file holds machine code: trust it as you would a shared library.
+
+    `target` picks some of its code, in place of the best for this machine. `verify` checks the weights' checksums also
+    in a file of more than 16 MB."""
+    return Graph(read(file, target, verify))

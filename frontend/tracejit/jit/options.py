@@ -1,11 +1,12 @@
-"""`dynamic_axes`."""
+"""`dynamic_axes`, and a file's profiles."""
 
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Mapping
+import operator
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -28,6 +29,38 @@ class Dim:
         bounds = [0, *(size for size in (self.min, self.opt, self.max) if size is not None)]
         if not self.name or bounds != sorted(bounds):
             raise ValueError(f"a Dim needs a name and 0 <= min <= opt <= max: {self}")
+
+
+Profile: TypeAlias = Mapping[str, tuple[int, int, int] | Dim]
+"""The least, tuned and greatest size of some dynamic axes."""
+_Range: TypeAlias = tuple[str, int, int, int]
+
+
+def dim_of(name: str, least: int, tuned: int, greatest: int) -> Dim:
+    return Dim(name, least, min(max(tuned, least), greatest), None if greatest == _LARGEST_SIZE else greatest)
+
+
+def _range_within(traced: Dim, given: tuple[int, int, int] | Dim) -> _Range:
+    if not isinstance(given, Dim) and not (isinstance(given, Sequence) and len(given) == 3):
+        raise TypeError(f"a profile gives {traced.name!r} a Dim or (min, opt, max), not {given!r}")
+    dim = given if isinstance(given, Dim) else Dim(traced.name, *map(operator.index, given))
+    limit = _LARGEST_SIZE if traced.max is None else traced.max
+    greatest = limit if dim.max is None else dim.max
+    if not traced.min <= dim.min <= (dim.opt or dim.min) <= greatest <= limit:
+        raise ValueError(f"a profile must lie within what was traced, {traced}, and {dim} does not")
+    return traced.name, dim.min, min(max(dim.opt or traced.opt or 0, dim.min), greatest), greatest
+
+
+def ranges_of(profiles: Sequence[Profile] | None, axes: Sequence[_Range]) -> list[list[_Range]]:
+    """What each profile changes of the traced ranges."""
+    if profiles is None:
+        return [[]]
+    if not (isinstance(profiles, Sequence) and profiles and all(isinstance(each, Mapping) for each in profiles)):
+        raise TypeError(f'profiles must look like [{{"batch": (1, 8, 64)}}], not {profiles!r}')
+    traced = {axis[0]: dim_of(*axis) for axis in axes}
+    if unknown := {name for profile in profiles for name in profile} - traced.keys():
+        raise ValueError(f"a profile names {min(unknown)!r}, but the graph's dynamic axes are {list(traced)}")
+    return [[_range_within(traced[name], given) for name, given in profile.items()] for profile in profiles]
 
 
 def _names_axes(dims: object) -> bool:

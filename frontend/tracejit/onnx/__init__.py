@@ -8,6 +8,7 @@ except ModuleNotFoundError as error:
 from tracejit._lazy import submodule_getter
 from tracejit.onnx.errors import ModelError, UnsupportedError
 from tracejit.onnx.model import Model, load
+from tracejit.onnx.refitting import refit
 
-__all__ = ["Model", "ModelError", "UnsupportedError", "load"]
+__all__ = ["Model", "ModelError", "UnsupportedError", "load", "refit"]
 __getattr__ = submodule_getter(__name__)

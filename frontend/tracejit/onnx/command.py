@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from tracejit.jit import Dim
+from tracejit.jit import Dim, load
 from tracejit.onnx.model import Model
+from tracejit.onnx.refitting import refit
 
 _BAR = {"disable": None, "leave": False}  # Only on a terminal.
 
@@ -34,6 +35,11 @@ def _size(text: str) -> tuple[str, int | Dim]:
         return name, Dim(name, least or 0, usual, greatest)
     except ValueError:
         raise argparse.ArgumentTypeError(f"expected NAME=N or NAME=MIN:OPT:MAX in rising order, not {text!r}") from None
+
+
+def _profile(text: str) -> dict[str, Dim]:
+    sizes = map(_size, text.split(","))
+    return {name: size if isinstance(size, Dim) else Dim(name, size, size, size) for name, size in sizes}
 
 
 def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
@@ -59,10 +65,24 @@ def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
         metavar="NAME=FILE.npy",
         help="an example of an input, where zeros will not do",
     )
-    add("--target", help="x86-64, avx2, avx512 or cuda; by default this machine's CPU")
+    add(
+        "--profile",
+        type=_profile,
+        action="append",
+        metavar="AXIS=MIN:OPT:MAX,...",
+        help="code for these ranges; a call takes the first profile that fits",
+    )
+    add("--target", action="append", help="x86-64, avx2, avx512, neon, cuda or native; by default avx2 and avx512")
+    add("--refittable", action="store_true", help="let --refit replace the weights later")
+    add("--refit", type=Path, metavar="FILE.tj", help="compile nothing, and give this file's code the model's weights")
     add("--opt-level", type=int, choices=(0, 1, 2), default=2, help="as for tj.trace")
     add("--strict-math", action="store_true", help="no rewrite that changes rounding")
-    return parser.parse_args(arguments)
+    options = parser.parse_args(arguments)
+    compiling = ("size", "input", "profile", "target", "opt_level", "strict_math")
+    if options.refit and (given := [key for key in compiling if getattr(options, key) != parser.get_default(key)]):
+        parser.error(f"--refit keeps the file's code, so it takes no --{given[0].replace('_', '-')}")
+    options.output = options.output or options.model.with_suffix(".tj")
+    return options
 
 
 def _compile(model: Model, examples: dict[str, Any], is_made_up: bool) -> None:
@@ -75,12 +95,19 @@ def _compile(model: Model, examples: dict[str, Any], is_made_up: bool) -> None:
         raise
 
 
+def _refit(options: argparse.Namespace) -> str:
+    graph = load(options.refit)
+    refit(graph, options.model)
+    graph.save(options.output)
+    return f"{options.output}: {len(graph.weights)} new weights, {graph!r}"
+
+
 def _convert(options: argparse.Namespace) -> str:
-    output = options.output or options.model.with_suffix(".tj")
     with tqdm(desc="reading weights", unit="B", unit_scale=True, **_BAR) as bar:
         model = Model(
             options.model,
             sizes=dict(options.size),
+            refittable=options.refittable,
             progress=bar.update,
             opt_level=options.opt_level,
             strict_math=options.strict_math,
@@ -88,7 +115,7 @@ def _convert(options: argparse.Namespace) -> str:
     examples = model.example_inputs({name: np.load(path) for name, path in options.input})
     steps: dict[str, Any] = {
         "compiling": lambda: _compile(model, examples, is_made_up=len(options.input) < len(model.inputs)),
-        "writing": lambda: model.dump(output, targets=options.target),
+        "writing": lambda: model.dump(options.output, targets=options.target, profiles=options.profile),
     }
     # Compiling reports no progress, so this thread keeps the bar's clock going.
     with tqdm(total=len(steps), bar_format="{l_bar}{bar}| {elapsed}", **_BAR) as bar, ThreadPoolExecutor(1) as worker:
@@ -99,13 +126,13 @@ def _convert(options: argparse.Namespace) -> str:
                 bar.refresh()
             dumped = result.result()
             bar.update()
-    return f"{output}: {tqdm.format_sizeof(dumped.tot_bytes, 'B')}, {model!r}"
+    return f"{options.output}: {tqdm.format_sizeof(dumped.tot_bytes, 'B')}, {model!r}"
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parse(arguments)
     try:
-        print(_convert(options))
+        print(_refit(options) if options.refit else _convert(options))
     except (OSError, ValueError, TypeError, IndexError, NotImplementedError, RuntimeError, AssertionError) as error:
         print(f"tj-import: {error}", *getattr(error, "__notes__", ()), sep="\n  ", file=sys.stderr)
         return 1

@@ -21,6 +21,7 @@ from tracejit.onnx.errors import UnsupportedError
 from tracejit.onnx.parsing import Parser
 from tracejit.onnx.ports import ANY_RANK, as_argument, check_shape, port_of, show
 from tracejit.onnx.reading import Source, read_array, read_model
+from tracejit.onnx.refitting import initializers_of, provenance_of, structure_of
 from tracejit.onnx.values import MAX_FOLDED, NotConstant, Value, tensor
 
 if TYPE_CHECKING:
@@ -64,6 +65,7 @@ class Model:
         *,
         device: Device = None,
         sizes: Mapping[str, int | Dim] | None = None,
+        refittable: bool = False,
         progress: Callable[[int], object] | None = None,
         **options: Any,
     ) -> None:
@@ -79,7 +81,7 @@ class Model:
                 progress(array.nbytes)
             if array.size <= (_MAX_HOST_INTEGERS if array.dtype.kind == "i" else _MAX_HOST_FLOATS):
                 return array
-            return place(_core.copy_to_tensor(np.require(array, requirements="A")), self._device)
+            return self._as_weight(array)
 
         parser = Parser(proto.functions, read_weight)
         self._graph = parser.model(proto)
@@ -93,7 +95,24 @@ class Model:
         self._frozen: list[str] = []
         """The inputs whose values decide the graph's structure."""
         self._latest_ports = self.inputs
+        self._structure = structure_of(proto) if refittable else None
+        self._initializers = [name for name in initializers_of(proto) if name in self._graph.constants]
+        self._small_weights = self._name_weights() if refittable else {}
+        """In a refittable model: the floats that would be folded into the code, for as long as no op needs that."""
         self._traced = self._trace(is_whole=True)
+
+    def _as_weight(self, array: NDArray[Any]) -> Tensor:
+        return place(_core.copy_to_tensor(np.require(array, requirements="A")), self._device)
+
+    def _name_weights(self) -> dict[str, Tensor]:
+        small = {}
+        for name in self._initializers:
+            value = self._graph.constants[name]
+            if isinstance(value, np.ndarray) and value.ndim and value.size and value.dtype.kind not in "biu":
+                value = small[name] = self._as_weight(value)
+            if isinstance(value, Tensor):
+                value.name = name
+        return small
 
     def _check_sizes(self, declared: list[int | str]) -> None:
         names = sorted({size for size in declared if isinstance(size, str)} - set(ANY_RANK))
@@ -140,7 +159,8 @@ class Model:
     def _record(self, arrays: tuple[Any, ...], frozen: tuple[Any, ...], overrides: dict[str, Any]) -> list[Any]:
         given = dict(zip((port.name for port in self.inputs), arrays, strict=True))
         given |= {name.removeprefix(_REPLACES): array for name, array in overrides.items()}
-        values: dict[str, Value] = {}
+        # As results of an op, since the trace lets a captured Tensor be read.
+        values: dict[str, Value] = {name: weight.detach() for name, weight in self._small_weights.items()}
         for name, array in given.items():
             check_shape(self._ports[name], value := _core.cast(array, None))
             values[name] = value if self._device.number == HOST else place(value, self._device)
@@ -203,7 +223,9 @@ class Model:
         """One graph cannot serve all values. Then there is one for each value of the small inputs that decide its
         structure; and if that will not do, the graph is split where it needs a value."""
         names = error.values if isinstance(error, NotConstant) else self._shape_inputs()
-        if self._is_whole and names and all(np.size(given[name]) <= MAX_FOLDED for name in names):
+        if needed := self._small_weights.keys() & set(names) - given.keys():
+            self._small_weights = {name: each for name, each in self._small_weights.items() if name not in needed}
+        elif self._is_whole and names and all(np.size(given[name]) <= MAX_FOLDED for name in names):
             self._frozen += names
         elif self._is_whole and not _core.is_recording():
             self._frozen, self._traced = [], self._trace(is_whole=False)
@@ -268,7 +290,14 @@ class Model:
     def dump(self, file: File, **options: Any) -> DumpResult:
         """As a traced function's, with the model's names for the inputs and outputs."""
         names = {"arg_names": [port.name for port in self._latest_ports], "output_names": self._graph.outputs}
-        return self._called().dump(file, **names | options)
+        traced = self._called()
+        if self._structure is None and options.get("refittable"):
+            raise ValueError("small weights are folded into the code, unless the model is loaded with refittable=True")
+        if self._structure is None or not options.setdefault("refittable", True):
+            return traced.dump(file, **names | options)
+        fixed = {name: self._graph.constants[name] for name in self._initializers if name not in self._small_weights}
+        provenance = provenance_of(self._structure, {k: v for k, v in fixed.items() if isinstance(v, np.ndarray)})
+        return traced.dump(file, provenance=provenance, **names | options)
 
     def __repr__(self) -> str:
         inputs, outputs = (
@@ -284,5 +313,6 @@ def load(
     """Imports a model from a path, bytes, a binary file or a `ModelProto`.
 
     `sizes` fixes a dynamic axis to an int, or bounds and tunes it with a `Dim`. The other options are `trace`'s
-    `opt_level`, `strict_math`, `check` and `profiling`, and `progress`, which is told the bytes of each weight."""
+    `opt_level`, `strict_math`, `check` and `profiling`; `progress`, which is told the bytes of each weight; and
+    `refittable`, for a file that `refit` can give other weights."""
     return Model(source, device=device, sizes=sizes, **options)

@@ -154,28 +154,46 @@ TJ_API tj_status tj_device_alloc(tj_device device, size_t bytes, tj_stream strea
 TJ_API void tj_device_free(tj_device device, void *data);
 TJ_API tj_pool_stats tj_device_get_stats(tj_device device);
 
-/* Takes the place of the GPUs' pools. Any thread may call it, with the device's context current. */
+/* Takes the place of a pool. Any thread may call it, with a GPU's context current. */
 typedef struct tj_allocator {
-  /* Gives 256-byte aligned memory for work in `stream`, or NULL. `bytes` is never 0. */
+  /* Gives memory for work in `stream`, 64-byte aligned on the host and 256 on a GPU; or NULL. `bytes` is never 0. */
   void *(*allocate)(void *user, tj_device device, size_t bytes, tj_stream stream);
   /* Work in the stream that the block was allocated for may still be using it. */
   void (*release)(void *user, tj_device device, void *data, tj_stream stream);
   void *user;
 } tj_allocator;
 
-/* Copies `allocator`; NULL restores the pools. A block always goes back to where it came from. */
+/* These copy `allocator`; NULL restores the pools. A block always goes back to where it came from, and a thread may
+ * keep a little working memory until it ends. The host's serves results, arenas, scratch and copied weights, but not
+ * the small tables that describe a graph. */
+TJ_API tj_status tj_set_host_allocator(const tj_allocator *allocator);
 TJ_API tj_status tj_set_gpu_allocator(const tj_allocator *allocator);
 
 /* ---- Graphs ---- */
 
 typedef struct tj_graph tj_graph;
 
-/* Maps the file, verifies all of it, and picks the best code that this machine can run. The file may then be removed or
- * replaced by a rename, but not changed in place. Code for a GPU needs no driver until it is run. */
+/* Start it as all zeros, and give a path or bytes. */
+typedef struct tj_load_options {
+  /* The file is mapped. It may then be removed or replaced by a rename, but not changed in place. */
+  const char *path;
+  const void *bytes;
+  size_t size;
+  /* Which of the file's code to run, such as "avx2" or "cuda". By default, the best that this machine can. */
+  const char *target;
+  /* The bytes are not copied. They must be 64-byte aligned, and outlive the graph and those made from it. */
+  int32_t borrows_bytes;
+  /* Reads all weights for their checksums, which is otherwise done only in a file of up to 16 MB. */
+  int32_t verifies_weights;
+  void *reserved[4];
+} tj_load_options;
+
+/* Verifies the file's structure and code. Code for a GPU needs no driver until it is run. */
+TJ_API tj_status tj_graph_open(const tj_load_options *options, tj_graph **graph);
+/* Short for the same with only a path, or only bytes. */
 TJ_API tj_status tj_graph_load(const char *path, tj_graph **graph);
-/* The same from bytes, which are copied. */
 TJ_API tj_status tj_graph_load_memory(const void *bytes, size_t size, tj_graph **graph);
-/* No call on this graph may be in progress. Its results, and graphs bound from it, stay valid. Takes NULL. */
+/* No call on this graph may be in progress. Its results, and graphs made from it, stay valid. Takes NULL. */
 TJ_API void tj_graph_destroy(tj_graph *graph);
 /* Nonzero if the bytes begin as a graph file does. 8 are enough. */
 TJ_API int tj_is_graph_file(const void *bytes, size_t size);
@@ -197,18 +215,36 @@ typedef struct tj_launch_info {
   size_t kernel;        /* Launches of the same code have the same number. */
 } tj_launch_info;
 
+/* The values that a dynamic size may take, and the one that the code is tuned for. */
+typedef struct tj_range {
+  const char *name;
+  int64_t min;
+  int64_t opt;
+  int64_t max;
+} tj_range;
+
+typedef struct tj_profile_info {
+  const tj_range *ranges; /* One for each dynamic size of the inputs. */
+  size_t num_ranges;
+} tj_profile_info;
+
+/* A later release may add fields at its end. */
 typedef struct tj_graph_info {
   const tj_tensor_info *inputs; /* The arguments of `tj_run`. */
   size_t num_inputs;
   const tj_tensor_info *outputs; /* The results of `tj_run`. */
   size_t num_outputs;
-  const tj_tensor_info *weights; /* What `tj_graph_bind` takes. A saved file has none: it holds its own. */
+  const tj_tensor_info
+      *weights; /* Those that can be bound or refitted. A saved file has none, unless it is refittable. */
   size_t num_weights;
   size_t num_kernels;  /* Distinct pieces of code that a call may run. */
-  size_t num_launches; /* Launches in a call's plan; one inside a loop counts once. */
-  const char *target;  /* Of the code that was picked: "x86-64", "avx2", "avx512" or "cuda". */
+  size_t num_launches; /* Launches in the plans of all profiles; one inside a loop counts once. */
+  const char *target;  /* Of the code that was picked: "x86-64", "avx2", "avx512", "neon" or "cuda". */
   const char *listing; /* The graph's operators and the user's metadata, as JSON; may be empty. */
   const tj_launch_info *launches;
+  const tj_profile_info *profiles; /* A call takes the first whose ranges hold its sizes. There is at least one. */
+  size_t num_profiles;
+  int32_t is_refittable;
 } tj_graph_info;
 
 /* Valid as long as the graph. */
@@ -217,12 +253,28 @@ TJ_API const tj_graph_info *tj_graph_get_info(const tj_graph *graph);
 TJ_API size_t tj_graph_arena_bytes(const tj_graph *graph);
 
 /* Makes a new graph that shares the code of `graph` and has these weights, and computes all that depends only on them
- * (packing, folding). A graph with `num_weights > 0` runs only once bound. When a weight changes, bind again, from
- * either graph, and destroy the old one. Weights are dense. Those with `is_borrowed` must outlive `*bound`.
+ * (packing, folding). A file straight from the compiler has no weights, and runs only once bound. When a weight
+ * changes, bind again, from either graph, and destroy the old one. Weights are dense. Those with `is_borrowed` must
+ * outlive `*bound`.
  *
  * A graph for a GPU puts that work off until its first call there, when it also copies the host's weights over. Weights
  * that are on a GPU are used in place, and the graph then runs on that one. */
 TJ_API tj_status tj_graph_bind(const tj_graph *graph, const tj_tensor *weights, size_t num_weights, tj_graph **bound);
+
+typedef struct tj_named_tensor {
+  const char *name;
+  tj_tensor tensor; /* In any layout. One on a GPU must be ready in the default stream. */
+} tj_named_tensor;
+
+/* Makes a new graph like `graph`, which must be refittable, with copies of these weights in place of those of the same
+ * names. All that was folded or packed from them is computed again. `graph` stays as it is, also on failure. */
+TJ_API tj_status tj_graph_refit(const tj_graph *graph, const tj_named_tensor *weights, size_t num_weights,
+                                tj_graph **refitted);
+
+/* Gives the type and shape that each result would have for such inputs, whose data may be NULL. A size that depends on
+ * data is -1. Nothing is allocated. It fails as `tj_run` would for inputs of the wrong type or shape. */
+TJ_API tj_status tj_graph_output_shapes(const tj_graph *graph, const tj_tensor *inputs, size_t num_inputs,
+                                        tj_result *outputs, size_t num_outputs);
 
 /* Writes a file that holds the graph and its weights. A failure leaves what was at `path` as it was. */
 TJ_API tj_status tj_graph_save(const tj_graph *graph, const char *path);
@@ -251,17 +303,16 @@ TJ_API uint64_t tj_draw_key(tj_generator *generator);
 typedef struct tj_context tj_context;
 
 TJ_API tj_status tj_context_create(tj_context **context);
-/* Takes NULL. */
+/* Waits for its asynchronous calls, so none of their callbacks may call it. Takes NULL. */
 TJ_API void tj_context_destroy(tj_context *context);
 
-/* What one launch has taken. Times are in nanoseconds of the wall clock, or of a GPU's own. */
-typedef struct tj_launch_time {
-  uint64_t calls;
-  uint64_t total;
-  uint64_t first_start; /* On CLOCK_MONOTONIC; set while `calls` is 0. */
-} tj_launch_time;
+/* Room for a result, on the device that the results go to. */
+typedef struct tj_buffer {
+  void *data;
+  size_t bytes;
+} tj_buffer;
 
-/* Any field may be zero. The callbacks run on the calling thread, between kernels. */
+/* Start it as all zeros. The callbacks run on the calling thread, between kernels. */
 typedef struct tj_run_options {
   /* By default each thread has its own. */
   tj_context *context;
@@ -270,15 +321,23 @@ typedef struct tj_run_options {
   void (*on_long_call)(void *user);
   /* Asked about every 50 ms while a loop runs. Nonzero ends the call with `TJ_ERROR_INTERRUPTED`. */
   int (*should_stop)(void *user);
+  /* To profile: called after each kernel, with its place in the graph's `launches`, its start on CLOCK_MONOTONIC and
+   * its time, both in nanoseconds. A GPU then waits for each kernel, and times it by its own clock. */
+  void (*on_launch)(void *user, size_t launch, uint64_t start, uint64_t duration);
   void *user;
-  /* To profile: one for each of the graph's `launches`, zeroed at first. Each call adds to them. */
-  tj_launch_time *times;
+  /* One for each output. A result whose buffer is not NULL is left there, and is not to be freed; the call fails if it
+   * does not fit. Buffers may not overlap each other. One costs a copy if it overlaps an input, or is less aligned than
+   * the device's own blocks. After a failure they hold anything. */
+  const tj_buffer *buffers;
   /* For this call alone. By default random ops draw from the process's generator. */
   tj_generator *generator;
   /* A GPU to run on and to leave the results on, even if no input is there. */
   tj_device device;
+  /* For this call alone, in place of `tj_get_num_threads`. */
+  int32_t num_threads;
   /* Orders all of the call's work on a GPU. */
   tj_stream stream;
+  void *reserved[4];
 } tj_run_options;
 
 /* Runs the graph. `options` may be NULL. On failure there are no results to release. If data is the cause, an input
@@ -293,6 +352,18 @@ typedef struct tj_run_options {
  * in the stream is done. Otherwise it runs on the first GPU, and the results come to the host. */
 TJ_API tj_status tj_run(const tj_graph *graph, const tj_tensor *inputs, size_t num_inputs, tj_result *outputs,
                         size_t num_outputs, const tj_run_options *options);
+
+/* Gets the options' `user`. On failure, `tj_last_error` has the message. */
+typedef void (*tj_done_fn)(void *user, tj_status status);
+
+/* Returns at once. The options' context, which there must be, has a thread that makes its calls in order, and calls
+ * `done`, unless that is NULL, after each. Until then the graph, the inputs' data, the buffers' data, the generator and
+ * `outputs` must stay, and the context may serve no `tj_run`. All else is copied. A child of `fork` may not use a
+ * context that its parent has used in this way. */
+TJ_API tj_status tj_run_async(const tj_graph *graph, const tj_tensor *inputs, size_t num_inputs, tj_result *outputs,
+                              size_t num_outputs, const tj_run_options *options, tj_done_fn done);
+/* Waits for the context's calls and their callbacks. Reports the first that has failed since the last wait. */
+TJ_API tj_status tj_context_wait(tj_context *context);
 
 /* ---- Custom ops ---- */
 

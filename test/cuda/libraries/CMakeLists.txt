@@ -1,6 +1,6 @@
 # Stand-ins for NVIDIA's libraries, for tests alone, in build/test/cuda/lib. They take only the real headers.
 
-add_library(tj_test_cublaslt SHARED CublasLt.cpp CublasLtDeclarations.cpp)
+add_library(tj_test_cublaslt SHARED CublasLt.cpp CublasLtDeclarations.cpp DriverDeclarations.cpp)
 set_target_properties(tj_test_cublaslt PROPERTIES OUTPUT_NAME cublasLt SOVERSION 13)
 add_library(tj_test_cudnn SHARED Cudnn.cpp CudnnDeclarations.cpp)
 set_target_properties(tj_test_cudnn PROPERTIES OUTPUT_NAME cudnn SOVERSION 9)
