@@ -1,8 +1,11 @@
 """The measurements, each of which runs inside a worker."""
 
 import ctypes
+import functools
 import os
 import statistics
+import subprocess
+import tempfile
 import time
 import timeit
 from collections.abc import Callable, Sequence
@@ -171,3 +174,19 @@ def measure_memory(name: str) -> dict[str, float]:
     records = [line.split() for line in log.read_text().splitlines() if line.startswith("@")]
     allocated = [int(record[-1], 16) for record in records if record[-3] in ("+", ">")]
     return sizes | {"allocations": len(allocated) / calls, "allocated": sum(allocated) / calls}
+
+
+def time_through_c(name: str, seconds: float) -> float:
+    """The median seconds of a kernel's dumped file in tj-run, which also checks its result."""
+    import tracejit as tj
+
+    case = CASES["kernels"][name]
+    function = tj.trace(functools.partial(case.function, np), capture_as_const=True)
+    function(*case.inputs())
+    with tempfile.TemporaryDirectory() as folder:
+        function.dump(Path(folder, "model.tj"))
+        np.savez(Path(folder, "inputs"), *case.inputs())
+        np.save(Path(folder, "result"), case.function(np, *case.inputs()))
+        arguments = ["model.tj", "--input=inputs.npz", "--expect=result.npy", "--bench", f"--seconds={seconds}"]
+        printed = subprocess.check_output([Path(tj.__path__[0], "bin/tj-run"), *arguments], cwd=folder, text=True)
+    return float(printed.partition("median ")[2].split()[0]) / 1e6

@@ -26,6 +26,15 @@ def tiny(session: Session) -> None:
     report.print_comparison("A warm call on 16 floats", times, "tracejit", ["numpy"], each=2)
 
 
+def tiny_in_c(session: Session) -> None:
+    if session.select(["tiny"]) and "tracejit" in session.engines:
+        seconds = session.in_new_process(
+            "tiny through C", probes.time_through_c, "tiny", session.rounds * session.seconds
+        )
+        row = ["tiny", f"{seconds * 1e9:.0f} ns", report.verdict(seconds < 250e-9)] if seconds else ["tiny", "-", "-"]
+        report.print_table("A call through C, and freeing its result", ["case", "median", "bar: 250 ns"], [row])
+
+
 def matmul_constant(session: Session) -> None:
     times = session.time_warm_calls("matmul-constant", [*PEERS, "tracejit"])
     report.print_comparison("Matmul with a constant weight, M x K x N", times, "tracejit", ["onnxruntime"], each=0.95)
@@ -107,7 +116,7 @@ def memory(session: Session) -> None:
 SUITES = {
     suite.__name__.replace("_", "-"): suite
     for suite in (
-        *(kernels, variants, science, fall_back, irregular, tiny, cold, scaling, record),
+        *(kernels, variants, science, fall_back, irregular, tiny, tiny_in_c, cold, scaling, record),
         *(eager, eager_kernels, matmul_constant, matmul_live, memory),
     )
 }

@@ -4,12 +4,16 @@
 #include "compiler/ContextLease.h"
 #include "compiler/Explain.h"
 #include "compiler/Import.h"
+#include "compiler/Inspection.h"
 #include "compiler/Listing.h"
 #include "compiler/Output.h"
 #include "ops/Error.h"
 #include "passes/Passes.h"
 
 #include "mlir/IR/Verifier.h"
+#include "mlir/Pass/Pass.h"
+#include "mlir/Pass/PassInstrumentation.h"
+#include "llvm/Support/FormatVariadic.h"
 
 #include <fstream>
 
@@ -33,6 +37,16 @@ Hash hashOf(const Graph &graph, const Options &options) {
   return key;
 }
 
+/// Is told the flag of each pass that has run.
+using PassObserver = std::function<void(StringRef)>;
+
+struct AfterEachPass : PassInstrumentation {
+  explicit AfterEachPass(const PassObserver &observer) : observer(observer) {}
+  void runAfterPass(Pass *pass, Operation *) override { observer(pass->getArgument()); }
+
+  const PassObserver &observer;
+};
+
 /// One graph on its way through the phases.
 class Compilation {
 public:
@@ -43,9 +57,13 @@ public:
   const std::string &remarks() const { return remarkText; }
   /// Runs the phases not yet run, up to and including `last`.
   void runThrough(Phase last);
-  std::string print();
+  /// Runs all the rest, and gives the bytes of a file. `beforeWriting` may change what no kernel depends on.
+  std::vector<std::uint8_t> finish(function_ref<void()> beforeWriting = nullptr);
+  std::string print(bool withLocations = true);
   /// With `TRACEJIT_DUMP_DIR`, keeps the module as it is now.
   void dump(StringRef stage);
+
+  PassObserver observer;
 
 private:
   void record(const Diagnostic &diagnostic);
@@ -86,6 +104,8 @@ void Compilation::runThrough(Phase last) {
     PassManager passes(&context);
     // Verifying after each pass would take about as long as the passes do.
     passes.enableVerifier(!dumpFolder.empty());
+    if (observer)
+      passes.addInstrumentation(std::make_unique<AfterEachPass>(observer));
     addPhase(passes, static_cast<Phase>(nextPhase), passOptions);
     if (failed(passes.run(*ir)))
       throw Error(ErrorKind::Value, StringRef(errorText).rtrim().str());
@@ -93,10 +113,20 @@ void Compilation::runThrough(Phase last) {
   }
 }
 
-std::string Compilation::print() {
+std::vector<std::uint8_t> Compilation::finish(function_ref<void()> beforeWriting) {
+  const Target &target = Target::lookUp(passOptions.target);
+  runThrough(Phase::Schedule);
+  const llvm::StringMap<Hash> keys = hashKernels(*ir, target);
+  runThrough(Phase::Emit);
+  if (beforeWriting)
+    beforeWriting();
+  return compileToFile(*ir, target, keys);
+}
+
+std::string Compilation::print(bool withLocations) {
   std::string text;
   llvm::raw_string_ostream stream(text);
-  ir->print(stream, OpPrintingFlags().useLocalScope().assumeVerified().enableDebugInfo());
+  ir->print(stream, OpPrintingFlags().useLocalScope().assumeVerified().enableDebugInfo(withLocations));
   // An op without a location reads back as one, and is easier on the eye.
   constexpr std::string_view kNoLocation = " loc(unknown)\n";
   text += "\n";
@@ -130,11 +160,7 @@ std::vector<std::uint8_t> compile(const Graph &graph, const Options &options) {
     if (std::optional<std::vector<std::uint8_t>> cached = Cache::global().find(key))
       return std::move(*cached);
 
-  Compilation compilation(graph, options);
-  compilation.runThrough(Phase::Schedule);
-  llvm::StringMap<Hash> keys = hashKernels(compilation.module(), targetOf(options));
-  compilation.runThrough(Phase::Emit);
-  std::vector<std::uint8_t> file = compileToFile(compilation.module(), targetOf(options), keys);
+  std::vector<std::uint8_t> file = Compilation(graph, options).finish();
   Cache::global().store(key, file);
   return file;
 }
@@ -154,6 +180,33 @@ std::vector<ListedOp> list(const Graph &graph, const Options &options) {
   Compilation compilation(graph, options, /*wantsRemarks=*/false, Locations::Nodes);
   compilation.runThrough(Phase::Simplify);
   return listOps(compilation.module());
+}
+
+std::string inspect(const Graph &graph, const Options &options, const SymbolValues &sizes) {
+  Compilation compilation(graph, options, /*wantsRemarks=*/true);
+  const ModuleOp module = compilation.module();
+  llvm::json::Array passes, costs, traced = describeOps(module);
+  compilation.observer = [&](StringRef pass) {
+    passes.push_back(llvm::json::Array{pass.str(), jsonText(compilation.print(/*withLocations=*/false))});
+    if (pass == "plan-simplify-indices") // The last time, each launch still has a kernel of its own.
+      costs = describeCosts(module, sizes);
+  };
+  compilation.observer("traced");
+  compilation.runThrough(Phase::Fuse);
+  llvm::json::Array fused = describeOps(module);
+  llvm::json::Object all = describePlan(compilation.finish([&] { assumeSizes(module, sizes); }));
+  all["traced"] = std::move(traced);
+  all["fused"] = std::move(fused);
+  all["costs"] = std::move(costs);
+  all["passes"] = std::move(passes);
+  all["remarks"] = jsonText(compilation.remarks());
+  return llvm::formatv("{0}", llvm::json::Value(std::move(all)));
+}
+
+std::string outline(const Graph &graph, const Options &options) {
+  Compilation compilation(graph, options);
+  compilation.runThrough(Phase::Fuse);
+  return llvm::formatv("{0}", llvm::json::Value(describeOps(compilation.module())));
 }
 
 std::string explain(const Graph &graph, const Options &options) {

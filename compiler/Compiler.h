@@ -4,6 +4,8 @@
 
 #include "ops/Graph.h"
 
+#include <map>
+
 #define TJ_COMPILER_API __attribute__((visibility("default")))
 
 namespace tj::compiler {
@@ -29,6 +31,14 @@ TJ_COMPILER_API std::string print(const Graph &graph, const Options &options, St
 
 /// The kernels with their source lines, each stability rewrite, and the reason for each refused fusion.
 TJ_COMPILER_API std::string explain(const Graph &graph, const Options &options);
+
+using SymbolValues = std::map<Symbol, std::int64_t>;
+
+/// JSON for frontend/tracejit/report: the ops before and after fusion, the IR after each pass, the launches with their
+/// costs, and the temporaries. Costs and temporaries are at `sizes`, or else at the typical ones.
+TJ_COMPILER_API std::string inspect(const Graph &graph, const Options &options, const SymbolValues &sizes);
+/// Only the list of ops after fusion.
+TJ_COMPILER_API std::string outline(const Graph &graph, const Options &options);
 
 /// An op of the graph after level 1. A loop or a branch is one op, whose operands are all that it reads.
 struct ListedOp {

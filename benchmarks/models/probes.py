@@ -1,5 +1,6 @@
 """The measurements of whole models, each of which runs inside a worker."""
 
+import ctypes
 import functools
 import importlib
 import time
@@ -47,6 +48,17 @@ def time_start(engine: str, name: str, dumped: Path) -> tuple[float, float]:
     end = time.perf_counter()
     files.check(result)
     return loaded - start, end - start
+
+
+def time_opening_in_c(dumped: Path) -> float:
+    """Needs a new process. The seconds to load a file and make a context through the C API."""
+    package = Path(importlib.import_module("tracejit").__path__[0])
+    runtime = ctypes.CDLL(str(package / "lib/libtracejit_runtime.so"))
+    graph, context = ctypes.c_void_p(), ctypes.c_void_p()
+    start = time.perf_counter()
+    if runtime.tj_graph_load(bytes(dumped), ctypes.byref(graph)) or runtime.tj_context_create(ctypes.byref(context)):
+        raise RuntimeError(f"cannot open {dumped}")
+    return time.perf_counter() - start
 
 
 def measure_peak_memory(engine: str, name: str, dumped: Path) -> int:

@@ -70,22 +70,33 @@ def _time_start(session: Session, engine: str, name: str, dumped: Path) -> tuple
     return min(load for load, _ in samples), min(total for _, total in samples)
 
 
+def _time_opening(session: Session, name: str, dumped: Path) -> float | None:
+    rounds = range(min(session.rounds, 3) if "tracejit" in session.engines else 0)
+    samples = [session.in_new_process(f"opening {name}", probes.time_opening_in_c, dumped) for _ in rounds]
+    return min(filter(None, samples), default=None)
+
+
 def model_start(session: Session) -> None:
-    from_onnx, from_file = [], []
+    from_onnx, from_file, opening = [], [], []
     for name in _exported(session, ["resnet50", "bert_128"]):
         with _dumped(session, name) as dumped:
             engines = ("torch.compile", "onnxruntime", "tracejit", "tracejit.file")
             (_, inductor), (load, first), (_, ours), (_, loaded) = (
                 _time_start(session, engine, name, dumped) for engine in engines
             )
+            opened = _time_opening(session, name, dumped)
         times = map(report.duration, (inductor, load, ours))
         from_onnx.append([name, *times, *report.share(ours, inductor, 0.2), *report.share(ours, load, 5)])
         from_file.append([name, report.duration(first), report.duration(loaded), *report.share(loaded, first, 1)])
+        ratio = [f"{load / opened:.0f}x", report.verdict(load / opened >= 20)] if load and opened else ["-", "-"]
+        opening.append([name, report.duration(load), report.duration(opened), *ratio])
     header = ["case", "torch.compile", "onnxruntime's load", "tracejit"]
     header += ["of torch.compile", "bar: under 0.2x", "of the load", "bar: under 5x"]
     report.print_table("From an ONNX file to the first result, with an empty cache", header, from_onnx)
     header = ["case", "onnxruntime", "tracejit", "of onnxruntime", "bar: under 1x"]
     report.print_table("From a dumped file to the first result", header, from_file)
+    header = ["case", "onnxruntime's session", "tracejit", "sooner", "bar: 20x"]
+    report.print_table("Opening a dumped file and making a context, in C", header, opening)
 
 
 def model_lengths(session: Session) -> None:

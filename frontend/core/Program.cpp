@@ -197,6 +197,8 @@ void Program::bind(std::span<const Buffer *const> inputs) {
 }
 
 void Program::run(std::span<const Buffer *const> inputs, std::vector<Buffer> &results) {
+  if (!sample || Sample::isWanted) [[unlikely]]
+    sample.emplace(source, inputs, Sample::isWanted);
   if (check || !launchTimes.empty())
     runWithInstruments(inputs, results);
   else

@@ -4,6 +4,7 @@
 #include "compiler/Compiler.h"
 #include "frontend/core/Buffer.h"
 #include "frontend/core/RuntimeError.h"
+#include "frontend/core/Sample.h"
 
 #include <chrono>
 #include <memory>
@@ -79,10 +80,14 @@ public:
 
   const Graph &graph() const { return source; }
   const compiler::Options &options() const { return compilerOptions; }
-  const Executable &executable() const { return *current; }
+  Executable &executable() const { return *current; }
   /// For each launch, over all runs; empty unless it profiles.
   std::span<const LaunchTime> times() const { return launchTimes; }
 
+  tj_device device() const { return placement.device; }
+
+  /// Of the first run, or of the latest that was asked for one.
+  std::optional<Sample> sample;
   /// When it was last wanted, for the cache.
   std::uint64_t lastUse = 0;
 

@@ -22,6 +22,7 @@ void addTransfers(py::module_ &module);
 void addFiles(py::module_ &module);
 /// Naming and dumping them.
 void addDump(py::module_ &module);
+void addReport(py::module_ &module);
 /// The settings of mixed precision.
 void addAutocast(py::module_ &module);
 /// Random generators.

@@ -56,6 +56,7 @@ PYBIND11_MODULE(_core, module) {
   addTransfers(module);
   addFiles(module);
   addDump(module);
+  addReport(module);
   addAutocast(module);
   addRandom(module);
   addDevices(module);

@@ -29,11 +29,11 @@ def _kept_files(tmp_path, monkeypatch):
 def test_every_table_is_filled_from_the_kept_files():
     command = [sys.executable, "-m", "benchmarks", "models", "--quick", "--case", "bert_*", "--engine", "tracejit"]
     output = subprocess.check_output(command, cwd=Path(__file__).parents[2], text=True)
-    speed, share, from_onnx, from_file, lengths, memory = (
+    speed, share, from_onnx, from_file, opening, lengths, memory = (
         [[cell.strip() for cell in line.split("|")[1:-1]] for line in table.strip().splitlines()[4:]]
         for table in output.split("###")[1:]
     )
-    assert all(cell.endswith("s") for cell in (speed[0][1], from_onnx[0][3], from_file[0][2]))
+    assert all(cell.endswith("s") for cell in (speed[0][1], from_onnx[0][3], from_file[0][2], opening[0][2]))
     assert share[0][2].endswith("%")
     assert [(row[0], row[4]) for row in lengths] == [("7", "1"), ("100", "1"), ("384", "1")]
     assert memory[0][2].endswith("MB")

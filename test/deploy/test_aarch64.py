@@ -46,7 +46,8 @@ def numpy_cases():
         yield lambda m: [m.T * 2, m[::-1, ::2] + 1, np.concatenate([m, m], 1), np.pad(m, 2)], m
         for rows, depth, columns in [(1, 70, 33), (37, 53, 1), (29, 400, 67)]:
             a, b = (rng.uniform(0, 1, shape).astype(dtype) for shape in [(rows, depth), (depth, columns)])
-            yield lambda a, b, frozen=b.copy(): [a @ b, np.tanh(a @ frozen / 99), b.T @ a.T], a, b
+            copy = b.copy()
+            yield lambda a, b, frozen=copy: [a @ b, np.tanh(a @ frozen / 99), b.T @ a.T], a, b
     for dtype in INTEGERS:
         x, y = rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, (2, 67), dtype)
         y[:3] = 0, 1, 7

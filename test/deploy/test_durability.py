@@ -25,7 +25,10 @@ if action != "compile":
     function.dump("/dev/null")
 resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
-print(function(np.float32([1]))[2].item() if action == "compile" else function.dump("model.tj", append=action == "append"))
+if action == "compile":
+    print(function(np.float32([1]))[2].item())
+else:
+    function.dump("model.tj", append=action == "append")
 """
 
 

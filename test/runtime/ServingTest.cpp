@@ -7,6 +7,18 @@
 #include <set>
 #include <thread>
 
+static std::atomic<std::size_t> heapAllocations = 0;
+
+// These also serve the runtime's library.
+void *operator new(std::size_t bytes) {
+  ++heapAllocations;
+  if (void *data = std::malloc(std::max<std::size_t>(bytes, 1)))
+    return data;
+  throw std::bad_alloc();
+}
+void operator delete(void *data) noexcept { std::free(data); }
+void operator delete(void *data, std::size_t) noexcept { std::free(data); }
+
 namespace tj::test {
 namespace {
 
@@ -47,6 +59,22 @@ TEST_CASE("a result goes to the caller's buffer, and an aligned one needs no oth
 
   CHECK_THROWS_WITH(graph.run({rowsOf(Floats(6))}, options), "output 'y' needs 24 bytes, but its buffer has 16");
   CHECK(tj_pool_get_stats().live_bytes == before.live_bytes);
+}
+
+TEST_CASE("a warm call allocates nothing") {
+  const tracejit::Graph graph = scaleGraph();
+  const Floats values = {1, 2};
+  const tracejit::Tensor tensor = rowsOf(values);
+  auto countAllocations = [&, input = tensor.view()](std::size_t inputs) {
+    const std::size_t before = heapAllocations + tj_pool_get_stats().system_allocations;
+    tj_result result;
+    if (tj_run(graph.get(), &input, inputs, &result, 1, nullptr) == TJ_OK)
+      tj_free(result.data);
+    return heapAllocations + tj_pool_get_stats().system_allocations - before;
+  };
+  countAllocations(1);
+  CHECK(countAllocations(1) == 0);
+  CHECK(countAllocations(0) > 0); // The message of a failure shows that the runtime's are counted.
 }
 
 TEST_CASE("a buffer may overlap an input") {

@@ -1,4 +1,4 @@
-"""The runtime under ThreadSanitizer and libFuzzer. TJ_FUZZ_SECONDS turns the short seeded runs into long random ones."""
+"""The runtime under ThreadSanitizer and libFuzzer. TJ_FUZZ_SECONDS turns short seeded runs into long random ones."""
 
 import os
 import subprocess

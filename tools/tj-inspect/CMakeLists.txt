@@ -2,5 +2,4 @@
 add_executable(tj-inspect Description.cpp Main.cpp Printing.cpp)
 target_link_libraries(tj-inspect PRIVATE tj_runtime_core CLI11::CLI11 nlohmann_json::nlohmann_json)
 target_compile_options(tj-inspect PRIVATE -O1) # Both libraries are slow to optimize.
-set_target_properties(tj-inspect PROPERTIES UNITY_BUILD ON)
 tj_package_target(tj-inspect bin)

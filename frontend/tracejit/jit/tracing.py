@@ -253,6 +253,19 @@ class trace(_core.Function):
         ]
         return {"profiler": launches}
 
+    def report(self, file: str | os.PathLike[str], /, *args: Any, **kwargs: Any) -> None:
+        """Writes an HTML page on the latest call: its graphs, kernels, times, memory and passes. With arguments, it
+        first makes one call with them, and times the kernels on that data; without, on zeros."""
+        from tracejit import report
+
+        report.write(self, self._name, file, functools.partial(self, *args, **kwargs) if args or kwargs else None)
+
+    def _repr_html_(self) -> str | None:
+        """For a notebook: the latest call's graphs, after fusion."""
+        from tracejit import report
+
+        return report.picture(self, self._name)
+
     def dump(self, file: files.File, **options: Any) -> DumpResult:
         """Writes the latest call's graph and its weights. If that fails, a file that was at the path stays whole.
         docs/files.md has the options, such as `arg_names` and `output_names`."""

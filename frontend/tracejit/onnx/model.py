@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import os
 import traceback
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
@@ -283,6 +284,17 @@ class Model:
     def explain(self) -> str:
         """As a traced function's. A line such as `<model.onnx>:12` is the twelfth node."""
         return self._called().explain()
+
+    def report(self, file: str | os.PathLike[str], /, *args: Any, **kwargs: Any) -> None:
+        """As a traced function's."""
+        from tracejit import report
+
+        if args or kwargs:
+            self(*args, **kwargs)  # It may need another trace.
+        report.write(self._called(), self._name, file, (lambda: self(*args, **kwargs)) if args or kwargs else None)
+
+    def _repr_html_(self) -> str | None:
+        return self._traced._repr_html_()
 
     def get_profile(self) -> dict[str, Any]:
         return self._traced.get_profile()
