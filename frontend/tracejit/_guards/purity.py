@@ -18,6 +18,7 @@ _WATCHED_PACKAGES = (
     "tracejit.autodiff.",
     "tracejit.module.",
     "tracejit.optimizer.",
+    "tracejit.quantization.weights",
     "tracejit.traced_module.",
 )
 
