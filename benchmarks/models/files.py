@@ -20,7 +20,7 @@ DYNAMIC, LENGTHS = "bert_dynamic", (7, 100, 384)
 _TOLERANCE = 1e-4
 
 
-def _folder() -> Path:
+def folder() -> Path:
     """Other builders or libraries may give other weights."""
     libraries = ("torch", "torchvision", "transformers", "onnxscript")
     versions = [each.version for name in libraries for each in metadata.distributions(name=name)]
@@ -33,7 +33,7 @@ class Files:
     name: str
 
     def path(self, suffix: str) -> Path:
-        return _folder() / f"{self.name}.{suffix}"
+        return folder() / f"{self.name}.{suffix}"
 
     @property
     def is_complete(self) -> bool:
@@ -61,7 +61,7 @@ class Files:
 
         model = NETWORKS["bert_128" if self.name == DYNAMIC else self.name].build()
         inputs = list(map(torch.from_numpy, self.inputs()))
-        _folder().mkdir(parents=True, exist_ok=True)
+        folder().mkdir(parents=True, exist_ok=True)
         with torch.no_grad(), warnings.catch_warnings(action="ignore"):
             torch.onnx.export(
                 model,

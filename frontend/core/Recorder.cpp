@@ -284,6 +284,41 @@ void Recorder::write(Cell &cell, ValueId value) {
     split("a write goes to memory that has another name");
 }
 
+std::optional<std::string> Recorder::weightName(ValueId value) const {
+  const Cell *named = nullptr;
+  std::unordered_set<ValueId> seen{value};
+  for (std::vector<ValueId> stack{value}; !stack.empty();) {
+    const ValueId id = stack.back();
+    stack.pop_back();
+    const Node &node = open->graph.nodes()[id];
+    if (node.op == Op::Carry || node.op == Op::IfResult || node.op == Op::CustomCall || node.op == Op::SizeValue ||
+        !std::ranges::all_of(node.type.shape, [&](const Size &size) { return open->resolve(size).isConstant(); }) ||
+        !std::ranges::all_of(node.attrs.sizes, [&](const Size &size) { return open->resolve(size).isConstant(); }))
+      return std::nullopt;
+    if (node.op == Op::Input) {
+      const std::vector<Input> &all = open->graph.inputs();
+      const TraceInput &input = inputs[std::ranges::lower_bound(all, id, {}, &Input::value) - all.begin()];
+      if (input.role != InputRole::Captured && input.role != InputRole::Snapshot)
+        return std::nullopt;
+      if (!input.cell->name.empty() && (!named || input.cell->buffer.count() > named->buffer.count()))
+        named = input.cell.get();
+    }
+    for (ValueId operand : node.operands)
+      if (seen.insert(operand).second)
+        stack.push_back(operand);
+  }
+  return named ? named->name : "";
+}
+
+bool Recorder::substitute(ValueId old, ValueId value) {
+  if (!open->openRegions.empty() || open->graph.nodes()[old].op == Op::Input)
+    return false;
+  for (Cell *cell : pending)
+    if (cell && cell->pendingValue == old && !cell->hasMemory())
+      cell->pendingValue = value;
+  return true;
+}
+
 void Recorder::checkNoWriteIsPending(const Buffer &memory) const {
   for (const auto &[cell, site] : writtenAt)
     if (inputOf.contains(cell) && cell->isPinned && cell->buffer.mayOverlap(memory))

@@ -113,6 +113,11 @@ public:
   /// A size of this or an earlier trace, in terms of this one.
   Size adopt(const Size &size, Trace &origin);
 
+  /// If the value depends on nothing but captured arrays: the name of the largest that has one, or else "".
+  std::optional<std::string> weightName(ValueId value) const;
+  /// The temporaries that hold `old` get `value`. False if `old` is an input, or a loop or a branch is open.
+  bool substitute(ValueId old, ValueId value);
+
   /// Notes that Python sees this cell's value, and computes it.
   void hostRead(Cell &cell, const char *reason);
   /// As `hostRead`, before code that may also write the memory.

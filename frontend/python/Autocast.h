@@ -1,10 +1,12 @@
-// The settings of `amp.autocast`. They are part of every call's signature, so no cache or guard can miss a change.
+// What changes the precision of ops as they are recorded: `amp.autocast`, and the hook of `quantization`.
 #pragma once
 
 #include "frontend/core/Promotion.h"
+#include "frontend/python/Objects.h"
 
 namespace tj::frontend {
 
+/// Its settings are part of every call's signature, so no cache or guard can miss a change.
 struct Autocast {
   /// This thread's.
   static Autocast &current();
@@ -19,5 +21,11 @@ struct Autocast {
   bool isEnabled = false;
   DType low = DType::F16, high = DType::F32;
 };
+
+/// The function that is offered each product of this recording, or null. It is set from inside a traced body and
+/// serves no other recorder, so no cached graph can miss it.
+py::handle productHook(const Recorder &recorder);
+/// Offers it two Tensors, and what multiplies them if that is no matmul. Gives their product, or None.
+py::object offerProduct(const Recorder &recorder, py::handle a, py::handle b, py::handle multiply);
 
 } // namespace tj::frontend

@@ -141,6 +141,14 @@ py::object applyMatmul(Objects objects, Flavor flavor) {
   DType dtype = commonType(flavor, "matmul", std::array{a.type, b.type});
   if (flavor == Flavor::Tensor)
     dtype = Autocast::current().forProduct(dtype);
+  if (productHook(*recorder)) {
+    auto asTensor = [&](const Operand &operand) {
+      return recorder->record([&] { return makeResult(*recorder, operand.value(*recorder, dtype), Flavor::Tensor); });
+    };
+    if (py::object product = offerProduct(*recorder, asTensor(a), asTensor(b), py::none()); !product.is_none())
+      return recorder->record(
+          [&] { return makeResult(*recorder, recorder->read(cellOf(requireTensor(product))), flavor); });
+  }
   return recorder->record([&] {
     ValueId left = a.value(*recorder, dtype), right = b.value(*recorder, dtype);
     return makeResult(*recorder, matmul(recorder->trace(), left, right), flavor);

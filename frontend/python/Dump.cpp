@@ -1,5 +1,6 @@
 // Lists a traced function's latest call, and compiles it for a file. The package names its operators.
 #include "frontend/core/HalfPrecision.h"
+#include "frontend/python/Autocast.h"
 #include "frontend/python/Builtins.h"
 #include "frontend/python/CustomCalls.h"
 #include "frontend/python/Function.h"
@@ -223,7 +224,10 @@ void setName(py::handle tensor, const std::string &name) {
 
 void addDump(py::module_ &module) {
   module.def("set_name", setName);
-  module.def("is_naming", [] { return Recorder::current() && Recorder::current()->settings().capturesConstants; });
+  module.def("is_naming", [] {
+    const Recorder *recorder = Recorder::current();
+    return recorder && (recorder->settings().capturesConstants || productHook(*recorder));
+  });
   module.def("set_scope", [](std::string_view scope) {
     if (Recorder *recorder = Recorder::current())
       recorder->mark(Mark::Kind::Scope, recorder->trace().size(), scope);

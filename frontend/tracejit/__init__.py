@@ -21,7 +21,7 @@ from tracejit.serialization import load, save
 from tracejit.tensor import tensor  # This hides the submodule, which imports still find.
 
 if TYPE_CHECKING:
-    from tracejit import amp, core, cuda, distributed, module, optimizer, traced_module, utils
+    from tracejit import amp, core, cuda, distributed, module, optimizer, quantization, traced_module, utils
     from tracejit.logger import enable_debug_log, get_logger, set_log_file, set_log_level
 
 __version__ = "0.1.0"
@@ -54,6 +54,7 @@ __all__ = [
     "load",
     "module",
     "optimizer",
+    "quantization",
     "random",
     "save",
     "set_default_device",
@@ -67,7 +68,9 @@ __all__ = [
     "value_and_grad",
 ]
 
-_LAZY_PACKAGES = "amp core cuda distributed logger module onnx optimizer summary torch traced_module utils".split()
+_LAZY_PACKAGES = (
+    "amp core cuda distributed logger module onnx optimizer quantization summary torch traced_module utils".split()
+)
 _LOGGER_FUNCTIONS = ("enable_debug_log", "get_logger", "set_log_file", "set_log_level")
 
 

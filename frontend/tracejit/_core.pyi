@@ -381,6 +381,23 @@ def made_at(tensor: Tensor) -> int: ...
 def get_autocast() -> tuple[bool, np.dtype[Any], np.dtype[Any]]: ...
 def set_autocast(is_enabled: bool, low: Any, high: Any) -> None: ...
 
+# Quantization. A hook takes the two operands of a product and what multiplies them, which is None for a matmul. It
+# gives the product, or None to leave it as it is.
+_Multiply: TypeAlias = Callable[[Tensor, Tensor], Tensor] | None
+
+def call_with_product_hook(
+    hook: Callable[[Tensor, Tensor, _Multiply], Tensor | None], function: Callable[[], Any]
+) -> Any: ...
+def offer_product(a: Tensor, b: Tensor, multiply: _Multiply) -> Tensor | None: ...
+def weight_name(tensor: Tensor) -> str | None:
+    """If it depends on nothing but captured arrays: the name of the largest that has one, or else ""."""
+
+def substitute(tensor: Tensor, replacement: Tensor) -> bool:
+    """The temporaries that hold its value get the other's. False if it is an input, or a loop or a branch is open."""
+
+def value_id(tensor: Tensor) -> tuple[int, int]:
+    """The same for Tensors that hold the same node of a graph."""
+
 # Random numbers.
 class Generator:
     def __init__(self, seed: int | None) -> None:

@@ -166,6 +166,8 @@ def convolve(x: Tensor, kernels: Tensor, windows: Sequence[Window]) -> Tensor:
     """Correlates `(N, G * I, *space)` with `(G, O, I, *taps)`, and gives `(N, G * O, *places)`."""
     groups, outputs, inputs, *taps = map(int, kernels.shape)
     _check_channels(x, groups * inputs)
+    if (hooked := _core.offer_product(x, kernels, lambda x, kernels: convolve(x, kernels, windows))) is not None:
+        return hooked
     dtype = _core.common_type("convolution", [x, kernels])
     matrices = _core.transpose(kernels, (0, *range(3, kernels.ndim), 2, 1))
     operands = _channels_last(x), matrices.reshape(groups, math.prod(taps) * inputs, outputs)

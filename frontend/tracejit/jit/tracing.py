@@ -275,6 +275,10 @@ class trace(_core.Function):
             raise ValueError("dump needs trace(capture_as_const=True), as a file holds what the function captures")
         return dumping.dump(self, file, **options)
 
+    def _wrapped(self, wrap: Callable[[Any], Any], options: Mapping[str, Any]) -> trace:
+        """One like it, whose body is `wrap(body)`. Imported models have this too."""
+        return always_traced(wrap(self._function), **{**self._options, "capture_as_const": True, **options})
+
     def __repr__(self) -> str:
         return f"<traced {self._name}>"
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import inspect
 import os
 import traceback
@@ -100,7 +101,17 @@ class Model:
         self._initializers = [name for name in initializers_of(proto) if name in self._graph.constants]
         self._small_weights = self._name_weights() if refittable else {}
         """In a refittable model: the floats that would be folded into the code, for as long as no op needs that."""
+        self._wrap: Callable[[Any], Any] = lambda body: body
         self._traced = self._trace(is_whole=True)
+
+    def _wrapped(self, wrap: Callable[[Any], Any], options: Mapping[str, Any]) -> Model:
+        """As a traced function's. The two share their weights."""
+        self._name_weights()
+        twin = copy.copy(self)
+        twin._wrap, twin._options = lambda body: wrap(self._wrap(body)), {**self._options, **options}
+        twin._frozen = list(self._frozen)
+        twin._traced = twin._trace(self._is_whole)
+        return twin
 
     def _as_weight(self, array: NDArray[Any]) -> Tensor:
         return place(_core.copy_to_tensor(np.require(array, requirements="A")), self._device)
@@ -144,13 +155,12 @@ class Model:
         }
         self._is_whole = is_whole
         return _PureTrace(
-            record,
+            self._wrap(record),
             symbolic=is_whole,
             capture_as_const=True,
             symbolic_shape=False,
-            without_host=True,
             dynamic_axes={name: dims for name, dims in axes.items() if dims},
-            **self._options,
+            **{"without_host": True} | self._options,
         )
 
     def _dim(self, name: str) -> Dim:

@@ -6,9 +6,10 @@ import numpy as np
 
 from tracejit import _core
 from tracejit import functional as F
-from tracejit._ops import Operand, as_tensor, check_option, composite, detached, kind_of, shape_error
+from tracejit._ops import Operand, as_tensor, check_option, composite, detached, kind_of, shape_error, with_rule
 from tracejit._tensor import Tensor
 from tracejit.module.module import Module
+from tracejit.quantization.linear import usable
 
 GROUP_STEP = 32
 """The kernels take groups of rows in multiples of this."""
@@ -26,7 +27,7 @@ def _rounded(weight: Tensor, bits: int, groups: int) -> tuple[Tensor, Tensor]:
     else:
         # Of 16 levels none can be spared: the sign of the scale gives -8 to the value that is farthest from zero.
         scales = F.where(high > -low, F.maximum(high / 8, -low / 7) * -1, F.maximum(-low / 8, high / 7))
-    scales = F.where(scales == 0, 1, scales)
+    scales = usable(scales)
     return _core.cast(_rint(blocks / scales[:, None]), np.int8).reshape(depth, width), scales
 
 
@@ -38,6 +39,12 @@ def _dequantized(values: Tensor, scales: Tensor, bits: int) -> Tensor:
     if groups == 1:
         return steps * scales
     return (steps.reshape(groups, depth // groups, width) * scales[:, None]).reshape(depth, width)
+
+
+def rounded_weight(matrix: Tensor, bits: int, group_size: int | None) -> Tensor:
+    """There and back, with a gradient that passes straight through. Only for use in a trace."""
+    groups = matrix.shape[0] // group_size if group_size else 1
+    return with_rule(_dequantized(*_rounded(matrix, bits, groups), bits), [matrix], lambda grad, *_: grad)
 
 
 class QuantizedWeight(Module):

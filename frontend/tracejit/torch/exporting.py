@@ -45,6 +45,9 @@ class Exported:
     def dump(self, file: File, **options: Any) -> DumpResult:
         return self._function.dump(file, **{"arg_names": self.input_names, "output_names": self.output_names} | options)
 
+    def _wrapped(self, wrap: Callable[[Any], Any], options: Mapping[str, Any]) -> Exported:
+        return Exported(self._function._wrapped(wrap, options), self.input_names, self.output_names)
+
     def __getattr__(self, name: str) -> Any:
         if name not in ("ir", "explain", "stats", "get_profile"):
             raise AttributeError(f"'Exported' object has no attribute {name!r}")

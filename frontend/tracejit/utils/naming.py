@@ -57,6 +57,17 @@ def call_in_scope(module: Module, name: str | None, call: Callable[..., Any], *a
             _naming.labels.clear()
 
 
+def call_as_outermost(call: Callable[[], Any]) -> Any:
+    """Its modules and weights get the names that they have when no other module calls it."""
+    outer = _naming.scopes, _naming.labels
+    _naming.scopes, _naming.labels = [], {}
+    try:
+        return call()
+    finally:
+        _naming.scopes, _naming.labels = outer
+        _core.set_scope(_naming.scopes[-1] if _naming.scopes else "")
+
+
 class AutoNaming:
     @staticmethod
     def clear() -> None:

@@ -1,0 +1,1 @@
+"""Pretrained models in INT8, against float32 and against ONNX Runtime."""

@@ -1,0 +1,129 @@
+"""Runs a float model over the batches, to see what its layers get and what rounding costs them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tracejit import functional as F
+from tracejit._ops import kind_of
+from tracejit._tensor import Tensor
+from tracejit._trees import Tree
+from tracejit.quantization.calibration import Histogram
+from tracejit.quantization.layers import Layer, Rounding
+from tracejit.quantization.products import Product, intercepted
+
+
+def call(model: Callable[..., Any], batch: Any) -> Any:
+    """A tuple holds arguments, and a mapping keywords. Anything else is the only argument."""
+    if isinstance(batch, Mapping):
+        return model(**batch)
+    return model(*batch) if isinstance(batch, tuple) else model(batch)
+
+
+def float_results(result: Any) -> list[NDArray[Any]]:
+    arrays = [leaf for leaf in Tree(result).leaves if isinstance(leaf, Tensor | np.ndarray | np.generic)]
+    return [np.array(np.asarray(array), np.float32) for array in arrays if kind_of(array.dtype) == "f"]
+
+
+def cosine(first: NDArray[Any], second: NDArray[Any]) -> float:
+    """Equal infinities, as in masked logits, do not count."""
+    if first.shape != second.shape:
+        return 0.0
+    counts = ~(np.isinf(first) & (first == second))
+    a, b = first[counts].astype(np.float64), second[counts].astype(np.float64)
+    norms = math.sqrt((a @ a) * (b @ b))
+    return float(a @ b) / norms if norms else float(np.array_equal(a, b))
+
+
+class _Probe:
+    """The model, with more results: what `measure` records for each product."""
+
+    def __init__(self, model: Any, measure: Callable[[Product], Tensor | None]) -> None:
+        self._measure = measure
+        self._found: dict[str, Tensor] = {}
+        self._model = intercepted(model, lambda: self._visit, {"without_host": False})
+
+    def _visit(self, product: Product) -> None:
+        if not product.is_constant and (value := self._measure(product)) is not None:
+            self._found[product.name] = value
+
+    def run(self, batch: Any) -> tuple[Any, Iterator[tuple[str, NDArray[Any]]]]:
+        result = call(self._model, batch)
+        found, self._found = self._found, {}
+        return result, ((name, value.numpy()) for name, value in found.items())
+
+
+@dataclass
+class Sighting:
+    layer: Layer
+    low: NDArray[Any] | float = 0.0
+    """For each input channel."""
+    high: NDArray[Any] | float = 0.0
+
+
+class Observer:
+    """Finds the layers, and the extremes of their inputs."""
+
+    def __init__(self, model: Any, batches: Sequence[Any]) -> None:
+        self.sightings: dict[str, Sighting] = {}
+        self.results: list[list[NDArray[Any]]] = []
+        self._batches, self._probe = batches, _Probe(model, self._rows_of)
+        for batch in batches:
+            result, inputs = self._probe.run(batch)
+            self.results.append(float_results(result))
+            for name, rows in inputs:
+                seen = self.sightings[name]
+                seen.low = np.minimum(seen.low, rows.min(0, initial=0))
+                seen.high = np.maximum(seen.high, rows.max(0, initial=0))
+
+    def _rows_of(self, product: Product) -> Tensor:
+        seen = self.sightings.setdefault(product.name, Sighting(Layer(product.name, product.shape, product.line)))
+        if seen.layer.shape != product.shape:
+            raise ValueError(
+                f"{product.line}: {product.name} has the shape {seen.layer.shape} for one batch and {product.shape} "
+                "for another; give the weights names, by which their layers are told apart"
+            )
+        x, axis = product.x, product.channel_axis
+        return x.transpose(*range(axis), *range(axis + 1, x.ndim), axis).reshape(-1, int(x.shape[axis]))
+
+    def ranges(self, layers: Sequence[Layer], method: str, percentile: float) -> dict[str, tuple[float, float]]:
+        """Of their smoothed inputs."""
+        factors = {layer.name: np.array(layer.smoothing or 1, np.float32) for layer in layers}
+        histograms = {
+            name: Histogram(float(np.min(self.sightings[name].low / by)), float(np.max(self.sightings[name].high / by)))
+            for name, by in factors.items()
+        }
+        for batch in self._batches if layers and method != "max" else ():
+            for name, rows in self._probe.run(batch)[1]:
+                if name in histograms:
+                    histograms[name].add(rows / factors[name])
+        return {name: histogram.choose_range(method, percentile) for name, histogram in histograms.items()}
+
+
+def measure_errors(
+    model: Any, batches: Sequence[Any], choices: Mapping[str, Sequence[Layer]]
+) -> dict[str, list[float]]:
+    """For each way to quantize each layer. All get the float model's inputs, so that no error hides another."""
+    rounding = Rounding(layer for layers in choices.values() for layer in layers)
+
+    def squares(product: Product) -> Tensor | None:
+        if not (layers := choices.get(product.name)):
+            return None
+        exact = product.multiply(product.x, product.weight)
+        rounded = [
+            product.multiply(rounding.input_of(each, product), rounding.weight_of(each, product)) for each in layers
+        ]
+        return F.stack([F.sum(F.square(each)) for each in (exact, *(each - exact for each in rounded))])
+
+    probe = _Probe(model, squares)
+    totals = {name: np.zeros(len(layers) + 1) for name, layers in choices.items()}
+    for batch in batches:
+        for name, sums in probe.run(batch)[1]:
+            totals[name] += sums
+    return {name: np.sqrt(total[1:] / (total[0] or 1)).tolist() for name, total in totals.items()}
