@@ -18,6 +18,10 @@ struct CodeSites {
 
 constexpr std::size_t kMaxCodeObjects = 4096;
 
+/// This file of the package is a whole program, so its ops get its own lines. Lines are part of a graph, and with the
+/// caller's, each place that calls `generate` would compile the model again.
+constexpr std::string_view kGenerationLoop = "models/loop.py";
+
 Ref<Site> makeSite(std::string file, int line) {
   Ref<Site> site = new Site;
   Hash hash;
@@ -40,8 +44,9 @@ CodeSites &sitesOf(PyCodeObject *code) {
   if (known.size() > kMaxCodeObjects)
     known.clear();
   std::string file = fileOf(code);
-  bool isLibrary =
-      std::ranges::any_of(package.libraryFolders, [&](const std::string &folder) { return file.starts_with(folder); });
+  bool isLibrary = std::ranges::any_of(package.libraryFolders, [&](const std::string &folder) {
+    return file.starts_with(folder) && std::string_view(file).substr(folder.size()) != kGenerationLoop;
+  });
   return known[code] = {borrow(reinterpret_cast<PyObject *>(code)), isLibrary, {}};
 }
 

@@ -21,7 +21,7 @@ from tracejit.serialization import load, save
 from tracejit.tensor import tensor  # This hides the submodule, which imports still find.
 
 if TYPE_CHECKING:
-    from tracejit import amp, core, cuda, distributed, module, optimizer, quantization, traced_module, utils
+    from tracejit import amp, core, cuda, distributed, models, module, optimizer, quantization, traced_module, utils
     from tracejit.logger import enable_debug_log, get_logger, set_log_file, set_log_level
 
 __version__ = "0.1.0"
@@ -52,6 +52,7 @@ __all__ = [
     "is_cuda_available",
     "jit",
     "load",
+    "models",
     "module",
     "optimizer",
     "quantization",
@@ -69,8 +70,8 @@ __all__ = [
 ]
 
 _LAZY_PACKAGES = (
-    "amp core cuda distributed logger module onnx optimizer quantization summary torch traced_module utils".split()
-)
+    "amp core cuda distributed logger models module onnx optimizer quantization summary torch traced_module utils"
+).split()
 _LOGGER_FUNCTIONS = ("enable_debug_log", "get_logger", "set_log_file", "set_log_level")
 
 

@@ -1,12 +1,13 @@
 """Runs the examples. MiniLM is checked against a forward pass in plain float64 NumPy, a sentence at a time."""
 
+import io
 import re
 
 import numpy as np
 import pytest
 from scipy.special import erf, softmax
 
-from examples import demo, digits, minilm
+from examples import chat, demo, digits, minilm
 
 
 def test_demo(capfd):
@@ -71,3 +72,11 @@ def test_minilm_compiles_once_for_all_sizes(model):
         expected = [embed_with_numpy(model, sentence) for sentence in sentences]
         np.testing.assert_allclose(embed(*minilm.tokenize(tokenizer, sentences)).numpy(), expected, rtol=0, atol=1e-5)
     assert embed.stats.compiles == 1
+
+
+def test_chat_streams_answers_and_remembers(capsys, monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.StringIO("What is the capital of France?\nAnd of Italy?\n"))
+    chat.main(["--tokens", "7"])
+    first, second, _ = capsys.readouterr().out.splitlines()
+    assert first == "> The capital of France is Paris."
+    assert second == "> The capital of Italy is Rome."

@@ -1,5 +1,5 @@
 """`./dev pretrained`: checks pretrained models on real inputs against their own frameworks, and small models of more
-architectures with random weights. The first run downloads 1.3 GB from Hugging Face."""
+architectures with random weights. The first run downloads 2.7 GB from Hugging Face."""
 
 import argparse
 import functools
@@ -11,6 +11,7 @@ import wave
 from pathlib import Path
 
 import numpy as np
+import pretrained_texts
 import small_models
 import torch
 import transformers
@@ -109,6 +110,20 @@ def check_onnx(name, folder):
     return [largest_error(each, expected) for each in (results, tj.load(folder / "model.tj")(**inputs))], [], ""
 
 
+def check_own(load_model, name, folder):
+    """Of the model as `tracejit.models` has it."""
+    model, inputs, read = load_model(name)
+    ours = tj.models.load(name)
+    function = tj.trace(lambda **inputs: ours(**inputs).logits, record_only=True)
+    arrays = {key: value.numpy() for key, value in inputs.items()}
+    results = [function(**arrays).numpy()]
+    function.dump(folder / "model.tj")
+    results.append(tj.load(folder / "model.tj")(**arrays))
+    expected = model.eval()(**inputs).logits
+    answer = read(tj.models.Output(None, torch.from_numpy(results[0])))
+    return [largest_error(torch.from_numpy(each), expected) for each in results], [], answer
+
+
 def small(name):
     return *small_models.build(name), lambda output: ""
 
@@ -122,6 +137,9 @@ PRETRAINED = {
 }
 CHECKS = {
     **{name: functools.partial(check_torch, load_model) for name, load_model in PRETRAINED.items()},
+    "tj.models: google/vit-base-patch16-224": functools.partial(check_own, vit),
+    "tj.models: google-bert/bert-base-uncased": functools.partial(check_own, bert),
+    **{f"tj.models: {name}": pretrained_texts.check for name in pretrained_texts.PROMPTS},
     "Xenova/all-MiniLM-L6-v2": check_onnx,
     **dict.fromkeys(["swin", "deberta", "xlnet"], functools.partial(check_torch, small)),
     "longformer": functools.partial(check_torch, small, exports=False),  # It branches on the values of its mask.
@@ -143,7 +161,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder, torch.no_grad():
         for name in (name for name in CHECKS if not parts or any(part in name for part in parts)):
             print(f"Checking {name}", file=sys.stderr)
-            errors, left, answer = CHECKS[name](name, Path(folder))
+            errors, left, answer = CHECKS[name](name.removeprefix("tj.models: "), Path(folder))
             passes = not left and all(error <= TOLERANCE for error in errors if error is not None)
             cells = ["-" if error is None else f"{error:.1e}" for error in errors]
             rows.append([name, *cells, ", ".join(left) or "none", answer, report.verdict(passes)])

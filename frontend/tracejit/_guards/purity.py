@@ -16,6 +16,7 @@ _TRUSTED_PACKAGES = ("numpy", "tracejit")
 _WATCHED_PACKAGES = (
     "tracejit.amp.",
     "tracejit.autodiff.",
+    "tracejit.models.",
     "tracejit.module.",
     "tracejit.optimizer.",
     "tracejit.quantization.weights",

@@ -1,0 +1,82 @@
+"""Llama, and the decoders that differ from it in little: Mistral, Mixtral and Qwen2."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tracejit import functional as F
+from tracejit._ops import check_option
+from tracejit._tensor import Tensor
+from tracejit.models.attending import Cache
+from tracejit.models.checkpoint import Checkpoint, Config
+from tracejit.models.decoding import Context
+from tracejit.models.experts import MixtureOfExperts
+from tracejit.models.generation import TextGenerator
+from tracejit.models.layers import Block
+from tracejit.module.module import Module
+
+
+def _frequencies(config: Config, depth: int) -> NDArray[Any]:
+    """The angle by which each position turns each pair of a head's features."""
+    rope = Config(config.get("rope_parameters") or config.get("rope_scaling") or {})
+    kind = rope.get("rope_type", rope.get("type", "default"))
+    check_option("the rope_type in config.json", kind, ("default", "linear", "llama3"))
+    plain: NDArray[Any] = rope.get("rope_theta", config.get("rope_theta", 1e4)) ** (-np.arange(0, depth, 2) / depth)
+    if kind == "default":
+        return plain
+    kept = np.zeros_like(plain)
+    if kind == "llama3":  # Pairs that turned often within the original context keep their speed.
+        turns = plain * rope["original_max_position_embeddings"] / (2 * np.pi)
+        kept = np.interp(turns, [rope["low_freq_factor"], rope["high_freq_factor"]], [0, 1])
+    return np.asarray(plain * (kept + (1 - kept) / rope["factor"]))
+
+
+def _feed_forward(config: Config, layer: Checkpoint) -> Module:
+    activation = config["hidden_act"]
+    if config["model_type"] != "mixtral":
+        return (layer / "mlp").feed_forward("up_proj", "down_proj", activation, "gate_proj")
+    mixture, numbers = layer / "block_sparse_moe", range(config["num_local_experts"])
+    experts = [(mixture / "experts" / number).feed_forward("w3", "w2", activation, "w1") for number in numbers]
+    return MixtureOfExperts(mixture.exact().linear("gate"), experts, config["num_experts_per_tok"], normalize=True)
+
+
+class Llama(TextGenerator):
+    def __init__(self, config: Config, checkpoint: Checkpoint) -> None:
+        config.require(use_sliding_window=False, partial_rotary_factor=1)
+        trunk, eps = checkpoint.trunk("model"), config["rms_norm_eps"]
+        super().__init__(config, checkpoint, trunk.array("embed_tokens.weight"))
+        depth = config.get("head_dim") or config["hidden_size"] // config["num_attention_heads"]
+        self.frequencies = Tensor(_frequencies(config, depth), "float32", checkpoint.device)
+        self.window = config.get("sliding_window") if config["model_type"] in ("mistral", "mixtral") else None
+        self.layers = [
+            Block(
+                layer.norm("input_layernorm", eps, has_bias=False),
+                (layer / "self_attn").attention("q_proj", "k_proj", "v_proj", "o_proj", depth),
+                layer.norm("post_attention_layernorm", eps, has_bias=False),
+                _feed_forward(config, layer),
+            )
+            for layer in (trunk / "layers" / number for number in range(config["num_hidden_layers"]))
+        ]
+        self.norm = trunk.norm("norm", eps, has_bias=False)
+
+    def decode(self, ids: Tensor, context: Context, caches: Sequence[Cache], memory: Any = None) -> Any:
+        angles = context.positions[:, :, None, None, None] * self.frequencies
+        cos, sin = F.cos(angles), F.sin(angles) * (F.arange(2)[:, None] * 2 - 1)
+        visible = context.visible if self.window is None else context.visible & (context.distances() < self.window)
+
+        def turned(x: Tensor) -> Tensor:
+            halves = x.reshape(*x.shape[:-1], 2, x.shape[-1] // 2)
+            return (halves * cos + halves[..., ::-1, :] * sin).astype(x.dtype).reshape(x.shape)
+
+        def attend(cache: Cache, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+            return cache.attend(turned(q), turned(k), v, visible[:, None])
+
+        x = F.embedding(ids, self.words)
+        for layer, cache in zip(self.layers, caches, strict=True):
+            x = layer(x, functools.partial(attend, cache))
+        return self.norm(x)
