@@ -395,6 +395,9 @@ def weight_name(tensor: Tensor) -> str | None:
 def substitute(tensor: Tensor, replacement: Tensor) -> bool:
     """The temporaries that hold its value get the other's. False if it is an input, or a loop or a branch is open."""
 
+def is_in_region() -> bool:
+    """Whether a loop or a branch is open."""
+
 def value_id(tensor: Tensor) -> tuple[int, int]:
     """The same for Tensors that hold the same node of a graph."""
 

@@ -83,6 +83,8 @@ class Model:
                 progress(array.nbytes)
             if array.size <= (_MAX_HOST_INTEGERS if array.dtype.kind == "i" else _MAX_HOST_FLOATS):
                 return array
+            if array.dtype == np.int8 and array.ndim == 1 and not array.any():  # Zero points, which then vanish.
+                return array
             return self._as_weight(array)
 
         parser = Parser(proto.functions, read_weight)
@@ -154,13 +156,14 @@ class Model:
             if port.shape != ANY_RANK
         }
         self._is_whole = is_whole
+        options: dict[str, Any] = {"without_host": True, **self._options}
         return _PureTrace(
             self._wrap(record),
             symbolic=is_whole,
             capture_as_const=True,
             symbolic_shape=False,
             dynamic_axes={name: dims for name, dims in axes.items() if dims},
-            **{"without_host": True} | self._options,
+            **options,
         )
 
     def _dim(self, name: str) -> Dim:

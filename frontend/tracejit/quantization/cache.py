@@ -40,7 +40,7 @@ def _is_list(value: Any, test: Callable[[Any], bool]) -> bool:
 
 _FIELDS: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "name": ("text", lambda value: type(value) is str),
-    "shape": ("two sizes, or four or more", lambda value: _is_list(value, _is_count) and len(value) not in (0, 1, 3)),
+    "shape": ("2 integers, or 4 or more", lambda value: _is_list(value, _is_count) and len(value) not in (0, 1, 3)),
     "line": ("text", lambda value: type(value) is str),
     "activations": (f"one of {', '.join(ACTIVATIONS)}", lambda value: value in ACTIVATIONS),
     "bits": ("8 or 4", lambda value: _is_count(value) and value in (8, 4)),

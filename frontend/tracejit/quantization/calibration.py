@@ -33,7 +33,7 @@ class Histogram:
         if not self._width:
             return
         places = np.minimum(np.abs(values).ravel() / self._width, _BINS - 1).astype(np.intp)
-        zeros = values.size - np.count_nonzero(values)
+        zeros = values.size - int(np.count_nonzero(values))
         self._counts += np.bincount(places, minlength=_BINS)
         self._counts[0] -= zeros
         self._zeros += zeros
@@ -53,9 +53,9 @@ class Histogram:
         return max(self._low, -cut * self._width), min(self._high, cut * self._width)
 
     def _squared_error(self, cut: int) -> float:
-        """Rounding errs evenly within a step, and a clipped value by its excess."""
+        """Rounding errs evenly within a step, and clipping adds the excess."""
         low, high = self._within(cut)
-        rounding = self._counts[:cut].sum() * ((high - low) / 255) ** 2 / 12
+        rounding = self._counts.sum() * ((high - low) / 255) ** 2 / 12
         return float(rounding + self._counts[cut:] @ ((np.arange(_BINS - cut) + 0.5) * self._width) ** 2)
 
     def _divergence(self, cut: int) -> float:

@@ -12,8 +12,8 @@ from tracejit import _core
 from tracejit._ops import along
 from tracejit._tensor import Tensor
 from tracejit.quantization.linear import fake_quantize_range, fake_quantize_rows
+from tracejit.quantization.matrices import rounded_weight
 from tracejit.quantization.products import Product
-from tracejit.quantization.weights import rounded_weight
 
 ACTIVATIONS = ("static", "dynamic", "float")
 

@@ -19,6 +19,7 @@ from tracejit._ops import (
     with_rule,
 )
 from tracejit._tensor import Tensor
+from tracejit.functional.elemwise import select
 
 SMALLEST_SCALE = 2.0**-100
 """The range of a smaller one is as good as empty, and its reciprocal may overflow."""
@@ -27,7 +28,7 @@ _rint = _core.elementwise["rint"]
 
 
 def usable(scale: Tensor) -> Tensor:
-    return F.where(abs(scale) < SMALLEST_SCALE, 1, scale)
+    return select(abs(scale) < SMALLEST_SCALE, 1, scale)
 
 
 def _floats(op: str, x: Operand) -> Tensor:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tracejit import _core
 from tracejit import functional as F
 from tracejit._ops import kind_of
 from tracejit._tensor import Tensor
@@ -62,9 +63,17 @@ class _Probe:
 @dataclass
 class Sighting:
     layer: Layer
+    source: object
+    """Equal for layers of one kind with one input."""
+    is_hidden: bool
+    """It is in a loop or a branch, which no value can leave."""
     low: NDArray[Any] | float = 0.0
     """For each input channel."""
     high: NDArray[Any] | float = 0.0
+
+    @property
+    def peaks(self) -> NDArray[np.float64]:
+        return np.asarray(np.maximum(self.high, np.negative(self.low)), np.float64)
 
 
 class Observer:
@@ -82,28 +91,36 @@ class Observer:
                 seen.low = np.minimum(seen.low, rows.min(0, initial=0))
                 seen.high = np.maximum(seen.high, rows.max(0, initial=0))
 
-    def _rows_of(self, product: Product) -> Tensor:
-        seen = self.sightings.setdefault(product.name, Sighting(Layer(product.name, product.shape, product.line)))
+    def _rows_of(self, product: Product) -> Tensor | None:
+        source = product.kind, _core.value_id(product.x)
+        first = Sighting(Layer(product.name, product.shape, product.line), source, _core.is_in_region())
+        seen = self.sightings.setdefault(product.name, first)
         if seen.layer.shape != product.shape:
             raise ValueError(
                 f"{product.line}: {product.name} has the shape {seen.layer.shape} for one batch and {product.shape} "
                 "for another; give the weights names, by which their layers are told apart"
             )
+        if _core.is_in_region():
+            return None
         x, axis = product.x, product.channel_axis
         return x.transpose(*range(axis), *range(axis + 1, x.ndim), axis).reshape(-1, int(x.shape[axis]))
 
-    def ranges(self, layers: Sequence[Layer], method: str, percentile: float) -> dict[str, tuple[float, float]]:
-        """Of their smoothed inputs."""
-        factors = {layer.name: np.array(layer.smoothing or 1, np.float32) for layer in layers}
-        histograms = {
-            name: Histogram(float(np.min(self.sightings[name].low / by)), float(np.max(self.sightings[name].high / by)))
-            for name, by in factors.items()
-        }
+    def calibrated(self, layers: Sequence[Layer], method: str, percentile: float) -> dict[Layer, Layer]:
+        """Each with the range of its smoothed input."""
+        histograms: dict[str, list[tuple[Layer, NDArray[Any], Histogram]]] = {}
+        for layer in layers:
+            seen, factors = self.sightings[layer.name], np.array(layer.smoothing or 1, np.float32)
+            histogram = Histogram(float(np.min(seen.low / factors)), float(np.max(seen.high / factors)))
+            histograms.setdefault(layer.name, []).append((layer, factors, histogram))
         for batch in self._batches if layers and method != "max" else ():
             for name, rows in self._probe.run(batch)[1]:
-                if name in histograms:
-                    histograms[name].add(rows / factors[name])
-        return {name: histogram.choose_range(method, percentile) for name, histogram in histograms.items()}
+                for _, factors, histogram in histograms.get(name, ()):
+                    histogram.add(rows / factors)
+        return {
+            layer: replace(layer, range=histogram.choose_range(method, percentile))
+            for entries in histograms.values()
+            for layer, _, histogram in entries
+        }
 
 
 def measure_errors(
@@ -113,7 +130,7 @@ def measure_errors(
     rounding = Rounding(layer for layers in choices.values() for layer in layers)
 
     def squares(product: Product) -> Tensor | None:
-        if not (layers := choices.get(product.name)):
+        if _core.is_in_region() or not (layers := choices.get(product.name)):
             return None
         exact = product.multiply(product.x, product.weight)
         rounded = [

@@ -9,6 +9,7 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tracejit._ops import check_option
 from tracejit.quantization.calibration import check_method
@@ -16,10 +17,10 @@ from tracejit.quantization.layers import ACTIVATIONS, Layer
 from tracejit.quantization.measuring import Observer, Sighting, measure_errors
 from tracejit.quantization.weights import check_grouping
 
-_STATIC_ALLOWANCE = 1.5
-"""Static scales save a pass over the activations, which is worth so many times the error of dynamic ones."""
+_ALLOWANCE = 1.3
+"""A faster way to quantize a layer is taken if it has at most so many times the least error."""
 _OUTLIER = 4
-"""Smoothing costs a product for each activation, and pays if a channel is so many times the median one."""
+"""Smoothing is tried if the peak of a channel is so many times the median one."""
 
 
 @dataclass(frozen=True)
@@ -49,9 +50,13 @@ class Settings:
             raise ValueError(f"max_error must be None or a number from 0 on, not {self.max_error!r}")
 
 
+def _matches(name: str, pattern: str) -> bool:
+    return name == pattern or fnmatchcase(name, pattern)  # A name may have brackets.
+
+
 def _obstacle(seen: Sighting, settings: Settings) -> str:
     layer = seen.layer
-    if any(fnmatchcase(layer.name, pattern) or layer.name == pattern for pattern in settings.skip):
+    if any(_matches(layer.name, pattern) for pattern in settings.skip):
         return "it is skipped"
     if len(layer.shape) > 2 and settings.activations == "float":
         return "a convolution gains nothing from its weights alone"
@@ -59,7 +64,10 @@ def _obstacle(seen: Sighting, settings: Settings) -> str:
         return "it is depthwise"
     if settings.group_size and layer.shape[0] % settings.group_size:
         return "group_size does not divide its rows"
-    if not np.isfinite([seen.low, seen.high]).all():
+    needs_range = len(layer.shape) > 2 or settings.activations == "static"
+    if seen.is_hidden and (needs_range or settings.max_error is not None):
+        return "it cannot be measured inside a loop or a branch"
+    if not np.isfinite(seen.peaks).all():
         raise ValueError(f"{layer.line}: the input of {layer.name} is infinite or NaN in calibration")
     return ""
 
@@ -67,53 +75,65 @@ def _obstacle(seen: Sighting, settings: Settings) -> str:
 def _smoothing(seen: Sighting, strength: float) -> tuple[float, ...]:
     """Only channels above the median shrink: a quiet one may be loud on other data. The factors ignore the weights, so
     that layers with one input can share its integers."""
-    peaks = np.maximum(seen.high, np.negative(seen.low)).astype(np.float64)
+    peaks = seen.peaks
     if not strength or not peaks.any() or peaks.max() < _OUTLIER * (median := np.median(peaks[peaks > 0])):
         return ()
     return tuple(np.round(np.maximum(peaks / median, 1) ** strength, 3).tolist())
 
 
 def _choices(seen: Sighting, settings: Settings) -> list[Layer]:
-    """The fastest comes first."""
+    """The fastest comes first: dynamic scales cost a pass over the input, and smoothing a product for each element."""
     layer = replace(seen.layer, bits=settings.bits, group_size=settings.group_size)
     if settings.activations == "float":
         return [layer]
-    layer = replace(layer, smoothing=_smoothing(seen, settings.smoothing))
+    if seen.is_hidden:
+        return [replace(layer, activations="dynamic")]
+    kinds = ["static", "dynamic"] if settings.activations == "auto" else [settings.activations]
     if len(layer.shape) > 2:
-        return [replace(layer, activations="static", rounds_residual=not settings.float_residuals)]
-    kinds = ("static", "dynamic") if settings.activations == "auto" else (settings.activations,)
-    return [replace(layer, activations=kind) for kind in kinds]
+        layer, kinds = replace(layer, rounds_residual=not settings.float_residuals), ["static"]
+    smoothings = dict.fromkeys([(), _smoothing(seen, settings.smoothing)])
+    return [replace(layer, activations=kind, smoothing=factors) for kind in kinds for factors in smoothings]
 
 
-def _chosen(choices: Sequence[Layer], errors: Sequence[float], max_error: float | None) -> Layer:
-    if not all(map(math.isfinite, errors)):
+def _chosen(choices: Sequence[Layer], errors: Sequence[float], of_siblings: NDArray[Any], limit: float) -> Layer:
+    """Layers with one input go by the sum of their errors, so that they agree and it is rounded once."""
+    if not np.isfinite(of_siblings).all():
         return replace(choices[0], stays_float="its product is not finite")
-    bound = min(_STATIC_ALLOWANCE * min(errors), math.inf if max_error is None else max_error)
-    measured = [replace(layer, error=error) for layer, error in zip(choices, errors, strict=True)]
-    fitting = (layer for layer, error in zip(measured, errors, strict=True) if error <= bound)
-    return next(fitting, replace(measured[errors.index(min(errors))], stays_float="its error is above max_error"))
+    place = int(np.argmax(of_siblings <= _ALLOWANCE * of_siblings.min()))
+    place = place if errors[place] <= limit else int(np.argmin(errors))
+    reason = "" if errors[place] <= limit else "its error is above max_error"
+    return replace(choices[place], error=errors[place], stays_float=reason)
+
+
+def _measured(
+    model: Any, batches: Sequence[Any], observer: Observer, choices: dict[str, list[Layer]], settings: Settings
+) -> dict[str, Layer]:
+    static = [layer for layers in choices.values() for layer in layers if layer.activations == "static"]
+    calibrated = observer.calibrated(static, settings.method, settings.percentile)
+    choices = {name: [calibrated.get(layer, layer) for layer in layers] for name, layers in choices.items()}
+    errors = measure_errors(model, batches, choices)
+    families = {name: (observer.sightings[name].source, len(own)) for name, own in errors.items()}
+    totals: dict[object, Any] = {}
+    for name, family in families.items():
+        totals[family] = totals.get(family, 0) + np.array(errors[name])
+    limit = math.inf if settings.max_error is None else settings.max_error
+    return {name: _chosen(choices[name], errors[name], totals[family], limit) for name, family in families.items()}
 
 
 def plan(model: Any, batches: Sequence[Any], observer: Observer, settings: Settings) -> tuple[Layer, ...]:
-    sightings = observer.sightings
-    if not sightings:
-        raise ValueError(
-            "the model has no float32 matmul or convolution with a weight, so there is nothing to quantize"
-        )
+    names = observer.sightings.keys()
+    if not names:
+        raise ValueError("the model has no float32 matmul or convolution with a weight: there is nothing to quantize")
     for pattern in settings.skip:
-        if not any(fnmatchcase(name, pattern) or name == pattern for name in sightings):
-            raise ValueError(f"skip names {pattern!r}, but the layers are {', '.join(sightings):.400}")
-    obstacles = {name: _obstacle(seen, settings) for name, seen in sightings.items()}
-    choices = {name: _choices(seen, settings) for name, seen in sightings.items() if not obstacles[name]}
-
-    static = [layers[0] for layers in choices.values() if layers[0].activations == "static"]
-    for name, limits in observer.ranges(static, settings.method, settings.percentile).items():
-        choices[name][0] = replace(choices[name][0], range=limits)
-
-    errors = measure_errors(model, batches, choices)
-    return tuple(
-        replace(seen.layer, stays_float=obstacles[name])
-        if obstacles[name]
-        else _chosen(choices[name], errors[name], settings.max_error)
-        for name, seen in sightings.items()
-    )
+        if not any(_matches(name, pattern) for name in names):
+            raise ValueError(f"skip names {pattern!r}, but the layers are {', '.join(names):.400}")
+    layers, choices = {}, {}
+    for name, seen in observer.sightings.items():
+        if obstacle := _obstacle(seen, settings):
+            layers[name] = replace(seen.layer, stays_float=obstacle)
+        elif seen.is_hidden:
+            (layers[name],) = _choices(seen, settings)
+        else:
+            choices[name] = _choices(seen, settings)
+    layers |= _measured(model, batches, observer, choices, settings)
+    return tuple(layers[name] for name in names)

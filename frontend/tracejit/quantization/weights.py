@@ -4,47 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
-from tracejit import _core
 from tracejit import functional as F
-from tracejit._ops import Operand, as_tensor, check_option, composite, detached, kind_of, shape_error, with_rule
+from tracejit._ops import Operand, as_tensor, check_option, kind_of, shape_error
 from tracejit._tensor import Tensor
 from tracejit.module.module import Module
-from tracejit.quantization.linear import usable
+from tracejit.quantization.matrices import restore_matrix, round_matrix
 
 GROUP_STEP = 32
 """The kernels take groups of rows in multiples of this."""
-
-_rint = _core.elementwise["rint"]
-
-
-@composite
-def _rounded(weight: Tensor, bits: int, groups: int) -> tuple[Tensor, Tensor]:
-    depth, width = weight.shape
-    blocks = _core.cast(detached(weight), np.float32).reshape(groups, depth // groups, width)
-    low, high = F.min(blocks, 1), F.max(blocks, 1)
-    if bits == 8:
-        scales = F.maximum(high, -low) / 127
-    else:
-        # Of 16 levels none can be spared: the sign of the scale gives -8 to the value that is farthest from zero.
-        scales = F.where(high > -low, F.maximum(high / 8, -low / 7) * -1, F.maximum(-low / 8, high / 7))
-    scales = usable(scales)
-    return _core.cast(_rint(blocks / scales[:, None]), np.int8).reshape(depth, width), scales
-
-
-@composite
-def _dequantized(values: Tensor, scales: Tensor, bits: int) -> Tensor:
-    # The clip changes nothing: it tells the compiler that it may pack two values in a byte.
-    steps = _core.cast(F.clip(values, -8, 7) if bits == 4 else values, np.float32)
-    groups, (depth, width) = scales.shape[0], values.shape
-    if groups == 1:
-        return steps * scales
-    return (steps.reshape(groups, depth // groups, width) * scales[:, None]).reshape(depth, width)
-
-
-def rounded_weight(matrix: Tensor, bits: int, group_size: int | None) -> Tensor:
-    """There and back, with a gradient that passes straight through. Only for use in a trace."""
-    groups = matrix.shape[0] // group_size if group_size else 1
-    return with_rule(_dequantized(*_rounded(matrix, bits, groups), bits), [matrix], lambda grad, *_: grad)
 
 
 class QuantizedWeight(Module):
@@ -61,7 +28,7 @@ class QuantizedWeight(Module):
 
     def dequantize(self) -> Tensor:
         """The float32 matrix. A traced product with it reads the integers, and the matrix is never made."""
-        return _dequantized(self.values, self.scales, self.bits)
+        return restore_matrix(self.values, self.scales, self.bits)
 
     def forward(self, x: Operand) -> Tensor:
         return F.matmul(x, self.dequantize())
@@ -84,4 +51,4 @@ def quantize_weight(weight: Operand, bits: int = 8, group_size: int | None = Non
     depth = int(matrix.shape[0])
     if group_size and depth % group_size:
         raise shape_error("quantize_weight", f"group_size={group_size} does not divide the {depth} rows")
-    return QuantizedWeight(*_rounded(matrix, bits, depth // (group_size or depth)), bits)
+    return QuantizedWeight(*round_matrix(matrix, bits, depth // (group_size or depth)), bits)

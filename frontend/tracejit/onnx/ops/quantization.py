@@ -56,6 +56,10 @@ def quantize_linear(
     )
 
 
+def _has_whole_blocks(x: Tensor, scale: Tensor, axis: int, block_size: int) -> bool:
+    return scale.ndim == x.ndim and is_exactly(scale.shape[axis] * block_size - x.shape[axis], 0)
+
+
 @op("DequantizeLinear")
 def dequantize_linear(
     x: Tensor,
@@ -66,6 +70,11 @@ def dequantize_linear(
     block_size: int = 0,
     output_dtype: Any = None,
 ) -> Tensor:
+    if block_size and zero is None and _has_whole_blocks(x, scale, axis, block_size):
+        # With an axis for the blocks, a product can read the integers and scale each block's sum.
+        axis = _core.normalize_axis(axis, x.ndim)
+        blocks = _core.cast(x, np.float32).reshape(*scale.shape[: axis + 1], block_size, *x.shape[axis + 1 :])
+        return _core.cast((blocks * F.expand_dims(scale, axis + 1)).reshape(x.shape), output_dtype or scale.dtype)
     steps = _core.cast(_centred(x, None if zero is None else _spread(zero, x, axis, block_size)), np.float32)
     return _core.cast(steps * _spread(scale, x, axis, block_size), output_dtype or scale.dtype)
 
@@ -88,7 +97,14 @@ def _squeezed(parameter: Tensor) -> Tensor:
 
 @op("MatMulInteger")
 def matmul_integer(a: Tensor, b: Tensor, a_zero: Tensor | None = None, b_zero: Tensor | None = None) -> Tensor:
-    return F.matmul(_centred(a, None if a_zero is None else _for_rows(a_zero)), _centred(b, b_zero))
+    rows = _centred(a, None if a_zero is None else _for_rows(a_zero))
+    if min(a.ndim, b.ndim) < 2 or b.dtype.itemsize > 1:
+        return F.matmul(rows, _centred(b, b_zero))
+    # The kernels take int8 weights with no zero point, so that is a term of its own. Most often it is a constant 0.
+    shift = 128 if b.dtype == np.uint8 else 0
+    product = F.matmul(rows, _core.cast(_core.cast(_core.cast(b, np.int32) - shift, np.int8), np.int32))
+    offset = (0 if b_zero is None else _core.cast(b_zero, np.int32)) - shift
+    return product - F.sum(rows, -1, keepdims=True) * offset
 
 
 def _requantized(total: Tensor, scale: Tensor, y_scale: Tensor, y_zero: Tensor) -> Tensor:

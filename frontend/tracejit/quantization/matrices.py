@@ -1,0 +1,43 @@
+"""The ops between a weight `(K, N)` and its integers, with a scale for each column and group of rows."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from tracejit import _core
+from tracejit import functional as F
+from tracejit._ops import composite, detached, with_rule
+from tracejit._tensor import Tensor
+from tracejit.quantization.linear import usable
+
+_rint = _core.elementwise["rint"]
+
+
+@composite
+def round_matrix(weight: Tensor, bits: int, groups: int) -> tuple[Tensor, Tensor]:
+    depth, width = weight.shape
+    blocks = _core.cast(detached(weight), np.float32).reshape(groups, depth // groups, width)
+    low, high = F.min(blocks, 1), F.max(blocks, 1)
+    if bits == 8:
+        scales = F.maximum(high, -low) / 127
+    else:
+        # Of 16 levels none can be spared: the sign of the scale gives -8 to the value that is farthest from zero.
+        scales = F.where(high > -low, F.maximum(high / 8, -low / 7) * -1, F.maximum(-low / 8, high / 7))
+    scales = usable(scales)
+    return _core.cast(_rint(blocks / scales[:, None]), np.int8).reshape(depth, width), scales
+
+
+@composite
+def restore_matrix(values: Tensor, scales: Tensor, bits: int) -> Tensor:
+    # The clip changes nothing: it tells the compiler that it may pack two values in a byte.
+    steps = _core.cast(F.clip(values, -8, 7) if bits == 4 else values, np.float32)
+    groups, (depth, width) = scales.shape[0], values.shape
+    if groups == 1:
+        return steps * scales
+    return (steps.reshape(groups, depth // groups, width) * scales[:, None]).reshape(depth, width)
+
+
+def rounded_weight(matrix: Tensor, bits: int, group_size: int | None) -> Tensor:
+    """There and back, with a gradient that passes straight through. Only for use in a trace."""
+    groups = matrix.shape[0] // group_size if group_size else 1
+    return with_rule(restore_matrix(*round_matrix(matrix, bits, groups), bits), [matrix], lambda grad, *_: grad)
