@@ -11,6 +11,7 @@ from benchmarks.harness import Session
 from benchmarks.models.engines import MODEL_ENGINES
 from benchmarks.models.suites import MODEL_SUITES
 from benchmarks.programs import PROGRAM_ENGINES
+from benchmarks.quantized.suites import QUANTIZED_SUITES
 from benchmarks.suites import SUITES
 from benchmarks.training.suites import TRAINING_SUITES
 from benchmarks.worker import set_up_environment
@@ -20,7 +21,7 @@ def main() -> int:
     cores = len(os.sched_getaffinity(0))
     engines, suites = (
         list(dict.fromkeys([*ENGINES, *PROGRAM_ENGINES, *MODEL_ENGINES])),
-        SUITES | MODEL_SUITES | TRAINING_SUITES | GPU_SUITES,
+        SUITES | MODEL_SUITES | QUANTIZED_SUITES | TRAINING_SUITES | GPU_SUITES,
     )
     parser = argparse.ArgumentParser(prog="./dev bench", description="Times tracejit against its peers.")
     parser.add_argument(
@@ -45,7 +46,7 @@ def main() -> int:
     rounds, seconds = (2, 0.03) if options.quick else (5, 0.1)
     session = Session(options.case, options.engine, rounds, seconds)
     report.print_machine()
-    for name in chosen or SUITES | MODEL_SUITES | TRAINING_SUITES:
+    for name in chosen or SUITES | MODEL_SUITES | QUANTIZED_SUITES | TRAINING_SUITES:
         suites[name](session)
     return 1 if session.failures else 0
 

@@ -47,13 +47,14 @@ def prepare(engine: str, suite: str, name: str) -> bool:
     return True
 
 
-def prepare_fastest(calls: Sequence[Call], check: Callable[[Results], None]) -> None:
-    """Of several ways to compute the same."""
+def prepare_fastest(calls: Sequence[Call], check: Callable[[Results], None]) -> int:
+    """Of several ways to compute the same. Gives its place."""
     for call in calls:
         check(call())
         check(_warm_up(call))
     # Two rounds, so that one slow moment of the machine does not decide.
     _current["call"] = calls[0] if len(calls) == 1 else min([*calls, *calls], key=lambda call: _median_time(call, 0.2))
+    return calls.index(_current["call"])
 
 
 def time_prepared(seconds: float) -> float:

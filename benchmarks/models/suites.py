@@ -3,8 +3,9 @@
 import contextlib
 import sys
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 from benchmarks import report
 from benchmarks.harness import Session
@@ -18,15 +19,15 @@ from benchmarks.worker import FRUGAL_MALLOC, Worker
 PEERS = ["onnxruntime", "openvino", "torch", "torch.compile"]
 
 
-def _exported(session: Session, names: Iterable[str]) -> list[str]:
+def exported(session: Session, names: Iterable[str], files: Callable[[str], Any] = Files) -> list[str]:
     """The chosen models, once their files are there."""
     names = session.select(names)
-    if missing := [name for name in names if not Files(name).is_complete]:
+    if missing := [name for name in names if not files(name).is_complete]:
         print(f"Exporting {', '.join(missing)}", file=sys.stderr)
         with Worker() as worker:
             for name in missing:
-                session.attempt(f"exporting {name}", worker, Files(name).make)
-    return [name for name in names if Files(name).is_complete]
+                session.attempt(f"exporting {name}", worker, files(name).make)
+    return [name for name in names if files(name).is_complete]
 
 
 @contextlib.contextmanager
@@ -39,7 +40,7 @@ def _dumped(session: Session, name: str) -> Iterator[Path]:
 
 
 def model_speed(session: Session) -> None:
-    if not (names := _exported(session, NETWORKS)):
+    if not (names := exported(session, NETWORKS)):
         return
     peak = measure_peak()
     times = session.time_warm_calls("models", list(MODEL_ENGINES), names)
@@ -78,7 +79,7 @@ def _time_opening(session: Session, name: str, dumped: Path) -> float | None:
 
 def model_start(session: Session) -> None:
     from_onnx, from_file, opening = [], [], []
-    for name in _exported(session, ["resnet50", "bert_128"]):
+    for name in exported(session, ["resnet50", "bert_128"]):
         with _dumped(session, name) as dumped:
             engines = ("torch.compile", "onnxruntime", "tracejit", "tracejit.file")
             (_, inductor), (load, first), (_, ours), (_, loaded) = (
@@ -100,7 +101,7 @@ def model_start(session: Session) -> None:
 
 
 def model_lengths(session: Session) -> None:
-    if "tracejit" not in session.engines or not _exported(session, [DYNAMIC]):
+    if "tracejit" not in session.engines or not exported(session, [DYNAMIC]):
         return
     rows = []
     with Worker() as static, Worker() as dynamic:
@@ -117,7 +118,7 @@ def model_lengths(session: Session) -> None:
 
 def model_memory(session: Session) -> None:
     rows = []
-    for name in _exported(session, NETWORKS):
+    for name in exported(session, NETWORKS):
         with _dumped(session, name) as dumped:
             theirs, ours = (
                 session.in_new_process(
