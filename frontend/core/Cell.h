@@ -31,6 +31,8 @@ struct Cell : RefCounted {
   Buffer buffer;
   /// What a file's listing calls it.
   std::string name;
+  /// The user gave it that name, and no module did.
+  bool hasOwnName = false;
   /// The memory is another library's, or was exported to one.
   bool isPinned = false;
   bool isReadOnly = false;

@@ -71,7 +71,7 @@ void Recorder::hostRead(Cell &cell, const char *reason) {
   if (cell.recording == number || !settings().capturesConstants)
     noteDependence(reason);
   else
-    constantsRead.try_emplace(&cell, Event{currentSite(), reason});
+    constantsRead.try_emplace(&cell, ConstantRead{{currentSite(), reason}, cell.hasOwnName ? cell.name : ""});
 }
 
 void Recorder::beforeLending(Cell &cell, const char *reason) {

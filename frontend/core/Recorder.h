@@ -32,6 +32,13 @@ struct Event {
   std::string str() const { return site ? site->str() + ": " + what : what; }
 };
 
+/// Python saw the value of a captured Tensor.
+struct ConstantRead {
+  Event event;
+  /// The user's for that Tensor, if any.
+  std::string name;
+};
+
 /// The size that code for a symbol is tuned for. There are few, so that sizes share code.
 constexpr std::int64_t typicalSize(std::int64_t size) { return size < 64 ? 16 : 1024; }
 
@@ -154,7 +161,7 @@ public:
   /// The first reason, if any, why the last segment is not all that the call did.
   std::optional<Event> dependence;
   /// The captured Tensors whose values Python saw. A file may freeze those, but a later call must look again.
-  std::unordered_map<const Cell *, Event> constantsRead;
+  std::unordered_map<const Cell *, ConstantRead> constantsRead;
   /// Under `capture_as_const`: a graph had last run with other constants.
   bool hasNewConstants = false;
   /// Null unless gradients are being recorded.

@@ -7,11 +7,11 @@ namespace tj::frontend {
 
 static bool isFewNumbers(const Buffer &buffer) { return buffer.device == TJ_HOST && buffer.count() <= kMaxRank; }
 
-/// It has the strides of `like`, which the program was compiled for, and zeros if that has no data.
-static Buffer copyWithStrides(const Buffer &like) {
+/// The program was compiled for these strides. The copy holds zeros if `like` has no data.
+static Buffer copyWithStrides(const Buffer &like, const Dims &strides) {
   std::int64_t lowest = 0, highest = 0;
   for (int axis = 0; axis < like.rank() && like.count() != 0; ++axis)
-    (like.strides[axis] < 0 ? lowest : highest) += like.strides[axis] * (like.shape[axis] - 1);
+    (strides[axis] < 0 ? lowest : highest) += strides[axis] * (like.shape[axis] - 1);
   Buffer copy = Buffer::allocate(like.dtype, Dims(std::array{highest - lowest + 1}), like.device);
   if (!like.data) {
     const Buffer zeros = Buffer::allocate(like.dtype, copy.shape);
@@ -20,7 +20,7 @@ static Buffer copyWithStrides(const Buffer &like) {
   }
   copy.data -= lowest * byteWidth(like.dtype);
   copy.shape = like.shape;
-  copy.strides = like.strides;
+  copy.strides = strides;
   if (like.data)
     copy.fillFrom(like);
   return copy;
@@ -33,7 +33,8 @@ Sample::Sample(const Graph &graph, std::span<const Buffer *const> inputs, bool k
     const Buffer &buffer = **given++;
     if (input.info.isWeight)
       continue;
-    arguments.push_back(keepsContents || isFewNumbers(buffer) ? copyWithStrides(buffer) : buffer);
+    arguments.push_back(keepsContents || isFewNumbers(buffer) ? buffer.denseCopy() : buffer);
+    strides.push_back(buffer.strides);
     for (int axis = 0; axis < buffer.rank(); ++axis)
       if (std::optional<Symbol> symbol = graph.typeOf(input.value).shape[axis].asSymbol())
         symbolValues[*symbol] = buffer.shape[axis];
@@ -70,7 +71,7 @@ std::vector<std::pair<std::uint64_t, double>> Sample::time(const Executable &exe
   for (const Stopwatch clock; runs.size() < kMinRuns || (runs.size() < kMaxRuns && clock.elapsed() < kEnough);) {
     for (std::size_t i = 0; i < copies.size(); ++i)
       if (runs.empty() || executable.info().inputs[i].is_written)
-        copies[i] = copyWithStrides(arguments[i]);
+        copies[i] = copyWithStrides(arguments[i], strides[i]);
     std::vector<Buffer> results;
     const auto patience = keepsContents ? std::nullopt : std::optional(kPatience);
     executable.run(inputs, results, {runs.emplace_back(executable.info().num_launches).data(), patience, device});

@@ -27,6 +27,7 @@ public:
 
 private:
   std::vector<Buffer> arguments;
+  std::vector<Dims> strides;
   compiler::SymbolValues symbolValues;
   bool keepsContents;
 };

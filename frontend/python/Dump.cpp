@@ -105,6 +105,23 @@ public:
     return nodes;
   }
 
+  /// For each weight: its names among `tensors`, or else the one that the user gave it. Refuses if the body has read
+  /// the value of any Tensor that has a name.
+  std::vector<std::vector<std::string>> namesForRefit(const py::dict &tensors) const {
+    std::unordered_map<const Cell *, std::vector<std::string>> given;
+    for (auto [name, tensor] : tensors)
+      given[&cellOf(requireTensor(tensor))].push_back(name.cast<std::string>());
+    for (const auto &[cell, read] : record->constantsRead)
+      if (given.contains(cell) || !read.name.empty())
+        throw TraceError("cannot dump: " + read.event.str() + ", so a refit of '" +
+                         (given.contains(cell) ? given[cell].front() : read.name) + "' would not reach that use");
+    std::vector<std::vector<std::string>> names;
+    for (const TraceInput &input : record->segment->inputs)
+      if (becomesWeight(input) && names.emplace_back(given[input.cell.get()]).empty() && input.cell->hasOwnName)
+        names.back().push_back(input.cell->name);
+    return names;
+  }
+
   Ref<Executable> compile(const std::vector<std::string> &argumentNames, const std::vector<std::size_t> &order,
                           const std::vector<std::string> &outputNames, const std::string &listing) const {
     std::vector<Graph> graphs;
@@ -163,10 +180,6 @@ private:
       const TraceInput &input = segment.inputs[i];
       if (!becomesWeight(input))
         continue;
-      if (auto read = record->constantsRead.find(input.cell.get());
-          isRefittable && read != record->constantsRead.end() && !input.cell->name.empty())
-        throw TraceError("cannot dump: " + read->second.str() + ", so a refit of '" + input.cell->name +
-                         "' would not reach all that depends on it");
       Recorder::compute(*input.cell, "a function is dumped");
       const Buffer &weight = input.cell->buffer;
       if (weight.type() != segment.trace->typeOf(segment.trace->graph.inputs()[i].value))
@@ -211,11 +224,12 @@ private:
   compiler::Options options;
 };
 
-void setName(py::handle tensor, const std::string &name) {
+void setName(py::handle tensor, const std::string &name, bool isOwn) {
   if (!isTensor(tensor))
     throw py::type_error("expected a Tensor");
   Cell &cell = cellOf(tensor);
   cell.name = name;
+  cell.hasOwnName = isOwn && !name.empty();
   if (cell.writer)
     cell.writer->mark(Mark::Kind::Name, cell.pendingValue, name);
 }
@@ -240,6 +254,7 @@ void addDump(py::module_ &module) {
       .def_readwrite("weight_names", &Dump::weightNames)
       .def_readwrite("profiles", &Dump::profiles)
       .def("axes", &Dump::axes)
+      .def("names_for_refit", &Dump::namesForRefit)
       .def("weight_nodes", &Dump::weightNodes)
       .def("marks", &Dump::marks)
       .def("signature", &Dump::signature)

@@ -17,7 +17,7 @@ struct CallRecord : RefCounted {
   std::vector<std::string> resultKeys, argumentNames;
   std::string fileObstacle;
   /// As the recorder's. The cells may be gone.
-  std::unordered_map<const Cell *, Event> constantsRead;
+  std::unordered_map<const Cell *, ConstantRead> constantsRead;
 };
 
 /// How to build a call's result.

@@ -114,7 +114,7 @@ class Tensor(_core.TensorBase):
 
     @name.setter
     def name(self, name: str | None) -> None:
-        _core.set_name(self, name or "")
+        _core.set_name(self, name or "", True)
         vars(self)["name"] = name
 
     @property
@@ -229,7 +229,7 @@ class Tensor(_core.TensorBase):
 
     def __setstate__(self, attributes: dict[str, Any]) -> None:
         vars(self).update(attributes)
-        _core.set_name(self, self.name or "")
+        _core.set_name(self, self.name or "", True)
 
     def __copy__(self) -> Tensor:
         duplicate = self._restore(type(self), self)

@@ -46,7 +46,9 @@ Header readHeader(Bytes file) {
     fail(TJ_ERROR_CORRUPT, "the graph file is corrupt: wrong checksum of the header");
   if (file.size() < header.fileSize)
     fail(TJ_ERROR_TRUNCATED, "the graph file is truncated: it has ", file.size(), " of ", header.fileSize, " bytes");
-  if (file.size() > header.fileSize)
+  const Bytes rest = file.subspan(header.fileSize);
+  const bool hasAnotherGraph = rest.size() >= kMagic.size() && std::ranges::equal(rest.first(kMagic.size()), kMagic);
+  if (!rest.empty() && (!hasAnotherGraph || header.fileSize < sizeof header))
     fail(TJ_ERROR_CORRUPT, "the graph file is corrupt: ", file.size() - header.fileSize, " bytes follow its end");
   return header;
 }
@@ -119,6 +121,7 @@ void ContainerWriter::write(const FileT &file, const std::function<void(Bytes)> 
 
 ContainerReader::ContainerReader(Bytes file) {
   Header header = readHeader(file);
+  file = file.first(header.fileSize);
   checkContentsIn(file, Section(sizeof header, header.metadataSize, header.metadataChecksum), "the metadata");
   encoded = file.subspan(sizeof header, header.metadataSize);
   sections = file.subspan(sizeof header + padded(encoded.size()));

@@ -7,6 +7,7 @@ import pytest
 from deployed import Network, normal
 
 import tracejit as tj
+import tracejit.module as M
 
 
 @pytest.fixture
@@ -81,7 +82,7 @@ def test_weights_that_are_equal_or_numbers_stay_apart(tmp_path):
 @pytest.mark.parametrize("symbolic", [False, True])
 def test_a_weight_that_the_body_reads_is_not_frozen_unseen(tmp_path, read, symbolic):
     weight = tj.Tensor(2.0, name="weight")
-    function = tj.trace(lambda x: x * weight + read(weight), capture_as_const=True, symbolic=symbolic)
+    function = tj.trace(lambda x: x + read(weight), capture_as_const=True, symbolic=symbolic)
     with pytest.raises(tj.jit.TraceError):
         function(tj.Tensor([1.0]))
         function.dump(tmp_path / "model.tj", refittable=True)
@@ -99,3 +100,49 @@ def test_a_copy_that_the_body_makes_follows_its_weight(tmp_path, make):
     graph = tj.load(tmp_path / "model.tj")
     graph.refit({"weight": [5]})
     assert graph([10]) == [55]
+
+
+class Pair(M.Module):
+    def __init__(self):
+        super().__init__(name="pair")
+        self.first, self.second, self.rest = M.Linear(3, 3, name="fc"), M.Linear(3, 3), [M.Linear(3, 3), M.Linear(3, 3)]
+        self.first, self.second = self.second, self.first
+        self.rest[1].weight = self.first.weight
+
+    def forward(self, x):
+        return self.rest[1](self.rest[0](self.second(self.first(x))))
+
+    def infer(self, x):
+        return self.forward(x)
+
+
+@pytest.mark.parametrize("way", ["module", "method", "closure", "given"])
+def test_names_are_the_keys_of_the_state_dict(tmp_path, way):
+    net, other, x = Pair(), Pair(), tj.Tensor(normal(2, 3))
+    hidden = {"net": net}
+    body = {"module": net, "method": net.infer, "closure": lambda x: net.infer(x), "given": lambda x: hidden["net"](x)}
+    (function := tj.trace(body[way], capture_as_const=True))(x)
+    if way == "given":
+        with pytest.raises(ValueError, match="pass the module"):
+            function.dump(tmp_path / "model.tj", refittable=True)
+    function.dump(tmp_path / "model.tj", refittable=net if way == "given" else True)
+    graph = tj.load(tmp_path / "model.tj")
+    graph.refit(other.state_dict())
+    np.testing.assert_allclose(graph(x), other(x), atol=1e-5)
+    with pytest.raises(ValueError, match="tied to another weight"):
+        graph.refit(other.state_dict() | {"first.weight": normal(3, 3)})
+    with pytest.raises(ValueError, match="none of these"):
+        graph.refit({"weight": normal(3, 3)}, strict=False)
+
+
+def test_several_modules_are_told_apart_and_equal_names_refused(tmp_path):
+    encoder, decoder, x = M.Linear(3, 3, bias=False), M.Linear(3, 3, bias=False), tj.Tensor(normal(2, 3))
+    (function := tj.trace(lambda x: decoder(encoder(x)), capture_as_const=True))(x)
+    function.dump(tmp_path / "model.tj", refittable=True)
+    assert [port.name for port in tj.load(tmp_path / "model.tj").weights] == ["encoder.weight", "decoder.weight"]
+    a, b = tj.Tensor([1.0], name="w"), tj.Tensor([2.0], name="w")
+    (function := tj.trace(lambda x: x * a + b, capture_as_const=True))(x)
+    with pytest.raises(ValueError, match="2 weights are named 'w'"):
+        function.dump(tmp_path / "model.tj", refittable=True)
+    with pytest.raises(ValueError, match="outdate the results"):
+        function.dump(tmp_path / "model.tj", refittable={"a": a, "b": b}, input_data="#rand(0, 1)")

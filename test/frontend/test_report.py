@@ -1,10 +1,12 @@
 """`report`, and the picture for a notebook. Nothing here depends on how long a kernel takes."""
 
+import ctypes
 import html
 import json
 import random
 import re
 import subprocess
+from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
@@ -160,3 +162,13 @@ def test_no_box_covers_another_and_every_edge_arrives():
         return {origin for upper in spot.above for origin in ([spots.index(upper)] if upper.width else origins(upper))}
 
     assert [origins(spot) for spot in spots[:80]] == list(map(set, reads))
+
+
+def test_a_call_keeps_no_more_of_a_column_than_its_elements():
+    wide = np.ones((4, 1 << 22), np.float32)
+    runtime = ctypes.CDLL(str(Path(tj.__file__).parent / "lib/libtracejit_runtime.so"))
+    runtime.tj_pool_get_stats.restype = type("Stats", (ctypes.Structure,), {"_fields_": [("all", ctypes.c_size_t * 3)]})
+    before = runtime.tj_pool_get_stats().all[0]
+    (function := tj.trace(lambda x: x + 1))(wide[:, 0])
+    assert function.stats.kernels == 1
+    assert runtime.tj_pool_get_stats().all[0] - before < 1 << 20

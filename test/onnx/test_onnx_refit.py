@@ -43,7 +43,8 @@ def test_small_and_large_weights_are_replaced(graph):
 @pytest.mark.parametrize(
     ("other", "message"),
     [
-        (network(1, TEXT.replace("Mul", "Add")), "nodes are not those"),
+        (network(1, TEXT.replace("Mul", "Add")), "are not those"),
+        (network(1, TEXT.replace("[n, 2, 4, 4]", "[3, 2, 4, 4]")), "are not those"),
         (network(1, scales=np.float32([1, 1, 4, 1])), "'scales' has changed"),
         (network(1, factor=np.float32(2)), "'factor' has changed"),
         (network(1, shape=[3, 108]), "'shape' has changed"),
@@ -76,3 +77,21 @@ def test_from_the_command_line(tmp_path, monkeypatch):
     assert_close(graph(X), reference(network(1), X), 1e-4)
     with pytest.raises(SystemExit):
         main(["new.onnx", "--refit", "old.tj", "--target=avx2"])
+
+
+def test_a_constant_in_another_file_is_compared_by_its_values(tmp_path):
+    for name, value in [("old", 1), ("new", 2)]:
+        text = (
+            f"(float[2] x) => (float[2] y) {{ c = Constant <value = float[2] {{{value}, 3}}> () \n y = Sum(x, c, w) }}"
+        )
+        proto = model(text, w=np.float32([4, 5]))
+        (constant := proto.graph.node[0].attribute[0].t).CopyFrom(
+            onnx.numpy_helper.from_array(onnx.numpy_helper.to_array(constant))
+        )
+        (tmp_path / name).mkdir()
+        options = {"location": "data", "size_threshold": 0, "convert_attribute": True}
+        onnx.save(proto, tmp_path / name / "model.onnx", save_as_external_data=True, **options)
+    graph = dumped(tj.onnx.load(tmp_path / "old/model.onnx", refittable=True))
+    tj.onnx.refit(graph, tmp_path / "old/model.onnx")
+    with pytest.raises(ValueError, match="constants"):
+        tj.onnx.refit(graph, tmp_path / "new/model.onnx")

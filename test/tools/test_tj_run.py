@@ -53,6 +53,11 @@ def test_runs_at_another_size_by_name_or_position():
     np.testing.assert_array_equal(np.load("b.npy"), X.sum(axis=1), strict=True)
 
 
+def test_the_first_of_several_graphs_runs():
+    shift.dump("model.tj", append=True)
+    assert "rows: f32[4] = 3 12 21 30" in output_of("model.tj", "-i", "x.npy", "-i", "y.npy")
+
+
 def test_help_and_bench():
     assert "tj-run model.tj --input x=x.npy" in output_of("--help")
     printed = output_of("model.tj", "-i", "x.npy", "-i", "y.npy", "--bench", "--seconds", 0.01, "--threads", 3)
@@ -179,6 +184,7 @@ def test_shapes_and_versions(shape, version):
         (["-i", "x.npy", "-i", "model.tj"], "model.tj: not an .npy or .npz file"),
         (["-i", "x.npy", "-i", "y.npy", "-o", "z=z.npy"], "no output 'z'; it has sum, rows"),
         (["-i", "x.npy", "-i", "y.npy", "-o", "none/z.npy"], "none/z.npy: cannot write"),
+        (["--random", "-o", "sum=y.npy", "-o", "rows=y.npy"], "cannot both go to 'y.npy'"),
         (["--shape", "x=4by3"], "a shape looks like 8x3, not '4by3'"),
         (["--shape", "x=4x3", "-i", "x=x.npy"], "both a file and a shape"),
         (["--shape", f"x={2**62}x3"], "cannot allocate"),

@@ -35,7 +35,11 @@ std::vector<std::optional<std::string>> outputPaths(const Ports &ports, std::vec
   std::optional<std::string> forAll;
   if (items.size() == 1 && items[0].ends_with(".npz") && items[0].find('=') == std::string::npos)
     forAll = std::exchange(items, {}).front();
-  return forAll ? std::vector(ports.names.size(), forAll) : ports.assign(items);
+  auto paths = forAll ? std::vector(ports.names.size(), forAll) : ports.assign(items);
+  for (const std::optional<std::string> &path : paths)
+    if (path && !path->ends_with(".npz") && std::ranges::count(paths, path) > 1)
+      throw std::runtime_error("two results cannot both go to '" + *path + "': name an .npz file");
+  return paths;
 }
 
 void deliver(const Ports &ports, const std::vector<std::optional<std::string>> &paths, std::vector<Array> results) {
@@ -99,6 +103,8 @@ int run(const Options &options) {
     measureLatency(graph, inputs, options.benchSeconds);
   if (!options.profile.empty())
     profileKernels(graph, inputs, options.profile);
+  if (!std::cout.flush() || std::fflush(stdout) != 0)
+    throw std::runtime_error("cannot write to standard output");
   return status;
 }
 

@@ -6,15 +6,18 @@ import base64
 import json
 import os
 import pickle
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tracejit import _core
 from tracejit._ops import check_option
+from tracejit._tensor import Tensor
 from tracejit.jit.cases import make_cases
 from tracejit.jit.files import File, Graph, write
 from tracejit.jit.listing import Listing, Mark, distinct
 from tracejit.jit.options import Profile, ranges_of
+from tracejit.jit.weight_names import names_for_refit
+from tracejit.module.module import Module
 
 _HALF_PRECISION = ("enable_io16xc32", "enable_ioc16")
 _HINTS = tuple(
@@ -79,7 +82,7 @@ def dump(
     output_names: str | Sequence[str] | None = None,
     targets: str | Sequence[str] | None = None,
     profiles: Sequence[Profile] | None = None,
-    refittable: bool = False,
+    refittable: bool | Module | Mapping[str, Tensor] = False,
     provenance: Any = None,
     append: bool = False,
     keep_var_name: int = 1,
@@ -120,7 +123,7 @@ def dump(
 
     call = _core.Dump(function)
     call.targets = [targets] if isinstance(targets, str) else list(targets or ())
-    call.is_refittable = bool(refittable)
+    call.is_refittable = is_refittable = refittable is not False and refittable is not None
     call.halves_precision = optimize_for_inference and any(inference_options.get(name) for name in _HALF_PRECISION)
     marks = call.marks()
     if any(kind == Mark.COMPOSITE and text == "_batch_norm_in_training" for kind, _, text in marks):
@@ -134,7 +137,13 @@ def dump(
     order = sorted(range(count), key=keys.__getitem__) if keys else range(count)
 
     call.profiles = ranges_of(profiles, call.axes())
-    call.weight_names = _weight_names(call.weight_nodes(), marks if refittable or keep_param_name else [])
+    aliases: dict[str, str] = {}
+    if is_refittable and input_data and not no_assert:
+        raise ValueError("a refit would outdate the results of input_data: pass no_assert=True, or leave one out")
+    if is_refittable:
+        call.weight_names, aliases = names_for_refit(call, getattr(function, "__wrapped__", None), refittable)
+    else:
+        call.weight_names = _weight_names(call.weight_nodes(), marks if keep_param_name else [])
 
     listing = Listing(call.list(order), marks, inputs, optimize_for_inference)
     outputs = _names("output_names", sorted(keys) or output_names, listing.output_names())
@@ -146,6 +155,8 @@ def dump(
             "optimized_for_inference": bool(optimize_for_inference),
             **{option: True for option, is_on in inference_options.items() if is_on and optimize_for_inference},
         }
+    if aliases:
+        document["aliases"] = aliases
     if provenance is not None:
         document["provenance"] = provenance
     executable = call.compile(inputs, order, outputs, json.dumps(document))

@@ -104,10 +104,18 @@ class Graph:
             raise TypeError(f"refit takes a mapping from names to arrays, not {type(weights).__name__}")
         if not self._executable.is_refittable:
             raise ValueError("the graph keeps only folded and packed weights: dump it with refittable=True")
-        dtypes = {port.name: port.dtype for port in self.weights}
-        if strict and (unknown := [name for name in weights if name not in dtypes]):
-            raise ValueError(f"the graph has no weight named {unknown[0]!r}: see its `weights`, or pass strict=False")
-        arrays = {name: _as_array(value, dtypes[name]) for name, value in weights.items() if name in dtypes}
+        dtypes, aliases = {port.name: port.dtype for port in self.weights}, self._listed("aliases") or {}
+        arrays: dict[str, Any] = {}
+        for given, value in weights.items():
+            if (name := aliases.get(given, given)) in dtypes:
+                array = _as_array(value, dtypes[name])
+                if name in arrays and np.asarray(arrays[name]).tobytes() != np.asarray(array).tobytes():
+                    raise ValueError(f"{given!r} is tied to another weight, which is given a different value")
+                arrays[name] = array
+            elif strict:
+                raise ValueError(f"the graph has no weight named {given!r}: see its `weights`, or pass strict=False")
+        if weights and not arrays:
+            raise ValueError("the graph has none of these weights: see its `weights`")
         self._executable = self._executable.refit(list(arrays), tuple(arrays.values()))
 
     def save(self, file: File) -> None:
@@ -175,12 +183,7 @@ def write(executable: _core.Executable, file: File, append: bool = False) -> tup
 def read(file: File, target: str | None = None, verify: bool = False) -> _core.Executable:
     """Of several graphs that `dump(append=True)` wrote, a path gives the first, and an open file the next."""
     if isinstance(file, str | os.PathLike):
-        with open(file, "rb") as opened:
-            opened.seek(min(max(_first_size(opened.read(_HEADER.size)), 0), os.path.getsize(file)))
-            if opened.tell() == 0 or opened.read(len(_MAGIC)) != _MAGIC:
-                return _core.Executable.open(os.fsencode(file), True, target, verify)
-            opened.seek(0)
-            return read(opened, target, verify)
+        return _core.Executable.open(os.fsencode(file), True, target, verify)
     contents = bytearray(file.read(_HEADER.size))
     size = _first_size(bytes(contents))
     while len(contents) < size and (part := file.read(min(size - len(contents), _LARGEST_READ))):

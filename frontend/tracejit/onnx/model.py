@@ -99,8 +99,8 @@ class Model:
         self._frozen: list[str] = []
         """The inputs whose values decide the graph's structure."""
         self._latest_ports = self.inputs
-        self._structure = structure_of(proto) if refittable else None
-        self._initializers = [name for name in initializers_of(proto) if name in self._graph.constants]
+        self._structure = structure_of(proto, path and path.parent) if refittable else None
+        self._initializers = [name for name in initializers_of(proto.graph) if name in self._graph.constants]
         self._small_weights = self._name_weights() if refittable else {}
         """In a refittable model: the floats that would be folded into the code, for as long as no op needs that."""
         self._wrap: Callable[[Any], Any] = lambda body: body
@@ -322,7 +322,9 @@ class Model:
             return traced.dump(file, **names | options)
         fixed = {name: self._graph.constants[name] for name in self._initializers if name not in self._small_weights}
         provenance = provenance_of(self._structure, {k: v for k, v in fixed.items() if isinstance(v, np.ndarray)})
-        return traced.dump(file, provenance=provenance, **names | options)
+        if not isinstance(own := options.pop("provenance", None) or {}, dict):
+            raise TypeError("the provenance of a refittable model must be a dict, as its key 'onnx' serves `refit`")
+        return traced.dump(file, provenance=own | provenance, **names | options)
 
     def __repr__(self) -> str:
         inputs, outputs = (

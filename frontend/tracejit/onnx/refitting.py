@@ -3,33 +3,64 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 from numpy.typing import NDArray
-from onnx import ModelProto
+from onnx import GraphProto, ModelProto, NodeProto, SparseTensorProto, TensorProto, helper
 
 from tracejit.jit.files import Graph
 from tracejit.onnx.errors import ModelError
 from tracejit.onnx.reading import Source, read_array, read_model
 
 
-def initializers_of(model: ModelProto) -> dict[str, Any]:
-    dense = {each.name: each for each in model.graph.initializer}
-    return dense | {each.values.name: each for each in model.graph.sparse_initializer}
+def initializers_of(graph: GraphProto) -> dict[str, Any]:
+    return {each.name: each for each in graph.initializer} | {
+        each.values.name: each for each in graph.sparse_initializer
+    }
 
 
-def structure_of(model: ModelProto) -> str:
+def _parts_of(nodes: Iterable[NodeProto], folder: Path | None) -> Iterator[Any]:
+    for node in nodes:
+        yield node.domain, node.op_type, node.overload, list(node.input), list(node.output)
+        for attribute in sorted(node.attribute, key=lambda each: each.name):
+            value = None if attribute.ref_attr_name else helper.get_attribute_value(attribute)
+            yield attribute.name, attribute.ref_attr_name
+            for item in value if isinstance(value, list) else [value]:
+                if isinstance(item, GraphProto):
+                    yield [(name, _digest_of(read_array(each, folder))) for name, each in initializers_of(item).items()]
+                    yield from _parts_of_graph(item, folder)
+                else:  # A tensor's message may only name the file that has its data.
+                    is_tensor = isinstance(item, TensorProto | SparseTensorProto)
+                    yield _digest_of(read_array(item, folder)) if is_tensor else item
+
+
+def _parts_of_graph(graph: GraphProto, folder: Path | None) -> Iterator[Any]:
+    yield [[(port.name, port.type.SerializeToString()) for port in ports] for ports in (graph.input, graph.output)]
+    yield from _parts_of(graph.node, folder)
+
+
+def structure_of(model: ModelProto, folder: Path | None) -> str:
     """A digest of all that bears on the results, but for the main graph's initializers."""
-    parts: list[Any] = [sorted((entry.domain, entry.version) for entry in model.opset_import)]
-    parts += [[port.name for port in ports] for ports in (model.graph.input, model.graph.output)]
-    parts += [function.SerializeToString() for function in model.functions]
-    digest = hashlib.sha256(repr(parts).encode())
-    for node in model.graph.node:
-        attributes = sorted(attribute.SerializeToString() for attribute in node.attribute)
-        fields = node.domain, node.op_type, node.overload, list(node.input), list(node.output)
-        digest.update(repr((fields, list(map(len, attributes)))).encode() + b"".join(attributes))
-    return digest.hexdigest()
+    parts = [
+        sorted((entry.domain, entry.version) for entry in model.opset_import),
+        *_parts_of_graph(model.graph, folder),
+    ]
+    for function in model.functions:
+        call = NodeProto(
+            op_type=function.name,
+            domain=function.domain,
+            overload=function.overload,
+            input=function.input,
+            output=function.output,
+            attribute=function.attribute_proto,
+        )
+        parts += [
+            [(entry.domain, entry.version) for entry in function.opset_import],
+            *_parts_of([call, *function.node], folder),
+        ]
+    return hashlib.sha256(repr(parts).encode()).hexdigest()
 
 
 def _digest_of(array: NDArray[Any]) -> str:
@@ -48,9 +79,11 @@ def refit(graph: Graph, source: Source) -> None:
     if not isinstance(provenance, dict) or "onnx" not in provenance:
         raise ValueError("the graph was not dumped from an ONNX model that was loaded with refittable=True")
     model, path = read_model(source)
-    if structure_of(model) != provenance["onnx"]["structure"]:
-        raise ModelError("the model's nodes are not those that the graph was compiled from: import it anew")
-    initializers = initializers_of(model)
+    if structure_of(model, path and path.parent) != provenance["onnx"]["structure"]:
+        raise ModelError(
+            "the model's nodes, constants, inputs or outputs are not those that the graph was compiled from: import it anew"
+        )
+    initializers = initializers_of(model.graph)
 
     def read(name: str) -> NDArray[Any]:
         if name not in initializers:

@@ -78,7 +78,11 @@ def measure(program: _core.Program) -> Measured:
         Kernel(number, launch["kernel"], launch["ops"], **cost)
         for number, (launch, cost) in enumerate(zip(facts["launches"], facts["costs"], strict=True))
     ]
-    data = "the arguments of report()" if program.has_contents else "zeros, in the shapes of an earlier call"
+    data = (
+        "the arguments of report()"
+        if program.has_contents
+        else "zeros, in the shapes of the first call and with its small arrays"
+    )
     try:
         if program.has_effects:
             return Measured(facts, kernels, None, "Not timed, as it would repeat the effects of a custom op.")

@@ -35,7 +35,7 @@ def _name_members(module: Module, path: str) -> None:
             continue
         if isinstance(member, Tensor):
             _naming.labels[id(member)] = key
-            _core.set_name(member, _joined(path, member.name or key))
+            _core.set_name(member, _joined(path, member.name or key), False)
         else:
             _naming.labels[id(member)] = member._attribute or key
             _name_members(member, _joined(path, member.name or member._attribute or key))

@@ -272,7 +272,7 @@ TJ_API tj_status tj_graph_refit(const tj_graph *graph, const tj_named_tensor *we
                                 tj_graph **refitted);
 
 /* Gives the type and shape that each result would have for such inputs, whose data may be NULL. A size that depends on
- * data is -1. Nothing is allocated. It fails as `tj_run` would for inputs of the wrong type or shape. */
+ * data is -1. No result is allocated. It fails as `tj_run` would for inputs of the wrong type or shape. */
 TJ_API tj_status tj_graph_output_shapes(const tj_graph *graph, const tj_tensor *inputs, size_t num_inputs,
                                         tj_result *outputs, size_t num_outputs);
 
