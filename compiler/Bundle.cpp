@@ -7,12 +7,19 @@
 
 namespace tj::compiler {
 
-static std::vector<std::string> defaultTargets(const Options &options) {
+static std::vector<std::string> defaultTargets(const Graph &graph, const Options &options) {
   if (std::string named = targetNameOf(options); !named.empty())
     return {named};
-  if (Target::lookUp("avx2").runsHere)
-    return {"avx512", "avx2"};
-  return {"avx512", "avx2", "x86-64"};
+  std::vector<std::string> names = {"avx512", "avx2"};
+  if (!Target::lookUp("avx2").runsHere)
+    names.emplace_back("x86-64");
+  auto has = [&](auto isWanted) { return llvm::any_of(graph.nodes(), isWanted); };
+  auto isProduct = [](const Node &node) { return node.op == Op::Matmul || node.op == Op::Conv; };
+  if (has(isProduct) && has([](const Node &node) { return node.type.dtype == DType::I8; }))
+    names.emplace_back("avx512-vnni");
+  if (has([&](const Node &node) { return isProduct(node) && node.type.dtype == DType::BF16; }))
+    names.emplace_back("avx512-bf16");
+  return names;
 }
 
 static std::vector<const Target *> bestFirst(const std::vector<std::string> &names) {
@@ -28,7 +35,7 @@ static std::vector<const Target *> bestFirst(const std::vector<std::string> &nam
 std::vector<std::uint8_t> bundle(std::span<const Graph> profiles, const Options &options,
                                  const BundleOptions &contents) {
   std::vector<const Target *> targets =
-      bestFirst(contents.targets.empty() ? defaultTargets(options) : contents.targets);
+      bestFirst(contents.targets.empty() ? defaultTargets(profiles.front(), options) : contents.targets);
   // The runtime saves only what it has loaded, and derives the weights by running code.
   const bool needsScaffold = llvm::none_of(targets, [](const Target *each) { return each->runsHere || each->isGpu; });
   if (needsScaffold)

@@ -92,6 +92,24 @@ enum class Assertion : std::uint8_t { User, Index, Value, ZeroDivision, Overflow
 
 /// The columns in one panel of a `Matmul`'s packed second operand, on every CPU target.
 constexpr int kPanelColumns = 16;
+/// How many rows of a panel lie interleaved, so that a column's elements of those fill 32 bits. It follows from the
+/// operands' types and the number of rows alone, so that all CPUs share their weights.
+inline int interleavedRows(DType lhs, DType rhs, const Size &rows) {
+  if (lhs == DType::U8 && rhs == DType::I8)
+    return 4;
+  return lhs == DType::BF16 && exactDiv(rows, 2) ? 2 : 1;
+}
+/// The groups of a `ScaledMatmul` are multiples of this many rows.
+constexpr int kGroupUnit = 32;
+
+/// Of a matmul or a convolution. Beside operands of one type, the passes make those of u8 by i8, and of f32 by weights
+/// in 8 or 16 bits.
+inline std::optional<DType> productType(DType lhs, DType rhs) {
+  if (lhs == DType::U8 && rhs == DType::I8)
+    return DType::I32;
+  const bool widens = lhs == DType::F32 && (rhs == DType::I8 || isHalf(rhs));
+  return lhs == rhs || widens ? std::optional(lhs) : std::nullopt;
+}
 
 /// The result's type, or an `Error` that names the op and the types. Bounds that involve symbols are not checked
 /// here: whoever builds the graph adds a `Require` for them. An op without a result gives `bool[]`.

@@ -41,7 +41,9 @@ private:
   TensorType transpose() const;
   TensorType broadcast() const;
   TensorType reduce() const;
+  DType typeOfProduct() const;
   TensorType matmul() const;
+  TensorType scaledMatmul() const;
   TensorType slide() const;
   TensorType gather(std::span<const TensorType *const> indices) const;
   TensorType scan() const;
@@ -155,16 +157,35 @@ TensorType ShapeRule::reduce() const {
   return result;
 }
 
+DType ShapeRule::typeOfProduct() const {
+  const DType lhs = operand(0).dtype, rhs = operand(1).dtype;
+  const std::optional<DType> dtype = productType(lhs, rhs);
+  if (!dtype || (lhs != rhs && op != Op::Matmul && op != Op::ScaledMatmul && op != Op::Conv))
+    fail("dtypes differ", ErrorKind::Type);
+  return *dtype;
+}
+
 TensorType ShapeRule::matmul() const {
   const TensorType &a = operand(0), &b = operand(1);
   int rank = a.rank();
-  expect(a.dtype == b.dtype, "dtypes differ", ErrorKind::Type);
   expect(rank >= 2 && b.rank() == rank, "needs operands of one rank, at least 2");
   expect(a.shape[rank - 1] == b.shape[rank - 2], "inner sizes differ");
   expect(std::equal(a.shape.begin(), a.shape.end() - 2, b.shape.begin()), "batch sizes differ");
-  TensorType result = a;
+  TensorType result{typeOfProduct(), a.shape};
   result.shape.back() = b.shape.back();
   return result;
+}
+
+TensorType ShapeRule::scaledMatmul() const {
+  const TensorType &integers = operand(1), &scales = operand(2);
+  expect(operand(0).dtype == DType::F32 && integers.dtype == DType::I8 && scales.dtype == DType::F32,
+         "needs f32, i8 and f32", ErrorKind::Type);
+  expect(attrs.axes.size() == 1 && (attrs.axes[0] == 4 || attrs.axes[0] == 8), "needs 4 or 8 bits");
+  expect(integers.rank() == 2 && scales.rank() == 2 && isStatic(integers.shape) && isStatic(scales.shape) &&
+             scales.shape[0] != 0 && integers.shape[0] != 0 && scales.shape[1] == integers.shape[1] &&
+             integers.shape[0].constant() % (scales.shape[0].constant() * kGroupUnit) == 0,
+         "needs a scale for each column in each group of a multiple of 32 rows");
+  return matmul();
 }
 
 TensorType ShapeRule::slide() const {
@@ -178,7 +199,6 @@ TensorType ShapeRule::slide() const {
     return declared();
   const Shape &kernels = op == Op::ConvGradient ? to : operand(1).shape,
               &pixels = op == Op::ConvGradient ? operand(1).shape : to;
-  expect(operand(0).dtype == operand(1).dtype, "dtypes differ", ErrorKind::Type);
   expect(numWindows > 0 && kernels.size() == 3 && isStatic(kernels) && kernels[0] != 0 && from.back().isConstant(),
          "needs an axis of space, and constant numbers of groups and channels");
   const std::vector<Window> windows = windowsOf(attrs);
@@ -194,7 +214,7 @@ TensorType ShapeRule::slide() const {
                (windows[0].size == 4 || windows[0].size == 6) && kernels[0] == 1 &&
                exactDiv(from.back(), kPanelColumns) && exactDiv(to.back(), kPanelColumns),
            "needs f32, squares of 4 or 6 taps a side, one group, and channels in whole panels");
-  return declared();
+  return {typeOfProduct(), to};
 }
 
 TensorType ShapeRule::gather(std::span<const TensorType *const> indices) const {
@@ -279,6 +299,8 @@ TensorType ShapeRule::other() const {
   case Op::Matmul:
   case Op::Attend:
     return matmul();
+  case Op::ScaledMatmul:
+    return scaledMatmul();
   case Op::Conv:
   case Op::WinogradConv:
   case Op::ConvGradient:

@@ -29,6 +29,7 @@ tj_add_mlir_library(
   fusion/ReductionShape.cpp
   fusion/ValueFacts.cpp
   graph/ComplexMath.cpp
+  graph/Dequantized.cpp
   graph/FoldScales.cpp
   graph/FormAttention.cpp
   graph/FormFma.cpp
@@ -36,6 +37,7 @@ tj_add_mlir_library(
   graph/KnownValues.cpp
   graph/LowerConvGradients.cpp
   graph/MergeProducts.cpp
+  graph/NarrowProducts.cpp
   graph/PackKernels.cpp
   graph/Panels.cpp
   graph/PrepareWeights.cpp

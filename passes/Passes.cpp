@@ -33,6 +33,8 @@ constexpr PassEntry kPasses[] = {
     {sinkTransposes, "tj-sink-transposes", "Keep channels last from one convolution to the next"},
     {lowerConvGradients, "tj-lower-conv-gradients",
      "Sum the gradients of kernels in chunks, as one kernel or a matmul"},
+    {narrowProducts, "tj-narrow-products",
+     "Multiply by weights in 16, 8 or 4 bits as they are, and 8-bit data as integers"},
     {foldScales, "tj-fold-scales", "Fold a known scale of each channel, as of batch norm, into the weights before it"},
     {formAttention, "tj-form-attention", "Turn a matmul of a softmax of a matmul into tj.attend"},
     {mergeProducts, "tj-merge-products", "Multiply one matrix by several weights at once"},
@@ -114,6 +116,7 @@ void addPhase(OpPassManager &passes, Phase phase, const PassOptions &options) {
     add(updateSparsely, options.level >= 2 && !options.strictMath);
     add(sinkTransposes, options.level >= 2);
     add(lowerConvGradients);
+    add(narrowProducts, options.level >= 2 && !options.strictMath && !isGpu);
     add(foldScales, options.level >= 2 && !options.strictMath);
     add(formAttention, options.level >= 2 && !options.strictMath);
     add(mergeProducts, options.level >= 2);

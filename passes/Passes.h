@@ -26,6 +26,7 @@ void sinkTransposes(mlir::ModuleOp module, const PassOptions &options);
 void updateSparsely(mlir::ModuleOp module, const PassOptions &options);
 void lowerConvGradients(mlir::ModuleOp module, const PassOptions &options);
 void packKernels(mlir::ModuleOp module, const PassOptions &options);
+void narrowProducts(mlir::ModuleOp module, const PassOptions &options);
 void foldScales(mlir::ModuleOp module, const PassOptions &options);
 void formAttention(mlir::ModuleOp module, const PassOptions &options);
 void mergeProducts(mlir::ModuleOp module, const PassOptions &options);

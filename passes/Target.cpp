@@ -48,6 +48,22 @@ std::vector<Target> makeTargets() {
   avx512.l2Bytes = std::int64_t{1} << 20;
   avx512.runsHere = __builtin_cpu_supports("x86-64-v4");
 
+  split.hasByteDots = split.hasBfloatDots = true;
+
+  Target vnni = avx512;
+  vnni.name = "avx512-vnni";
+  vnni.level = "x86-64-v4+avx512vnni";
+  vnni.features += ",+avx512vnni";
+  vnni.hasByteDots = true;
+  vnni.runsHere &= __builtin_cpu_supports("avx512vnni");
+
+  Target bf16 = vnni;
+  bf16.name = "avx512-bf16";
+  bf16.level += "+avx512bf16";
+  bf16.features += ",+avx512bf16";
+  bf16.hasBfloatDots = true;
+  bf16.runsHere &= __builtin_cpu_supports("avx512bf16");
+
   Target neon;
   neon.name = "neon";
   neon.level = "armv8-a";
@@ -68,17 +84,12 @@ std::vector<Target> makeTargets() {
   cuda.isGpu = cuda.hasFma = cuda.hasF16c = cuda.hasRound = true;
   cuda.vectorBytes = 16;
 
-  std::vector<Target> targets = {cuda, avx512, split, avx2, baseline, neon};
+  std::vector<Target> targets = {cuda, bf16, vnni, avx512, avx2, split, baseline, neon};
   for (Target &target : targets) {
     target.nameInFiles = target.name;
     target.level = target.level.empty() ? target.cpu : target.level;
   }
-  const auto best = std::ranges::find(targets,
-                                      (avx512.runsHere ? avx512
-                                       : avx2.runsHere ? avx2
-                                                       : baseline)
-                                          .name,
-                                      &Target::name);
+  const auto best = std::ranges::find(targets, true, &Target::runsHere);
   Target native = *best;
   native.name = "native";
   native.l2Bytes = cacheBytes(_SC_LEVEL2_CACHE_SIZE, native.l2Bytes);

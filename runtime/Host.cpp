@@ -47,26 +47,46 @@ std::string missingFeatures(std::string_view cpu) {
 #else
 std::string missingFeatures(std::string_view cpu) {
   constexpr std::string_view kLevels[] = {"x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4"};
-  const auto *found = std::ranges::find(kLevels, cpu);
+  const auto *found = std::ranges::find(kLevels, cpu.substr(0, cpu.find('+')));
   if (found == std::end(kLevels))
     return "the instruction set '" + std::string(cpu) + "'";
+  constexpr int kNoLevel = std::size(kLevels) + 1;
   struct Feature {
     int level;
     const char *name;
     bool isPresent;
   };
 #define TJ_FEATURE(level, name) Feature{level, name, __builtin_cpu_supports(name) != 0}
-  const Feature features[] = {TJ_FEATURE(2, "ssse3"),    TJ_FEATURE(2, "sse4.1"),   TJ_FEATURE(2, "sse4.2"),
-                              TJ_FEATURE(2, "popcnt"),   TJ_FEATURE(3, "avx"),      TJ_FEATURE(3, "avx2"),
-                              TJ_FEATURE(3, "fma"),      TJ_FEATURE(3, "f16c"),     TJ_FEATURE(3, "bmi"),
-                              TJ_FEATURE(3, "bmi2"),     TJ_FEATURE(3, "lzcnt"),    TJ_FEATURE(3, "movbe"),
-                              TJ_FEATURE(4, "avx512f"),  TJ_FEATURE(4, "avx512bw"), TJ_FEATURE(4, "avx512cd"),
-                              TJ_FEATURE(4, "avx512dq"), TJ_FEATURE(4, "avx512vl")};
+  const Feature features[] = {TJ_FEATURE(2, "ssse3"),
+                              TJ_FEATURE(2, "sse4.1"),
+                              TJ_FEATURE(2, "sse4.2"),
+                              TJ_FEATURE(2, "popcnt"),
+                              TJ_FEATURE(3, "avx"),
+                              TJ_FEATURE(3, "avx2"),
+                              TJ_FEATURE(3, "fma"),
+                              TJ_FEATURE(3, "f16c"),
+                              TJ_FEATURE(3, "bmi"),
+                              TJ_FEATURE(3, "bmi2"),
+                              TJ_FEATURE(3, "lzcnt"),
+                              TJ_FEATURE(3, "movbe"),
+                              TJ_FEATURE(4, "avx512f"),
+                              TJ_FEATURE(4, "avx512bw"),
+                              TJ_FEATURE(4, "avx512cd"),
+                              TJ_FEATURE(4, "avx512dq"),
+                              TJ_FEATURE(4, "avx512vl"),
+                              TJ_FEATURE(kNoLevel, "avx512vnni"),
+                              TJ_FEATURE(kNoLevel, "avx512bf16")};
 #undef TJ_FEATURE
   std::string missing;
+  auto add = [&](std::string_view name) { missing.append(missing.empty() ? "" : ", ").append(name); };
   for (const Feature &feature : features)
     if (feature.level <= found - kLevels + 1 && !feature.isPresent)
-      missing.append(missing.empty() ? "" : ", ").append(feature.name);
+      add(feature.name);
+  for (std::size_t plus = cpu.find('+'); plus != std::string_view::npos; plus = cpu.find('+', plus + 1)) {
+    const std::string_view name = cpu.substr(plus + 1, cpu.find('+', plus + 1) - plus - 1);
+    if (std::ranges::none_of(features, [&](const Feature &each) { return each.name == name && each.isPresent; }))
+      add(name);
+  }
   return missing;
 }
 #endif

@@ -9,7 +9,8 @@
 
 namespace tj::runtime {
 
-/// What keeps this CPU from running code for a feature level such as "x86-64-v3", as in "avx2, fma"; empty if nothing.
+/// What keeps this CPU from running code for a feature level such as "x86-64-v3" or "x86-64-v4+avx512vnni", as in
+/// "avx2, fma"; empty if nothing.
 std::string missingFeatures(std::string_view cpu);
 
 /// The cores that the affinity mask and the cgroup's quota allow. `root` stands for "/".

@@ -196,6 +196,8 @@ static Keywords keywordsOf(Op op) {
     return {.flag = "tensors"};
   case Op::Matmul:
     return {.flag = "packed"};
+  case Op::ScaledMatmul:
+    return {.axes = "bits", .flag = "packed"};
   case Op::Conv:
   case Op::WinogradConv:
   case Op::WindowSum:

@@ -19,6 +19,7 @@ constexpr int kShortTileRows = 4;
 constexpr int kUnrolledProducts = 48;
 /// Speed is flat from 256 to 512. The depth decides the order of the sums, so it does not depend on the caches.
 constexpr std::int64_t kDepth = 384;
+constexpr std::int64_t kStripRowBytes = 3072;
 /// A live `b` is packed once for each band, and `a` once for each run: about 3% of the time each, at these sizes.
 constexpr std::int64_t kBandRows = 528, kRunColumns = 512;
 /// The smallest L1 in use. It too bears on the order of the sums.
@@ -43,7 +44,8 @@ std::int64_t atMost(std::int64_t limit, const Extent &extent, std::int64_t unit)
 }
 
 void chooseTile(const Contraction &product, const Target &target, Blocking &blocking) {
-  int fullVectors = target.vectorRegisters / 8;
+  const int registersPerSum = blocking.terms == Terms::Bytes ? 2 : 1;
+  int fullVectors = target.vectorRegisters / 8 / registersPerSum;
   // A symbolic size may outgrow its typical value, so only a constant narrows the tile.
   auto neededVectors = static_cast<unsigned>(atMost(1024, product.n, blocking.lanes) / blocking.lanes);
   int widest = static_cast<int>(std::bit_ceil(neededVectors));
@@ -55,7 +57,7 @@ void chooseTile(const Contraction &product, const Target &target, Blocking &bloc
     blocking.shortTileRows = static_cast<int>(m % blocking.tileRows);
   }
   // A low tile is wider, so that it still has 8 independent sums.
-  blocking.tileVectors = std::min(widest, std::max(fullVectors, 8 / blocking.tileRows));
+  blocking.tileVectors = std::min(widest, std::max(fullVectors, 8 / registersPerSum / blocking.tileRows));
 
   // A tile of their own for the last columns takes time to compile, so it must save 3% of the work.
   if (product.n.size.isConstant()) {
@@ -89,29 +91,61 @@ std::int64_t chooseStreamingDepth(const Size &rowStride, std::int64_t elementByt
   return kWays * (kPageBytes / std::clamp<std::int64_t>(pitch, 1, kPageBytes));
 }
 
+void chooseTerms(const Contraction &product, const Target &target, Blocking &blocking) {
+  const int interleaved =
+      product.isBPacked ? interleavedRows(product.a.first.dtype, product.b.first.dtype, product.k.size) : 1;
+  if (interleaved == 4)
+    blocking.terms = target.hasByteDots ? Terms::ByteDots : Terms::Bytes;
+  else if (interleaved == 2)
+    blocking.terms = target.hasBfloatDots ? Terms::BfloatDots : Terms::Bfloats;
+  else
+    blocking.terms = product.hasNibbles ? Terms::Nibbles : Terms::Single;
+  const bool readsWords = blocking.terms == Terms::ByteDots || blocking.terms == Terms::BfloatDots;
+  const bool hasWords = product.a.columnStride == 1 && exactDiv(product.k.size, interleaved);
+  blocking.copiesStrips = product.windows || blocking.terms == Terms::Bytes || (readsWords && !hasWords);
+  blocking.stripType = readsWords                       ? product.a.first.dtype
+                       : blocking.terms == Terms::Bytes ? DType::I16
+                                                        : product.sumType();
+  blocking.packsA = !blocking.copiesStrips && !readsWords;
+}
+
+/// Integers do not round, so their blocks are as deep as L1 allows.
+std::int64_t depthFor(const Contraction &product, const Blocking &blocking) {
+  if (product.sumType() == DType::I32)
+    return kStripRowBytes / byteWidth(blocking.stripType);
+  return product.groupRows != 0                ? roundUp(kDepth, product.groupRows)
+         : blocking.terms == Terms::BfloatDots ? 2 * kDepth
+                                               : kDepth;
+}
+
 } // namespace
 
 Blocking chooseBlocking(const Contraction &product, const Target &target) {
-  DType stored = product.a.first.dtype, dtype = workingTypeOf(stored);
+  DType stored = product.a.first.dtype, dtype = product.sumType();
   Blocking blocking{};
   blocking.lanes = target.lanes(dtype);
+  chooseTerms(product, target, blocking);
   chooseTile(product, target, blocking);
-  unsigned steps = kUnrolledProducts / (blocking.tileRows * blocking.tileVectors);
-  blocking.unroll = std::min(static_cast<int>(std::bit_floor(steps)), kMaxUnroll);
+  const bool isDoubled = blocking.terms == Terms::Bytes || blocking.terms == Terms::Bfloats || product.hasNibbles;
+  unsigned steps = kUnrolledProducts / (blocking.tileRows * blocking.tileVectors * (isDoubled ? 2 : 1));
+  blocking.unroll = std::min(static_cast<int>(std::bit_floor(steps | 1)), kMaxUnroll);
 
   const bool isAStrided =
       product.a.columnStride != 1 && product.m.size != 1 && !isCompact(product.k.size, product.a.columnStride, dtype);
-  blocking.packsA = !product.windows && (stored != dtype || isAStrided);
+  blocking.packsA &= stored != dtype || isAStrided;
   bool hasLiveRows = !product.isBPacked && stored == dtype && product.b.columnStride == 1;
   blocking.isBCompact = hasLiveRows && isCompact(product.k.size, product.b.rowStride, dtype);
   bool isBLarge = hasLiveRows && !blocking.isBCompact && !product.windows;
   std::int64_t m = product.m.size.isConstant() ? product.m.size.constant() : 0;
   blocking.prefetchesLiveB = isBLarge && m > blocking.tileRows && m <= kShallowRows;
   const bool staysInL1 = blocking.prefetchesLiveB && target.vectorBytes == 64;
-  blocking.depth = atMost(staysInL1 ? kDepthInL1 : blocking.prefetchesLiveB ? kShallowDepth : kDepth, product.k, 1);
+  blocking.depth = atMost(staysInL1                  ? kDepthInL1
+                          : blocking.prefetchesLiveB ? kShallowDepth
+                                                     : depthFor(product, blocking),
+                          product.k, 1);
   // A block of packed weights shares L2 with the next one.
   std::int64_t blockBytes = staysInL1 ? kBlockBytesInL1 : target.l2Bytes * (product.isBPacked ? 2 : 3) / 8;
-  std::int64_t blockElements = blockBytes / byteWidth(dtype);
+  std::int64_t blockElements = blockBytes / byteWidth(product.isBPacked ? product.b.first.dtype : dtype);
   blocking.blockColumns =
       atMost(std::min(blockElements / blocking.depth, kRunColumns), product.n, blocking.tileColumns());
   blocking.runColumns = atMost(blocking.packsA ? kRunColumns : 0, product.n, blocking.blockColumns);

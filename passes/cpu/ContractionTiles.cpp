@@ -22,8 +22,8 @@ constexpr int kLineBytes = 64;
 /// The epilogue may be long, and is emitted once for each part.
 constexpr int kMaxEpilogueParts = 4;
 
-/// Windows are copied in steps of up to this many elements, so blocks are whole steps deep.
-constexpr int kWindowUnit = 32;
+/// Strips are copied in units of at least this many elements, and blocks are whole units deep.
+constexpr int kLeastCopyUnit = 32;
 
 /// A range of rows, columns or k.
 struct Span {
@@ -50,9 +50,11 @@ private:
   Panels allocatePanels(std::int64_t count, int width);
   void emitRun(Place place, const Span &run);
   void packB(const Place &place);
-  void gatherWindows(const Place &place, const Span &rows);
+  void copyStrip(const Place &place, const Span &rows);
   void emitStrip(const Place &place, const Val &tileRow);
   void emitTile(const Place &place, const Val &tileRow, int rows, const Val &tileColumn, int vectors, const Ptr &sums);
+  void sumInGroups(RegisterTile tile, const Place &place, const Val &tileColumn, const Ptr &sums);
+  llvm::SmallVector<Ptr> panelsOf(const Ptr &matrix, const Val &rows, const Val &firstRow, const Val &column) const;
   void aimAtA(RegisterTile &tile, const Place &place, const Val &tileRow, int rows) const;
   void aimAtB(RegisterTile &tile, const Place &place, const Val &tileColumn) const;
   void prefetchPackedB(RegisterTile &tile, const Place &place, const Val &tileRow) const;
@@ -66,30 +68,33 @@ private:
   Epilogue epilogue;
   DType dtype;
   Blocking blocking;
-  int tileRows, tileColumns;
+  int tileRows, tileColumns, termsInStep, copyUnit;
+  /// Along all of k.
+  Val steps;
 
   Val isStreaming, readsBInPlace, depthBlocks, blockDepth;
   std::int64_t scratchElements = 0;
   Panels packedA, packedB;
   Ptr allSums;
-  /// One strip of a convolution's first operand, row by row.
-  Ptr windowRows;
-  std::int64_t windowPitch = 0;
+  Ptr strip;
+  std::int64_t stripPitch = 0;
 };
 
 TiledEmitter::TiledEmitter(Builder &b, const Contraction &product, const ContractionValues &in, Epilogue epilogue)
-    : b(b), product(product), in(in), epilogue(epilogue), dtype(workingTypeOf(in.a.first.dtype)),
-      blocking(chooseBlocking(product, b.target())), tileRows(blocking.tileRows), tileColumns(blocking.tileColumns()) {
+    : b(b), product(product), in(in), epilogue(epilogue), dtype(product.sumType()),
+      blocking(chooseBlocking(product, b.target())), tileRows(blocking.tileRows), tileColumns(blocking.tileColumns()),
+      termsInStep(termsPerStep(blocking.terms)),
+      copyUnit(std::max(kLeastCopyUnit, b.target().lanes(blocking.stripType))), steps(ceilDiv(in.k, termsInStep)) {
   isStreaming = blocking.streamingRows > 0 ? in.m <= blocking.streamingRows : b.constant(DType::Bool, 0);
   readsBInPlace = isStreaming | blocking.isBCompact;
   // With k = 0 one empty block still gives the zeros.
   depthBlocks = max(ceilDiv(in.k, select(isStreaming, b.index(blocking.streamingDepth), blocking.depth)), 1);
-  const int depthUnit = product.windows ? kWindowUnit : kMaxUnroll;
-  blockDepth = min((ceilDiv(in.k, depthBlocks) + (depthUnit - 1)) & -depthUnit, in.k);
+  const int depthUnit = blocking.copiesStrips ? copyUnit : std::max(kMaxUnroll * termsInStep, product.groupRows);
+  blockDepth = min(ceilDiv(ceilDiv(in.k, depthBlocks), depthUnit) * depthUnit, in.k);
 
-  if (product.windows) {
-    windowPitch = static_cast<std::int64_t>(llvm::alignTo(blocking.depth, kWindowUnit)) + 2 * std::int64_t{kWindowUnit};
-    windowRows = allocate(tileRows * windowPitch);
+  if (blocking.copiesStrips) {
+    stripPitch = static_cast<std::int64_t>(llvm::alignTo(blocking.depth, copyUnit)) + 2 * std::int64_t{copyUnit};
+    strip = allocate(tileRows * stripPitch * byteWidth(blocking.stripType) / byteWidth(dtype)).as(blocking.stripType);
   }
   if (blocking.packsA)
     packedA = allocatePanels(blocking.bandRows, tileRows);
@@ -137,7 +142,8 @@ ContractionLaunch TiledEmitter::emit() {
 
   Size matrices = batchCount(product), columnTiles = ceilDiv(product.n.size, tileColumns);
   // Two multiply-adds a cycle, with about 8 steps' worth for storing a sum and 4 rows' worth for fetching `b`.
-  Size work = matrices * columnTiles * (product.m.size + 4) * (product.k.size + 8) * ((blocking.tileVectors + 1) / 2);
+  const Size depth = blocking.terms == Terms::ByteDots ? ceilDiv(product.k.size, 4) : product.k.size;
+  Size work = matrices * columnTiles * (product.m.size + 4) * (depth + 8) * ((blocking.tileVectors + 1) / 2);
   bool streams = isStreaming.constantInt() == 1;
   return {matrices * ceilDiv(product.m.size, blocking.bandRows) * columnTiles, work,
           (streams ? blocking.streamingRunColumns : blocking.runColumns) / tileColumns,
@@ -180,13 +186,19 @@ void TiledEmitter::packB(const Place &place) {
 }
 
 /// A store may pass the end of its run, where the next run or the row's padding lies.
-void TiledEmitter::gatherWindows(const Place &place, const Span &rows) {
-  const std::int64_t run = product.windows->run, taps = product.k.size.constant() / run;
+void TiledEmitter::copyStrip(const Place &place, const Span &rows) {
+  auto loadRow = [&](const loops::WindowRun &run) {
+    const Ptr first = place.a + (run.row * in.a.rowStride + run.offset * in.a.columnStride);
+    return loadStrided(first, in.a.columnStride, run.width, run.count);
+  };
+  const auto windows = product.windows ? *product.windows : loops::Windows{product.k.size.constant(), loadRow};
+  const std::int64_t run = windows.run, taps = product.k.size.constant() / run;
   const bool isWhole = depthBlocks.constantInt() == 1;
-  const std::int64_t step =
-      run < kWindowUnit ? run : std::max<std::int64_t>(std::gcd(run, kWindowUnit), blocking.lanes);
-  const Width width{blocking.lanes, static_cast<int>(llvm::divideCeil(step, blocking.lanes))};
-  const bool isExact = run % width.total() == 0 && (isWhole || kWindowUnit % width.total() == 0);
+  const int lanes = std::clamp<int>(std::bit_ceil<unsigned>(std::min<std::int64_t>(run, copyUnit)), blocking.lanes,
+                                    b.target().lanes(blocking.stripType));
+  const std::int64_t step = run < copyUnit ? run : std::max<std::int64_t>(std::gcd(run, copyUnit), lanes);
+  const Width width{lanes, static_cast<int>(llvm::divideCeil(step, lanes))};
+  const bool isExact = run % width.total() == 0 && (isWhole || copyUnit % width.total() == 0);
   const Val end = place.depths.first + place.depths.size;
   b.forLoop(0, rows.size, 1, [&](const Val &row) {
     b.forLoop(place.depths.first / run, isWhole ? b.index(taps) : ceilDiv(end, run), 1, [&](const Val &tap) {
@@ -194,8 +206,8 @@ void TiledEmitter::gatherWindows(const Place &place, const Span &rows) {
       const Val to = isWhole ? b.index(run) : min(end - tap * run, run);
       b.forLoop(from, to, width.total(), [&](const Val &offset) {
         const Val elements =
-            product.windows->load({place.batch, rows.first + row, tap, offset, width, isExact ? Count() : to - offset});
-        store(cast(elements, dtype), windowRows + (row * windowPitch - place.depths.first + tap * run + offset));
+            windows.load({place.batch, rows.first + row, tap, offset, width, isExact ? Count() : to - offset});
+        store(cast(elements, strip.dtype), strip + (row * stripPitch - place.depths.first + tap * run + offset));
       });
     });
   });
@@ -204,8 +216,8 @@ void TiledEmitter::gatherWindows(const Place &place, const Span &rows) {
 void TiledEmitter::emitStrip(const Place &place, const Val &tileRow) {
   Val firstRow = place.band.first + tileRow * tileRows;
   Span rows{firstRow, min(in.m - firstRow, tileRows)};
-  if (product.windows)
-    gatherWindows(place, rows);
+  if (blocking.copiesStrips)
+    copyStrip(place, rows);
   // Sums that are finished at once need not outlive the strip.
   Ptr sums = select(depthBlocks == 1, allSums, place.sums + tileRow * (tileRows * blocking.blockColumns));
   auto emitTiles = [&](int height) {
@@ -230,6 +242,7 @@ void TiledEmitter::emitStrip(const Place &place, const Val &tileRow) {
 void TiledEmitter::emitTile(const Place &place, const Val &tileRow, int rows, const Val &tileColumn, int vectors,
                             const Ptr &sums) {
   RegisterTile tile;
+  tile.terms = blocking.terms;
   aimAtA(tile, place, tileRow, rows);
   aimAtB(tile, place, tileColumn);
   tile.columns.truncate(vectors);
@@ -242,9 +255,12 @@ void TiledEmitter::emitTile(const Place &place, const Val &tileRow, int rows, co
     prefetchPackedB(tile, place, tileRow);
   if (blocking.prefetchesLiveB && tile.unroll > 1)
     prefetchLiveB(tile, place, tileRow, tileColumn);
+  if (product.groupRows != 0)
+    return sumInGroups(tile, place, tileColumn, sums);
   Width width{blocking.lanes, vectors};
   // Each block starts from zero, which keeps the rounding error near that of pairwise summation.
-  Vals results = accumulateTile(tile, place.depths.size, exactDiv(product.k.size, tile.unroll).has_value(),
+  Vals results = accumulateTile(tile, ceilDiv(place.depths.size, termsInStep),
+                                exactDiv(ceilDiv(product.k.size, termsInStep), tile.unroll).has_value(),
                                 Vals(rows, b.constant(dtype, 0, width)));
   results = b.ifElse(
       place.depths.first == 0, [&] { return results; },
@@ -258,13 +274,60 @@ void TiledEmitter::emitTile(const Place &place, const Val &tileRow, int rows, co
     store(results[row], sums + row * blocking.blockColumns);
 }
 
+/// Scaling a group's sums costs less than scaling each of its weights.
+void TiledEmitter::sumInGroups(RegisterTile tile, const Place &place, const Val &tileColumn, const Ptr &sums) {
+  const Width width{blocking.lanes, static_cast<int>(tile.columns.size())};
+  const Vals zeros(tile.rows.size(), b.constant(dtype, 0, width));
+  auto sumsOf = [&](std::size_t row) { return sums + row * blocking.blockColumns; };
+  b.ifThen(place.depths.first == 0, [&] {
+    for (auto [row, zero] : llvm::enumerate(zeros))
+      store(zero, sumsOf(row));
+  });
+  const int groupSteps = product.groupRows / termsInStep;
+  const auto scales = panelsOf(product.scales, in.k / product.groupRows, place.depths.first / product.groupRows,
+                               place.block.first + tileColumn * tileColumns);
+  b.forLoop(0, place.depths.size / product.groupRows, 1, [&](const Val &group) {
+    for (Ptr &row : tile.rows)
+      row = row + group * product.groupRows * tile.rowStep;
+    for (Ptr &column : tile.columns)
+      column = column + group * groupSteps * tile.columnStep;
+    for (RegisterTile::Stream &stream : tile.upcoming)
+      stream.first = stream.first + group * groupSteps * stream.step;
+    const Vals results = accumulateTile(tile, b.index(groupSteps), /*isDepthAligned=*/true, zeros);
+    for (int part = 0; part < width.parts; ++part) {
+      const Val factors = load(scales[part] + group * kPanelColumns, {width.lanes});
+      for (auto [row, result] : llvm::enumerate(results)) {
+        const Ptr total = sumsOf(row) + part * width.lanes;
+        store(fma(result.part(part), factors, load(total, {width.lanes})), total);
+      }
+    }
+  });
+}
+
+/// Where each vector of a tile starts, in a packed matrix.
+llvm::SmallVector<Ptr> TiledEmitter::panelsOf(const Ptr &matrix, const Val &rows, const Val &firstRow,
+                                              const Val &column) const {
+  llvm::SmallVector<Ptr> starts;
+  for (int offset = 0; offset < tileColumns; offset += kPanelColumns) {
+    // Panels past the end repeat the last one.
+    Val panel = (column & -kPanelColumns) + offset;
+    if (offset > 0 && !columnsAreMultipleOf(tileColumns))
+      panel = min(panel, (in.n - 1) & -kPanelColumns);
+    Val inPanel = tileColumns < kPanelColumns ? column & (kPanelColumns - 1) : b.index(0);
+    Ptr first = matrix + (panel * rows + firstRow * kPanelColumns + inPanel);
+    for (int lane = 0; lane < std::min(tileColumns, kPanelColumns); lane += blocking.lanes)
+      starts.push_back(first + lane);
+  }
+  return starts;
+}
+
 void TiledEmitter::aimAtA(RegisterTile &tile, const Place &place, const Val &tileRow, int rows) const {
-  if (product.windows) {
+  if (blocking.copiesStrips) {
     tile.rowStep = b.index(1);
     // Rows past a symbolic end repeat the last one.
     const Val last = in.m - 1 - place.band.first - tileRow * tileRows;
     for (int row = 0; row < rows; ++row)
-      tile.rows.push_back(windowRows + (in.m.constant() ? b.index(row) : min(last, row)) * windowPitch);
+      tile.rows.push_back(strip + (in.m.constant() ? b.index(row) : min(last, row)) * stripPitch);
     return;
   }
   if (blocking.packsA) {
@@ -285,16 +348,9 @@ void TiledEmitter::aimAtB(RegisterTile &tile, const Place &place, const Val &til
   Val column = place.block.first + tileColumn * tileColumns;
   if (product.isBPacked) {
     tile.columnStep = b.index(kPanelColumns);
-    for (int offset = 0; offset < tileColumns; offset += kPanelColumns) {
-      // Panels past the end repeat the last one.
-      Val panel = (column & -kPanelColumns) + offset;
-      if (offset > 0 && !columnsAreMultipleOf(tileColumns))
-        panel = min(panel, (in.n - 1) & -kPanelColumns);
-      Val inPanel = tileColumns < kPanelColumns ? column & (kPanelColumns - 1) : b.index(0);
-      Ptr first = place.b + (panel * in.k + place.depths.first * kPanelColumns + inPanel);
-      for (int lane = 0; lane < std::min(tileColumns, kPanelColumns); lane += blocking.lanes)
-        tile.columns.push_back(first + lane);
-    }
+    const bool hasWords = termsInStep > 1 && !product.hasNibbles;
+    tile.columns =
+        panelsOf(hasWords ? place.b.as(DType::I32) : place.b, steps, place.depths.first / termsInStep, column);
   } else {
     Val inPlace = columnsAreMultipleOf(tileColumns) ? readsBInPlace : readsBInPlace & (column + tileColumns <= in.n);
     tile.columnStep = select(inPlace, in.b.rowStride, tileColumns);
@@ -308,11 +364,13 @@ void TiledEmitter::aimAtB(RegisterTile &tile, const Place &place, const Val &til
 /// Weights come from far away, and only a block's first strip would wait for them. So each strip brings a share of the
 /// next block into L2, which gains a third for 16 rows and a tenth for 128.
 void TiledEmitter::prefetchPackedB(RegisterTile &tile, const Place &place, const Val &tileRow) const {
-  Val toNext = select(place.isLastDepth, blocking.blockColumns * in.k - place.depths.first * kPanelColumns,
-                      blockDepth * kPanelColumns);
-  int linePerGroup = kLineBytes / byteWidth(place.b.dtype) / tile.unroll;
+  const Val blockSteps = blockDepth / termsInStep;
+  Val toNext =
+      select(place.isLastDepth, blocking.blockColumns * steps - place.depths.first / termsInStep * kPanelColumns,
+             blockSteps * kPanelColumns);
+  int linePerGroup = kLineBytes / byteWidth(tile.columns[0].dtype) / tile.unroll;
   Val step = min(ceilDiv(kPanelColumns, ceilDiv(min(in.m, blocking.bandRows), tileRows)), linePerGroup);
-  Val toShare = toNext + min(tileRow, kPanelColumns - 1) * step * blockDepth;
+  Val toShare = toNext + min(tileRow, kPanelColumns - 1) * step * blockSteps;
   for (int vector = 0; vector < blocking.tileVectors; vector += kPanelColumns / blocking.lanes)
     tile.upcoming.push_back({tile.columns[vector] + toShare, step});
 }

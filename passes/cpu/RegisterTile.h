@@ -5,8 +5,20 @@
 
 namespace tj::cpu {
 
+/// How a step multiplies. In all but the first, each lane of a column holds several consecutive terms.
+enum class Terms : std::uint8_t {
+  Single,     ///< Both sides are cast to the dtype of the sums.
+  Nibbles,    ///< Two, in an I8.
+  Bfloats,    ///< Two, in an I32.
+  BfloatDots, ///< The same, with the row's two side by side in bfloat16.
+  Bytes,      ///< Four, in an I32; the row's four lie side by side as I16. It takes two registers for each of sums.
+  ByteDots,   ///< The same, with the row's as U8.
+};
+
+constexpr int termsPerStep(Terms terms) { return terms == Terms::Single ? 1 : terms < Terms::Bytes ? 2 : 4; }
+
 /// Step k adds `rows[i][k * rowStep] * columns[j][k * columnStep]` to sum (i, j), where a row gives a scalar and a
-/// column pointer a whole vector. Both are cast to the dtype of the sums.
+/// column pointer a whole vector. With several terms in a step, `rowStep` leads from one term to the next.
 struct RegisterTile {
   llvm::SmallVector<emit::Ptr> rows, columns;
   emit::Val rowStep, columnStep;
@@ -18,6 +30,7 @@ struct RegisterTile {
     emit::Val step;
   };
   llvm::SmallVector<Stream> upcoming;
+  Terms terms = Terms::Single;
 };
 
 /// Adds `depth` steps to `sums`, which has one value for each row, with one part for each column pointer.

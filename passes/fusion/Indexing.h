@@ -27,6 +27,8 @@ mlir::Value belowReshapes(mlir::Value value);
 /// True for a matmul or a convolution that the contraction emitter takes. Any other is a sum of products like those
 /// that users write.
 bool isContraction(mlir::Operation *op);
+/// True if the shape of a matmul or a convolution would make it one.
+bool suitsTiles(mlir::Operation *op);
 /// True for a contraction whose second operand is a view of panels.
 bool hasPackedOperand(mlir::Operation *op);
 /// True for an op that sums products or slides windows: it reads its operands from memory, in loops of its own.

@@ -1,5 +1,6 @@
 // Batch norm with fixed statistics, however it is written, scales and shifts each channel. After a convolution or a
-// matmul with known weights, the scale goes into a copy of those, and all shifts become one.
+// matmul with known weights, the scale goes into a copy of those, and all shifts become one. Narrow weights cannot
+// take a scale, so there all scales become one too.
 #include "passes/Passes.h"
 #include "passes/graph/KnownValues.h"
 #include "passes/graph/Rewrite.h"
@@ -34,11 +35,16 @@ static SmallVector<Step> findSteps(Value product, const KnownValues &known) {
   return steps;
 }
 
-static void fold(Operation *product, ArrayRef<Step> steps) {
+static void fold(Operation *product, ArrayRef<Step> steps, bool takesScale) {
   OpBuilder builder(steps.back().op);
   GraphBuilder build(builder, product->getLoc());
-  Value weight = product->getOperand(1), shift;
   const TensorType &type = ir::typeOf(product->getResult(0));
+  Value weight =
+      takesScale
+          ? product->getOperand(1)
+          : build(Op::Constant, {},
+                  {.type = {type.dtype, {1, type.shape.back()}}, .bits = Scalar::fromDouble(type.dtype, 1).bits});
+  Value shift;
   const Shape &shape = ir::shapeOf(weight);
   Shape oneRow = shape;
   oneRow.end()[-2] = 1;
@@ -52,13 +58,25 @@ static void fold(Operation *product, ArrayRef<Step> steps) {
     else if (isa<ir::AddOp, ir::SubOp>(op))
       shift = primitive == Op::Add ? flat : build(Op::Neg, flat);
   }
-  Operation *scaled = builder.clone(*product);
-  scaled->setOperand(1, weight);
-  Value result = scaled->getResult(0), last = steps.back().op->getResult(0);
+  Value result, last = steps.back().op->getResult(0);
+  if (takesScale) {
+    Operation *scaled = builder.clone(*product);
+    scaled->setOperand(1, weight);
+    result = scaled->getResult(0);
+  } else {
+    result = build(Op::Mul, {product->getResult(0), build.view(Op::Broadcast, weight, type.shape)});
+  }
   if (shift)
     result = GraphBuilder(builder, last.getLoc())(Op::Add, {result, build.view(Op::Broadcast, shift, type.shape)});
   last.replaceAllUsesWith(result);
   eraseIfDead(last);
+}
+
+/// The op that turns a product into floats, or the last on its way there.
+static Operation *lastInIntegers(Operation *op) {
+  while (!isFloat(ir::dtypeOf(op->getResult(0))) && op->hasOneUse() && ir::isPointwise(*op->user_begin()))
+    op = *op->user_begin();
+  return op;
 }
 
 void foldScales(ModuleOp module, const PassOptions &) {
@@ -66,18 +84,22 @@ void foldScales(ModuleOp module, const PassOptions &) {
   if (!main)
     return;
   const KnownValues known = findKnownValues(main);
-  std::vector<std::pair<Operation *, SmallVector<Step>>> folds;
+  std::vector<std::tuple<Operation *, SmallVector<Step>, bool>> folds;
   for (Operation *op : unfusedPrimitives(main)) {
     if (!isa<ir::ConvOp>(op) && !(isa<ir::MatmulOp>(op) && ir::typeOf(op->getResult(0)).rank() == 2))
       continue;
+    const bool takesScale = ir::dtypeOf(op->getOperand(0)) == ir::dtypeOf(op->getOperand(1));
+    if (known.lookup(op->getOperand(1)) == 0 || known.contains(op->getResult(0)))
+      continue;
+    Operation *last = takesScale ? op : lastInIntegers(op);
     // In 16 bits, rounding the weights again would cost too much accuracy.
-    const DType dtype = ir::dtypeOf(op->getResult(0));
-    if (isFloat(dtype) && !isHalf(dtype) && known.lookup(op->getOperand(1)) > 0 && !known.contains(op->getResult(0)))
-      if (SmallVector<Step> steps = findSteps(op->getResult(0), known); !steps.empty())
-        folds.emplace_back(op, std::move(steps));
+    const DType dtype = ir::dtypeOf(last->getResult(0));
+    if (isFloat(dtype) && !isHalf(dtype))
+      if (SmallVector<Step> steps = findSteps(last->getResult(0), known); steps.size() > (takesScale ? 0 : 1))
+        folds.emplace_back(last, std::move(steps), takesScale);
   }
-  for (const auto &[product, steps] : folds)
-    fold(product, steps);
+  for (const auto &[product, steps, takesScale] : folds)
+    fold(product, steps, takesScale);
 }
 
 } // namespace tj

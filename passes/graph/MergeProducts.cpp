@@ -84,13 +84,13 @@ void mergeProducts(ModuleOp module, const PassOptions &) {
   if (!main)
     return;
   const KnownValues known = findKnownValues(main);
-  llvm::MapVector<std::pair<Value, Block *>, SmallVector<Projection>> byRows;
+  llvm::MapVector<std::tuple<Value, Block *, DType>, SmallVector<Projection>> byRows;
   for (Operation *op : unfusedPrimitives(main)) {
     if (!isa<ir::MatmulOp>(op) || !isContraction(op) || ir::typeOf(op->getResult(0)).rank() != 2 ||
         known.lookup(op->getOperand(1)) == 0 || known.contains(op->getResult(0)))
       continue;
     if (Projection projection = withBias(op, known); feedsOnlyProducts(projection.result))
-      byRows[{op->getOperand(0), op->getBlock()}].push_back(projection);
+      byRows[{op->getOperand(0), op->getBlock(), ir::dtypeOf(op->getOperand(1))}].push_back(projection);
   }
   for (const auto &[rows, projections] : byRows)
     if (projections.size() > 1)

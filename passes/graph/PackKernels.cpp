@@ -24,7 +24,7 @@ void packKernels(ModuleOp module, const PassOptions &options) {
     const GraphBuilder build(builder, op->getLoc());
     Value kernels = op->getOperand(1);
     usePanels(op, kernels, options.strictMath ? 0 : chooseWinogradSide(op, *estimates),
-              [&](auto pack) { return build(Op::Again, pack(build, kernels), {.bits = 1}); });
+              [&](Value plain, WeightForm, auto pack) { return build(Op::Again, pack(build, plain), {.bits = 1}); });
     op->erase();
   }
 }

@@ -10,6 +10,8 @@
 
 #include "mlir/IR/IRMapping.h"
 
+#include <map>
+
 using namespace mlir;
 
 namespace tj {
@@ -26,7 +28,7 @@ private:
   /// Makes `prepared`, a value of @prepare, a derived weight of @main.
   Value publish(Value prepared);
   /// A derived weight with `change` applied to `source`, made once for each `form`.
-  Value derive(Value source, int form, function_ref<Value(const GraphBuilder &, Value)> change);
+  Value derive(Value source, WeightForm form, function_ref<Value(const GraphBuilder &, Value)> change);
   void packOperandOf(Operation *product);
   void reorderKernels(Operation *convolution);
   void hoistBelowViews(Value value);
@@ -37,7 +39,7 @@ private:
   ir::SizeEstimates estimates;
   KnownValues known;
   IRMapping copies;
-  DenseMap<std::pair<Value, int>, Value> derived;
+  std::map<std::pair<void *, WeightForm>, Value> derived;
   llvm::SetVector<Value> hoisted;
   std::int64_t numDerived = 0;
 };
@@ -75,8 +77,8 @@ Value WeightPreparer::publish(Value prepared) {
                               StringAttr());
 }
 
-Value WeightPreparer::derive(Value source, int form, function_ref<Value(const GraphBuilder &, Value)> change) {
-  Value &weight = derived[{source, form}];
+Value WeightPreparer::derive(Value source, WeightForm form, function_ref<Value(const GraphBuilder &, Value)> change) {
+  Value &weight = derived[{source.getAsOpaquePointer(), form}];
   if (!weight) {
     Value copy = copyToPrepare(source);
     OpBuilder builder = inPrepare();
@@ -93,8 +95,10 @@ void WeightPreparer::packOperandOf(Operation *product) {
   if (known.lookup(matrix) == 0 || type.rank() < 2 ||
       !std::equal(type.shape.end() - 2, type.shape.end(), ir::shapeOf(operand).end() - 2))
     return;
-  const int side = isa<ir::ConvOp>(product) && !options.strictMath ? chooseWinogradSide(product, estimates) : 0;
-  usePanels(product, matrix, side, [&](auto pack) { return derive(matrix, side, pack); });
+  const int side = isa<ir::ConvOp>(product) && type.dtype == DType::F32 && !options.strictMath
+                       ? chooseWinogradSide(product, estimates)
+                       : 0;
+  usePanels(product, matrix, side, [&](auto... request) { return derive(request...); });
 }
 
 /// Lanes run along the groups of a depthwise convolution. For a contraction, cuDNN wants each column in one run.
@@ -104,7 +108,7 @@ void WeightPreparer::reorderKernels(Operation *convolution) {
   Value kernels = convolution->getOperand(1);
   if (known.lookup(kernels) == 0)
     return;
-  Value stored = derive(kernels, -1 - untouched,
+  Value stored = derive(kernels, {.unswappedAxis = untouched},
                         [&](const GraphBuilder &build, Value copy) { return build(Op::Transpose, copy, swap); });
   OpBuilder builder(convolution);
   convolution->setOperand(1, GraphBuilder(builder, convolution->getLoc())(Op::Transpose, stored, swap));
@@ -123,6 +127,8 @@ void WeightPreparer::run() {
   const bool packs = !Target::lookUp(options.target).isGpu;
   DenseSet<Operation *> dead;
   for (Operation *op : ops) {
+    if (isa<ir::ScaledMatmulOp>(op) && known.contains(op->getOperand(1)) && known.contains(op->getOperand(2)))
+      useScaledPanels(op, [&](auto... request) { return derive(request...); });
     if (options.level < 2 || !isa<ir::MatmulOp, ir::ConvOp>(op) || known.contains(op->getResult(0)))
       continue;
     if (packs && isContraction(op))

@@ -1,4 +1,4 @@
-// A batched product of float matrices with any elementwise epilogue, as each device's emitter takes it.
+// A batched product of matrices with any elementwise epilogue, as each device's emitter takes it.
 #pragma once
 
 #include "ops/Primitive.h"
@@ -17,7 +17,7 @@ struct Extent {
 /// A stack of matrices in memory. Strides count elements, and may have any value or sign. The fast paths need a stride
 /// of 1 to be a constant.
 struct Matrices {
-  /// The first element. Its dtype is f16, f32 or f64, the same for both operands.
+  /// The first element. The two operands' dtypes are as `productType` allows; they differ only if `b` is packed.
   emit::Ptr first;
   std::vector<Size> batchStrides;
   Size rowStride, columnStride;
@@ -45,17 +45,25 @@ struct Contraction {
   std::vector<Extent> batch;
   Extent m, n, k;
   Matrices a, b;
-  /// Each matrix of `b` is [ceil(n / 16)][k][16], with anything in the padding. Its row and column strides are unused.
+  /// Each matrix of `b` is [ceil(n / 16)][k][16], with anything in the padding, or with its rows as `interleavedRows`
+  /// says. Its row and column strides are unused.
   bool isBPacked = false;
   /// If set, only the dtype of `a` counts.
   const Windows *windows = nullptr;
+  /// If not 0, each group of this many rows of `b` is scaled by a row of `scales`, which are packed too.
+  int groupRows = 0;
+  emit::Ptr scales = {};
+  /// Each byte of `b` holds two rows.
+  bool hasNibbles = false;
+
+  DType sumType() const { return workingTypeOf(productType(a.first.dtype, b.first.dtype).value_or(a.first.dtype)); }
 };
 
 /// Finished sums for consecutive columns of one row.
 struct ResultRun {
   llvm::ArrayRef<emit::Val> batch;
   emit::Val row, column;
-  /// f64 for f64 operands, else f32. Of any width, and maybe a scalar.
+  /// Of the `sumType`, of any width, and maybe a scalar.
   emit::Val sums;
   /// If set, only that many leading elements exist; at least one does.
   emit::Count count;

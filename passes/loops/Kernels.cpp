@@ -22,7 +22,7 @@ static Contraction describeProduct(emit::Builder &b, const KernelShape &shape, V
   };
   auto matrices = [&](Value operand, int row, int column, bool isPacked) {
     auto stride = [&](int index) { return strideOfOperand(body, operand, index); };
-    Size rowStride = stride(row), columnStride = isPacked ? 0 : stride(column);
+    Size rowStride = isPacked ? 0 : stride(row), columnStride = isPacked ? 0 : stride(column);
     std::vector<Size> batchStrides(m);
     for (int index = 0; index < m; ++index)
       batchStrides[index] = stride(index);
@@ -38,7 +38,12 @@ static Contraction describeProduct(emit::Builder &b, const KernelShape &shape, V
     product.a = matrices(contract.getLhs(), m, k, false);
   product.b = matrices(contract.getRhs(), k, n, contract.getPacked());
   if (contract.getWindows())
-    product.a = {product.b.first, std::vector<Size>(m), 0, 1};
+    product.a = {product.b.first.as(ir::dtypeOf(contract.getLhs())), std::vector<Size>(m), 0, 1};
+  if (contract.getScales()) {
+    product.groupRows = static_cast<int>(contract.getGroup().value_or(0));
+    product.scales = matrices(contract.getScales(), k, n, true).first;
+    product.hasNibbles = contract.getNibbles();
+  }
   return product;
 }
 

@@ -152,8 +152,10 @@ bool KernelBuilder::isMatrix(Value value, bool isPacked) const {
 }
 
 plan::ContractOp KernelBuilder::contract(Operation *op, Value lhs, Value rhs) {
-  return plan::ContractOp::create(builder, op->getLoc(), elementType(workingTypeOf(ir::dtypeOf(rhs))), lhs, rhs,
-                                  hasPackedOperand(op));
+  if (ir::dtypeOf(lhs) != ir::dtypeOf(rhs) && !hasPackedOperand(op))
+    throw Error(ErrorKind::Value, "narrow weights must be packed; run tj-prepare-weights first");
+  return plan::ContractOp::create(builder, op->getLoc(), elementType(workingTypeOf(ir::dtypeOf(op->getResult(0)))), lhs,
+                                  rhs, hasPackedOperand(op));
 }
 
 std::pair<Index, Index> KernelBuilder::operandsOfProduct(Index place, const Size &k) {
@@ -172,10 +174,19 @@ Value KernelBuilder::contraction(Operation *op, const Index &index) {
   productOffset = addressOf(place, denseStrides(shape));
   auto [left, right] = operandsOfProduct(place, addProductIndex(ir::shapeOf(op->getOperand(0)).back()));
   Value lhs = element(op->getOperand(0), left), rhs = element(op->getOperand(1), right);
-  if (isMatrix(lhs) && isMatrix(rhs, hasPackedOperand(op)))
-    return cast(op->getLoc(), contract(op, lhs, rhs), ir::dtypeOf(lhs));
-  contractionIndices.clear();
-  return {};
+  if (!isMatrix(lhs) || !isMatrix(rhs, hasPackedOperand(op))) {
+    contractionIndices.clear();
+    return {};
+  }
+  if (!isa<ir::ScaledMatmulOp>(op))
+    return cast(op->getLoc(), contract(op, lhs, rhs), ir::dtypeOf(op->getResult(0)));
+  const Size group = floorDiv(ir::shapeOf(op->getOperand(1))[0], ir::shapeOf(op->getOperand(2))[0]);
+  Value scales = element(op->getOperand(2), {floorDiv(right[0], group), right[1]});
+  plan::ContractOp product = contract(op, lhs, rhs);
+  product.getScalesMutable().assign(scales);
+  product.setGroup(group.constant());
+  product.setNibbles(ir::attrsOf(op).axes[0] == 4);
+  return product;
 }
 
 Value KernelBuilder::attention(Operation *op, const Index &index) {
@@ -207,6 +218,8 @@ Value KernelBuilder::matmul(Operation *op, const Index &index) {
   }
   if (Value product = contraction(op, index))
     return product;
+  if (isa<ir::ScaledMatmulOp>(op))
+    throw Error(ErrorKind::Value, "a fusion must read each element of a scaled_matmul exactly once");
   Size k = space.spanning(ir::shapeOf(op->getOperand(0)).back(), IndexSet::in(index))[0];
   auto [left, right] = operandsOfProduct(index, k);
   DType dtype = workingTypeOf(ir::dtypeOf(op->getResult(0)));
@@ -306,7 +319,7 @@ Value KernelBuilder::compute(Operation *op, const Index &index) {
     const Size &value = primitive == Op::Iota ? index[attrs.axes[0]] : attrs.sizes[0];
     return cast(op->getLoc(), plan::IndexValueOp::create(builder, op->getLoc(), elementType(DType::I64), value), dtype);
   }
-  if (primitive == Op::Matmul)
+  if (primitive == Op::Matmul || primitive == Op::ScaledMatmul)
     return matmul(op, index);
   if (primitive == Op::Attend)
     return attention(op, index);

@@ -156,7 +156,7 @@ Value KernelBuilder::convolution(Operation *op, const Index &index) {
                                            window.dilation, window.before});
   if (isWinograd)
     product.setWinograd(windows[0].size - 2);
-  return cast(op->getLoc(), product, ir::dtypeOf(image));
+  return cast(op->getLoc(), product, ir::dtypeOf(op->getResult(0)));
 }
 
 Value KernelBuilder::kernelGradient(Operation *op, const Index &index) {

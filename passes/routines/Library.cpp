@@ -29,7 +29,7 @@ std::string_view routinesFor(const Target &target) {
     return view(kCuda);
   if (target.level == "armv8-a")
     return view(kNeon);
-  return target.level == "x86-64-v4" ? view(kAvx512) : target.level == "x86-64-v3" ? view(kAvx2) : view(kBaseline);
+  return target.cpu == "x86-64-v4" ? view(kAvx512) : target.cpu == "x86-64-v3" ? view(kAvx2) : view(kBaseline);
 }
 
 } // namespace tj

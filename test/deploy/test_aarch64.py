@@ -80,6 +80,11 @@ def tensor_cases():
         (np.float32([1, 3]),),
         [np.float32([64, 192])],
     )
+    steps, matrix = (np.random.default_rng(0).integers(-128, 128, shape, np.int8) for shape in [(9, 64), (64, 21)])
+    weight, sums = tj.Tensor(matrix, dtype="int8"), steps.astype(np.int32) @ matrix.astype(np.int32)
+    yield lambda x: [x.astype("int8").astype("int32") @ weight.astype("int32")], (steps.astype(np.int32),), [sums]
+    rows = steps.astype(np.float32)
+    yield lambda x: [x @ (F.clip(weight, -8, 7).astype("float32") * 2)], (rows,), [rows @ matrix.clip(-8, 7) * 2]
     for size in (1, 3):  # The larger kernel goes through Winograd's transforms.
         images, kernel = normal(2, 32, 14, 14), normal(48, 32, size, size, seed=1) / 16
         windows = np.lib.stride_tricks.sliding_window_view(images, (size, size), (2, 3))

@@ -14,6 +14,7 @@ NUMERICAL = [
     "passes/test_pointwise",
     "passes/test_math_accuracy",
     "passes/test_contraction",
+    "passes/test_narrow_products",
     "passes/test_convolution",
     "passes/test_attention",
     "frontend/test_ordering",
@@ -28,11 +29,14 @@ STRUCTURAL = [
 ON_HARDWARE = ["frontend/test_gradient_rules"] * gpu.IS_REAL
 
 
+FLAGS = set(Path("/proc/cpuinfo").read_text().split())
+HAS_AVX512 = {"avx512f", "avx512bw", "avx512dq", "avx512vl"} <= FLAGS
+
+
 def other_targets():
-    flags = set(Path("/proc/cpuinfo").read_text().split())
-    if {"avx512f", "avx512bw", "avx512dq", "avx512vl"} <= flags:
+    if HAS_AVX512:
         return ["x86-64", "avx2"]
-    return ["x86-64", "avx512-split"] if {"avx2", "fma"} <= flags else []
+    return ["x86-64", "avx512-split"] if {"avx2", "fma"} <= FLAGS else []
 
 
 def run_suites(suites, target, config):
@@ -48,6 +52,11 @@ def run_suites(suites, target, config):
 @pytest.mark.parametrize("target", other_targets())
 def test_cpu(target, pytestconfig):
     run_suites(NUMERICAL, target, pytestconfig)
+
+
+@pytest.mark.parametrize("target", ["avx512", "avx512-split"] * HAS_AVX512)
+def test_with_and_without_dot_products(target, pytestconfig):
+    run_suites(["passes/test_narrow_products", "frontend/test_bfloat16"], target, pytestconfig)
 
 
 @pytest.mark.parametrize("suite", NUMERICAL + STRUCTURAL + ON_HARDWARE)
