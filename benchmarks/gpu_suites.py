@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from benchmarks import report
+from benchmarks.generation.suites import gpu_bert
 from benchmarks.gpu import GPU_CASES, QUEUED_CALLS, traffic
 from benchmarks.harness import Session
 
@@ -51,4 +52,6 @@ def gpu_matmul(session: Session) -> None:
     report.print_comparison("Matmul on a GPU", times, "tracejit", ["torch"], each=0.95)
 
 
-GPU_SUITES = {suite.__name__.replace("_", "-"): suite for suite in (gpu_kernels, gpu_large, gpu_cold, gpu_matmul)}
+GPU_SUITES = {
+    suite.__name__.replace("_", "-"): suite for suite in (gpu_kernels, gpu_large, gpu_cold, gpu_matmul, gpu_bert)
+}

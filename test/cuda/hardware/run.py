@@ -21,6 +21,7 @@ PARTS = {
     "kernels": ["benchmarks", "gpu-kernels", "gpu-matmul"],
     "large": ["benchmarks", "gpu-large"],
     "cold": ["benchmarks", "gpu-cold"],
+    "bert": ["benchmarks", "gpu-bert"],
 }
 
 

@@ -1,0 +1,1 @@
+"""Text generation, and encoders from `tracejit.models`."""

@@ -1,0 +1,49 @@
+"""How fast all cores together can read memory that no cache holds."""
+
+import ctypes
+import os
+import subprocess
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+_SOURCE = """
+typedef int Line __attribute__((vector_size(64), aligned(4)));
+
+/// Reads several parts side by side, which keeps more loads in flight than one stream does.
+int readAll(const Line *lines, long count, long streams) {
+  Line seen = {0};
+  long part = count / streams;
+  for (long line = 0; line < part; ++line)
+    for (long stream = 0; stream < streams; ++stream)
+      seen |= lines[stream * part + line];
+  int result = 0;
+  for (int lane = 0; lane < 16; ++lane)
+    result |= seen[lane];
+  return result;
+}
+"""
+
+
+def measure_bandwidth(size: int) -> float:
+    """Bytes a second over a buffer of this size: the best of several numbers of streams."""
+    with tempfile.TemporaryDirectory() as folder:
+        flags = "-O2 -march=native -shared -fPIC -x c -".split()
+        subprocess.run(["gcc", *flags, "-o", f"{folder}/read.so"], input=_SOURCE, text=True, check=True)
+        read = ctypes.CDLL(f"{folder}/read.so").readAll
+    cores = sorted(os.sched_getaffinity(0))
+    parts = np.ones((len(cores), size // len(cores) // 64, 16), np.int32)
+
+    def work(place: int, streams: int) -> None:
+        os.sched_setaffinity(0, [cores[place]])
+        read(ctypes.c_void_p(parts[place].ctypes.data), ctypes.c_long(parts.shape[1]), ctypes.c_long(streams))
+
+    times = []
+    with ThreadPoolExecutor(len(cores)) as pool:
+        for streams in (1, 2, 4, 8) * 5:
+            start = time.perf_counter()
+            list(pool.map(work, range(len(cores)), [streams] * len(cores)))
+            times.append(time.perf_counter() - start)
+    return parts.nbytes / min(times)
