@@ -27,8 +27,8 @@ def test_low_precision(tmp_path, options, stored, least, most):
     """The bounds are a few times the format's step, and a fraction of it."""
     folder, ids = tiny_models.write(tmp_path, "gpt2"), tokens(1, 6)
     model = tj.models.load(folder, **options)
-    matrices = {name: each for name, each in model.named_tensors() if each.ndim == 2 and "weight" in name}
-    assert [each.dtype.name for name, each in matrices.items() if "scales" not in name][:6] == 6 * [stored]
+    matrices = [each for name, each in model.layers[0].named_tensors() if each.ndim == 2 and "scales" not in name]
+    assert [each.dtype.name for each in matrices] == 4 * [stored]
     sequence = model.generate(ids, max_new_tokens=8)
     got, wanted = (tj.trace(each)(sequence).logits for each in (model, tj.models.load(folder)))
     assert got.dtype.name == options.get("dtype", "float32")
@@ -49,7 +49,7 @@ def results_of(folders, group=None):
 
     logits = tj.trace(t5)(tokens(2, 5), decoder_input_ids=tokens(2, 3)).logits
     results = llama.generate(tokens(1, 4)), gradient(tokens(2, 5)), logits
-    return [each.numpy() for each in results], llama.layers[0].attention.key.weight.shape
+    return [each.numpy() for each in results], llama.layers[0].attention.joined.weight.shape
 
 
 def test_two_ranks_each_hold_half_and_give_the_same(tmp_path):

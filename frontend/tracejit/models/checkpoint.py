@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -112,9 +112,18 @@ class Checkpoint:
         weight, bias = ("gamma", "beta") if "gamma" in layer else ("weight", "bias")
         return Norm(layer.parameter(weight), layer.parameter(bias) if has_bias else None, eps)
 
+    def joined_attention(
+        self, matrices: Sequence[NDArray[Any]], biases: Sequence[NDArray[Any]], out: Projection, depth: int
+    ) -> Attention:
+        """From the `(in, out)` matrices of queries, keys and values, and all or none of their biases."""
+        own = [self.share(matrix, 1, depth) for matrix in matrices]
+        bias = np.concatenate([self.share(each, 0, depth) for each in biases]) if biases else None
+        return Attention(self.projection(np.concatenate(own, 1), bias), out, own[0].shape[1] // depth, depth)
+
     def attention(self, query: str, key: str, value: str, out: str, depth: int) -> Attention:
-        q, k, v = (self.linear(name, "columns", depth) for name in (query, key, value))
-        return Attention(q, k, v, self.linear(out, "rows", depth), depth)
+        matrices = [self.array(f"{name}.weight").T for name in (query, key, value)]
+        biases = [self.array(f"{name}.bias") for name in (query, key, value) if f"{query}.bias" in self]
+        return self.joined_attention(matrices, biases, self.linear(out, "rows", depth), depth)
 
     def feed_forward(self, up: str, down: str, activation: str, gate: str | None = None) -> FeedForward:
         gating = None if gate is None else self.linear(gate, "columns")

@@ -14,7 +14,7 @@ from tracejit.models.attending import Cache
 from tracejit.models.checkpoint import Checkpoint, Config
 from tracejit.models.decoding import Context
 from tracejit.models.generation import TextGenerator
-from tracejit.models.layers import Attention, Block, FeedForward, Projection
+from tracejit.models.layers import Block, FeedForward, Projection
 
 
 def _block(config: Config, layer: Checkpoint) -> Block:
@@ -24,11 +24,10 @@ def _block(config: Config, layer: Checkpoint) -> Block:
         return (layer / name).projection(layer.array(f"{name}.weight"), layer.array(f"{name}.bias"), split)
 
     depth, eps, joined = config["n_embd"] // config["n_head"], config["layer_norm_epsilon"], layer / "attn.c_attn"
-    parts = zip(np.split(joined.array("weight"), 3, 1), np.split(joined.array("bias"), 3), strict=True)
-    query, key, value = (joined.projection(matrix, bias, "columns", depth) for matrix, bias in parts)
+    matrices, biases = np.split(joined.array("weight"), 3, 1), np.split(joined.array("bias"), 3)
     return Block(
         layer.norm("ln_1", eps),
-        Attention(query, key, value, projection("attn.c_proj", "rows"), depth),
+        joined.joined_attention(matrices, biases, projection("attn.c_proj", "rows"), depth),
         layer.norm("ln_2", eps),
         FeedForward(projection("mlp.c_fc", "columns"), projection("mlp.c_proj", "rows"), config["activation_function"]),
     )

@@ -105,26 +105,39 @@ class FeedForward(Module):
         return self.down(self.activation(self.gate(x)) * self.up(x))
 
 
+def _heads(x: Tensor, depth: int) -> Tensor:
+    return x.reshape(*x.shape[:-1], x.shape[-1] // depth, depth)
+
+
 class Attention(Module):
-    """The four projections. Which keys a query meets is up to the caller's `attend`."""
+    """One product gives the queries' `heads`, then the keys and then the values. Which keys a query meets is up to the
+    caller's `attend`."""
+
+    def __init__(self, joined: Projection, out: Projection, heads: int, depth: int) -> None:
+        super().__init__()
+        self.joined, self.out, self.heads, self.depth = joined, out, heads, depth
+
+    def forward(self, x: Tensor, attend: Attend) -> Any:
+        joined = _heads(self.joined(self.out.shared_input(x)), self.depth)
+        keys, values = F.split(joined[..., self.heads :, :], 2, -2)
+        attended = attend(joined[..., : self.heads, :], keys, values)
+        return self.out(attended.reshape(*x.shape[:-1], self.heads * self.depth))
+
+
+class CrossAttention(Module):
+    """Its keys and values are another sequence's, and are computed once for all queries to come."""
 
     def __init__(self, query: Projection, key: Projection, value: Projection, out: Projection, depth: int) -> None:
         super().__init__()
         self.query, self.key, self.value, self.out, self.depth = query, key, value, out, depth
 
-    def _heads(self, x: Tensor) -> Tensor:
-        return x.reshape(*x.shape[:-1], x.shape[-1] // self.depth, self.depth)
-
     def keys_and_values(self, x: Tensor) -> tuple[Tensor, Tensor]:
         x = self.out.shared_input(x)
-        return self._heads(self.key(x)), self._heads(self.value(x))
+        return _heads(self.key(x), self.depth), _heads(self.value(x), self.depth)
 
-    def forward(self, x: Tensor, attend: Attend, memory: tuple[Tensor, Tensor] | None = None) -> Any:
-        """`memory` has the keys and values of another sequence."""
-        x = self.out.shared_input(x)
-        query = self.query(x)
-        keys, values = memory or (self._heads(self.key(x)), self._heads(self.value(x)))
-        return self.out(attend(self._heads(query), keys, values).reshape(query.shape))
+    def forward(self, x: Tensor, attend: Attend, keys_and_values: tuple[Tensor, Tensor]) -> Any:
+        query = self.query(self.out.shared_input(x))
+        return self.out(attend(_heads(query, self.depth), *keys_and_values).reshape(query.shape))
 
 
 class Block(Module):

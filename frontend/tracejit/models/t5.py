@@ -16,7 +16,7 @@ from tracejit.models.attending import Attend, Cache, attend, places, real_keys, 
 from tracejit.models.checkpoint import Checkpoint, Config
 from tracejit.models.decoding import Context
 from tracejit.models.generation import TextGenerator
-from tracejit.models.layers import Block, Output
+from tracejit.models.layers import Block, CrossAttention, Output
 from tracejit.module.module import Module
 
 
@@ -65,7 +65,9 @@ class _Layer(Block):
         )
         if not is_encoder:
             self.cross_norm = layer.norm("1.layer_norm", eps, has_bias=False)
-            self.cross = (layer / "1.EncDecAttention").attention("q", "k", "v", "o", depth)
+            cross = layer / "1.EncDecAttention"
+            query, key, value = (cross.linear(name, "columns", depth) for name in "qkv")
+            self.cross = CrossAttention(query, key, value, cross.linear("o", "rows", depth), depth)
 
     def forward(self, x: Tensor, attend: Attend, *across: Any) -> Any:
         x = x + self.attention(self.attention_norm(x), attend)
