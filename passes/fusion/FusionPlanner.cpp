@@ -323,7 +323,7 @@ Refusal FusionPlanner::refuseAt(Operation *op, const Access &access) const {
   if ((value.needsAxes || value.reduction) && llvm::any_of(access.index, staysDivided) &&
       count(access.scope) > kFewElements)
     return "its consumer reshapes it in a way that would cost a division for each element";
-  if (wouldKeepOperandsAlive(op, kernel))
+  if (!access.isInLogits && wouldKeepOperandsAlive(op, kernel)) // Stored scores grow with the square of the length.
     return "its operands are large, and would be kept until its consumer runs";
   if (value.reduction) {
     if (!isLinear(addressOf(access.index, denseStrides(ir::shapeOf(op->getResult(0))))))

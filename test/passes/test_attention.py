@@ -147,3 +147,13 @@ def test_projections_merge():
     check(traced, layer, [normal(2, 11, 32)])
     assert traced.ir().split("@main")[1].count("tj.matmul") == 2
     assert_fused(traced, 2)
+
+
+def test_heads_that_are_parts_of_one_large_product_stay_fused():
+    def attention(x, w):
+        q, k, v = (x @ w).reshape(64, 3, 12, 64).transpose(1, 2, 0, 3)
+        return plain(q, k, v).transpose(1, 0, 2).reshape(64, 768)
+
+    traced = tj.trace(attention, symbolic=True)
+    check(traced, attention, [normal(64, 8) / 3, normal(8, 2304)])
+    assert_fused(traced, kernels=2)
