@@ -52,6 +52,7 @@ def _dynamic(files: PretrainedFiles, fuses: bool, per_channel: bool, target: Pat
     source: Any = files.path("onnx")
     if fuses:  # Its offline optimizer fuses more than a session does.
         source = optimize_model(str(source), "bert", opt_level=0).model
+        source.opset_import.append(onnx.helper.make_opsetid("com.microsoft", 1))
     options = {"DefaultTensorType": onnx.TensorProto.FLOAT}
     quantize_dynamic(source, target, ["MatMul", "Attention"], per_channel, extra_options=options)
 
