@@ -1,6 +1,10 @@
 """Small models, and quantization in plain NumPy to check them by."""
 
+import os
+import re
+
 import numpy as np
+import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
 import tracejit.functional as F
@@ -69,3 +73,11 @@ def assert_same_rounding(actual, expected):
     """Quantization errs by about 1e-2. A value that falls on the other side of a tie moves a result far less."""
     assert np.shape(actual) == expected.shape
     assert relative_error(actual, expected) < 3e-4
+
+
+def products_of(model):
+    """The dtypes that each packed product reads, in order."""
+    return re.findall(r"plan.contract.* packed.* : (\w+)\[\], (\w+)\[\] ->", model.ir("plan"))
+
+
+on_cpu = pytest.mark.skipif(os.environ.get("TRACEJIT_TARGET") == "cuda", reason="these are the CPU's kernels")

@@ -7,7 +7,7 @@ import onnx
 import pytest
 from onnx import numpy_helper
 from onnx.reference import ReferenceEvaluator
-from quantized_models import assert_same_rounding, normal, on_row_grids, per_channel
+from quantized_models import assert_same_rounding, normal, on_cpu, on_row_grids, per_channel, products_of
 
 import tracejit as tj
 from tracejit.quantization import quantize
@@ -104,3 +104,9 @@ def test_a_quantized_model_gives_what_onnx_does(name):
     (expected,), result = ReferenceEvaluator(proto).run(None, {"x": x}), tj.onnx.load(proto)(x)
     tolerance = 1e-5 * np.abs(expected).max() if expected.dtype.kind == "f" else 0
     np.testing.assert_allclose(result, expected, rtol=0, atol=tolerance, strict=True)
+
+
+@on_cpu
+@pytest.mark.parametrize("name", QUANTIZED)
+def test_a_quantized_model_reads_integers(name):
+    assert products_of(tj.onnx.load(QUANTIZED[name][0])) == [("f32" if name == "blocks" else "u8", "i8")]
