@@ -20,6 +20,7 @@ constexpr int kUnrolledProducts = 48;
 /// Speed is flat from 256 to 512. The depth decides the order of the sums, so it does not depend on the caches.
 constexpr std::int64_t kDepth = 384;
 constexpr std::int64_t kStripRowBytes = 3072;
+constexpr std::int64_t kRowsThatRepayWidening = 48;
 /// A live `b` is packed once for each band, and `a` once for each run: about 3% of the time each, at these sizes.
 constexpr std::int64_t kBandRows = 528, kRunColumns = 512;
 /// The smallest L1 in use. It too bears on the order of the sums.
@@ -100,6 +101,11 @@ void chooseTerms(const Contraction &product, const Target &target, Blocking &blo
     blocking.terms = target.hasBfloatDots ? Terms::BfloatDots : Terms::Bfloats;
   else
     blocking.terms = product.hasNibbles ? Terms::Nibbles : Terms::Single;
+  blocking.storedTerms = blocking.terms;
+  blocking.widensB = product.isBPacked && isFloat(product.sumType()) && product.b.first.dtype != product.sumType() &&
+                     blocking.terms != Terms::BfloatDots && product.m.estimate() >= kRowsThatRepayWidening;
+  if (blocking.widensB)
+    blocking.terms = Terms::Single;
   const bool readsWords = blocking.terms == Terms::ByteDots || blocking.terms == Terms::BfloatDots;
   const bool hasWords = product.a.columnStride == 1 && exactDiv(product.k.size, interleaved);
   blocking.copiesStrips = product.windows || blocking.terms == Terms::Bytes || (readsWords && !hasWords);
@@ -126,7 +132,8 @@ Blocking chooseBlocking(const Contraction &product, const Target &target) {
   blocking.lanes = target.lanes(dtype);
   chooseTerms(product, target, blocking);
   chooseTile(product, target, blocking);
-  const bool isDoubled = blocking.terms == Terms::Bytes || blocking.terms == Terms::Bfloats || product.hasNibbles;
+  const bool isDoubled =
+      blocking.terms == Terms::Bytes || blocking.terms == Terms::Bfloats || blocking.terms == Terms::Nibbles;
   unsigned steps = kUnrolledProducts / (blocking.tileRows * blocking.tileVectors * (isDoubled ? 2 : 1));
   blocking.unroll = std::min(static_cast<int>(std::bit_floor(steps | 1)), kMaxUnroll);
 
@@ -145,7 +152,8 @@ Blocking chooseBlocking(const Contraction &product, const Target &target) {
                           product.k, 1);
   // A block of packed weights shares L2 with the next one.
   std::int64_t blockBytes = staysInL1 ? kBlockBytesInL1 : target.l2Bytes * (product.isBPacked ? 2 : 3) / 8;
-  std::int64_t blockElements = blockBytes / byteWidth(product.isBPacked ? product.b.first.dtype : dtype);
+  std::int64_t blockElements =
+      blockBytes / byteWidth(product.isBPacked && !blocking.widensB ? product.b.first.dtype : dtype);
   blocking.blockColumns =
       atMost(std::min(blockElements / blocking.depth, kRunColumns), product.n, blocking.tileColumns());
   blocking.runColumns = atMost(blocking.packsA ? kRunColumns : 0, product.n, blocking.blockColumns);

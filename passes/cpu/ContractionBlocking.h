@@ -12,7 +12,10 @@ constexpr int kMaxUnroll = 4;
 /// From the inside out: a register tile; a strip, which is one tile high and one block wide; a block of `b`, which
 /// stays in L2 while the strips of a band of rows pass it; and a run of blocks, which shares the packed band of `a`.
 struct Blocking {
-  Terms terms;
+  /// As `b` is stored, and as the tiles get it. They differ only if `widensB`.
+  Terms storedTerms, terms;
+  /// Narrow weights serve so many rows that each block is first turned into floats, with its scales.
+  bool widensB;
   int lanes;
   int tileRows, tileVectors, unroll;
   /// Of smaller tiles for the last rows and the last columns; 0 if there are none.

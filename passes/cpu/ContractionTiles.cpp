@@ -50,6 +50,9 @@ private:
   Panels allocatePanels(std::int64_t count, int width);
   void emitRun(Place place, const Span &run);
   void packB(const Place &place);
+  void widenB(const Place &place);
+  llvm::SmallVector<Ptr> weightsOf(const Place &place, const Val &column) const;
+  llvm::SmallVector<Ptr> scalesOf(const Place &place, const Val &column) const;
   void copyStrip(const Place &place, const Span &rows);
   void emitStrip(const Place &place, const Val &tileRow);
   void emitTile(const Place &place, const Val &tileRow, int rows, const Val &tileColumn, int vectors, const Ptr &sums);
@@ -89,7 +92,8 @@ TiledEmitter::TiledEmitter(Builder &b, const Contraction &product, const Contrac
   readsBInPlace = isStreaming | blocking.isBCompact;
   // With k = 0 one empty block still gives the zeros.
   depthBlocks = max(ceilDiv(in.k, select(isStreaming, b.index(blocking.streamingDepth), blocking.depth)), 1);
-  const int depthUnit = blocking.copiesStrips ? copyUnit : std::max(kMaxUnroll * termsInStep, product.groupRows);
+  const int depthUnit =
+      blocking.copiesStrips ? copyUnit : std::max(kMaxUnroll * termsPerStep(blocking.storedTerms), product.groupRows);
   blockDepth = min(ceilDiv(ceilDiv(in.k, depthBlocks), depthUnit) * depthUnit, in.k);
 
   if (blocking.copiesStrips) {
@@ -98,7 +102,7 @@ TiledEmitter::TiledEmitter(Builder &b, const Contraction &product, const Contrac
   }
   if (blocking.packsA)
     packedA = allocatePanels(blocking.bandRows, tileRows);
-  if (!product.isBPacked)
+  if (!product.isBPacked || blocking.widensB)
     packedB = allocatePanels(blocking.blockColumns, tileColumns);
   std::int64_t streamingSums = (blocking.streamingRows + tileRows) * blocking.streamingRunColumns;
   allSums = allocate(depthBlocks.constantInt() == 1 ? tileRows * blocking.blockColumns
@@ -168,6 +172,8 @@ void TiledEmitter::emitRun(Place place, const Span &run) {
       place.sums = allSums + offset * tilesDown * tileRows;
       if (!product.isBPacked)
         packB(place);
+      if (blocking.widensB)
+        widenB(place);
       b.forLoop(0, tilesDown, 1, [&](const Val &tileRow) { emitStrip(place, tileRow); });
     });
   });
@@ -183,6 +189,41 @@ void TiledEmitter::packB(const Place &place) {
   emitPacking({place.b + ((place.block.first + skipped) * in.b.columnStride + place.depths.first * in.b.rowStride),
                in.b.columnStride, in.b.rowStride, place.block.size - skipped, place.depths.size},
               panels);
+}
+
+void TiledEmitter::widenB(const Place &place) {
+  const int terms = termsPerStep(blocking.storedTerms);
+  b.forLoop(0, ceilDiv(place.block.size, tileColumns), 1, [&](const Val &tile) {
+    const Val column = place.block.first + tile * tileColumns;
+    auto loadRow = [&](ArrayRef<Ptr> panels, const Val &row) {
+      return join(llvm::map_to_vector(
+          panels, [&](const Ptr &panel) { return load(panel + row * kPanelColumns, {blocking.lanes}); }));
+    };
+    const auto weights = weightsOf(place, column);
+    const auto scales = product.groupRows != 0 ? scalesOf(place, column) : llvm::SmallVector<Ptr>();
+    const Val groupRows = scales.empty() ? place.depths.size : b.index(product.groupRows);
+    b.forLoop(0, scales.empty() ? b.index(1) : place.depths.size / groupRows, 1, [&](const Val &group) {
+      const Val factors = scales.empty() ? Val() : loadRow(scales, group);
+      b.forLoop(group * groupRows / terms, (group + 1) * groupRows / terms, 1, [&](const Val &step) {
+        const Val stored = loadRow(weights, step);
+        for (int term = 0; term < terms; ++term) {
+          const Val wide = termOf(stored, blocking.storedTerms, term, dtype);
+          store(scales.empty() ? wide : wide * factors,
+                packedB.first + (tile * packedB.panelStride + (step * terms + term) * tileColumns));
+        }
+      });
+    });
+  });
+}
+
+llvm::SmallVector<Ptr> TiledEmitter::weightsOf(const Place &place, const Val &column) const {
+  const int terms = termsPerStep(blocking.storedTerms);
+  const Ptr matrix = terms > 1 && !product.hasNibbles ? place.b.as(DType::I32) : place.b;
+  return panelsOf(matrix, ceilDiv(in.k, terms), place.depths.first / terms, column);
+}
+
+llvm::SmallVector<Ptr> TiledEmitter::scalesOf(const Place &place, const Val &column) const {
+  return panelsOf(product.scales, in.k / product.groupRows, place.depths.first / product.groupRows, column);
 }
 
 /// A store may pass the end of its run, where the next run or the row's padding lies.
@@ -251,11 +292,11 @@ void TiledEmitter::emitTile(const Place &place, const Val &tileRow, int rows, co
   bool isLow = in.m.constantInt().value_or(product.isBPacked ? 0 : INT64_MAX) < 4 * std::int64_t{tileRows};
   if (vectors == blocking.tileVectors && (rows == tileRows || isLow))
     tile.unroll = blocking.unroll;
-  if (product.isBPacked && tile.unroll > 1 && in.m.constantInt() != tileRows)
+  if (product.isBPacked && !blocking.widensB && tile.unroll > 1 && in.m.constantInt() != tileRows)
     prefetchPackedB(tile, place, tileRow);
   if (blocking.prefetchesLiveB && tile.unroll > 1)
     prefetchLiveB(tile, place, tileRow, tileColumn);
-  if (product.groupRows != 0)
+  if (product.groupRows != 0 && !blocking.widensB)
     return sumInGroups(tile, place, tileColumn, sums);
   Width width{blocking.lanes, vectors};
   // Each block starts from zero, which keeps the rounding error near that of pairwise summation.
@@ -284,8 +325,7 @@ void TiledEmitter::sumInGroups(RegisterTile tile, const Place &place, const Val 
       store(zero, sumsOf(row));
   });
   const int groupSteps = product.groupRows / termsInStep;
-  const auto scales = panelsOf(product.scales, in.k / product.groupRows, place.depths.first / product.groupRows,
-                               place.block.first + tileColumn * tileColumns);
+  const auto scales = scalesOf(place, place.block.first + tileColumn * tileColumns);
   b.forLoop(0, place.depths.size / product.groupRows, 1, [&](const Val &group) {
     for (Ptr &row : tile.rows)
       row = row + group * product.groupRows * tile.rowStep;
@@ -346,11 +386,9 @@ void TiledEmitter::aimAtA(RegisterTile &tile, const Place &place, const Val &til
 
 void TiledEmitter::aimAtB(RegisterTile &tile, const Place &place, const Val &tileColumn) const {
   Val column = place.block.first + tileColumn * tileColumns;
-  if (product.isBPacked) {
+  if (product.isBPacked && !blocking.widensB) {
     tile.columnStep = b.index(kPanelColumns);
-    const bool hasWords = termsInStep > 1 && !product.hasNibbles;
-    tile.columns =
-        panelsOf(hasWords ? place.b.as(DType::I32) : place.b, steps, place.depths.first / termsInStep, column);
+    tile.columns = weightsOf(place, column);
   } else {
     Val inPlace = columnsAreMultipleOf(tileColumns) ? readsBInPlace : readsBInPlace & (column + tileColumns <= in.n);
     tile.columnStep = select(inPlace, in.b.rowStride, tileColumns);

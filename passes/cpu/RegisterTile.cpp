@@ -13,15 +13,6 @@ using llvm::ArrayRef;
 
 namespace {
 
-/// One term of each lane.
-Val termOf(const Val &loaded, Terms terms, int term, DType dtype) {
-  if (terms == Terms::Bfloats)
-    return bfloatIn(loaded, term == 1);
-  if (terms == Terms::Nibbles)
-    return cast(term == 1 ? cast(loaded, DType::I32) >> 4 : cast(loaded, DType::I32) << 28 >> 28, dtype);
-  return cast(loaded, dtype);
-}
-
 void emitStep(const RegisterTile &tile, ArrayRef<Ptr> rows, ArrayRef<Ptr> columns, Vals &sums) {
   const int lanes = sums[0].lanes();
   const Val right = join(llvm::map_to_vector(columns, [&](const Ptr &column) {
@@ -93,6 +84,14 @@ Val addNeighbours(const Val &halves) {
 }
 
 } // namespace
+
+Val termOf(const Val &loaded, Terms terms, int term, DType dtype) {
+  if (terms == Terms::Bfloats)
+    return bfloatIn(loaded, term == 1);
+  if (terms == Terms::Nibbles)
+    return cast(term == 1 ? cast(loaded, DType::I32) >> 4 : cast(loaded, DType::I32) << 28 >> 28, dtype);
+  return cast(loaded, dtype);
+}
 
 Vals accumulateTile(const RegisterTile &tile, const Val &depth, bool isDepthAligned, ArrayRef<Val> sums) {
   if (tile.terms != Terms::Bytes)

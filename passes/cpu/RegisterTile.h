@@ -17,6 +17,9 @@ enum class Terms : std::uint8_t {
 
 constexpr int termsPerStep(Terms terms) { return terms == Terms::Single ? 1 : terms < Terms::Bytes ? 2 : 4; }
 
+/// One of the terms in each lane of a column, for the first three kinds.
+emit::Val termOf(const emit::Val &loaded, Terms terms, int term, DType dtype);
+
 /// Step k adds `rows[i][k * rowStep] * columns[j][k * columnStep]` to sum (i, j), where a row gives a scalar and a
 /// column pointer a whole vector. With several terms in a step, `rowStep` leads from one term to the next.
 struct RegisterTile {

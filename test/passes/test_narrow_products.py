@@ -14,7 +14,7 @@ import tracejit as tj
 import tracejit.functional as F
 
 IS_ON_CPU = os.environ.get("TRACEJIT_TARGET") != "cuda"
-SHAPES = [(1, 64, 200), (2, 96, 16), (37, 160, 75), (7, 3232, 18), (70, 32, 530)]
+SHAPES = [(1, 64, 200), (2, 96, 16), (37, 160, 75), (7, 3232, 18), (70, 32, 530), (50, 864, 70)]
 
 
 def extremes(dtype, *shape):
@@ -187,7 +187,7 @@ def test_a_file_holds_narrow_weights_once(bits, most, tmp_path):
     np.testing.assert_array_equal(tj.load(tmp_path / "model.tj")(x)[0], expected)
 
 
-@pytest.mark.parametrize(("m", "k", "n"), [(1, 64, 200), (37, 802, 75), (9, 33, 17)])
+@pytest.mark.parametrize(("m", "k", "n"), [(1, 64, 200), (37, 802, 75), (50, 802, 75), (49, 33, 17), (9, 33, 17)])
 @pytest.mark.parametrize(("dtype", "name"), [("float16", "f16"), ("bfloat16", "bf16")])
 def test_sixteen_bits(m, k, n, dtype, name):
     x, w = small(m, k), tj.Tensor(small(k, n), dtype=dtype)
