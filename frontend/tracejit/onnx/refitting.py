@@ -31,9 +31,10 @@ def _parts_of(nodes: Iterable[NodeProto], folder: Path | None) -> Iterator[Any]:
                 if isinstance(item, GraphProto):
                     yield [(name, _digest_of(read_array(each, folder))) for name, each in initializers_of(item).items()]
                     yield from _parts_of_graph(item, folder)
-                else:  # A tensor's message may only name the file that has its data.
-                    is_tensor = isinstance(item, TensorProto | SparseTensorProto)
-                    yield _digest_of(read_array(item, folder)) if is_tensor else item
+                elif isinstance(item, TensorProto | SparseTensorProto):  # Its data may be in another file.
+                    yield _digest_of(read_array(item, folder))
+                else:
+                    yield item
 
 
 def _parts_of_graph(graph: GraphProto, folder: Path | None) -> Iterator[Any]:
