@@ -46,7 +46,8 @@ def generate_speed(session: Session) -> None:
     session.failures += len(outputs) > 1
     theirs, ours = map(_least, times.values())
     floor = NEW_TOKENS * size / bandwidth
-    row = ["gpt2", _rate(NEW_TOKENS, theirs), _rate(NEW_TOKENS, ours), "FAILED" if len(outputs) > 1 else "yes"]
+    same = "FAILED" if len(outputs) > 1 else "yes" if theirs and ours else "-"
+    row = ["gpt2", _rate(NEW_TOKENS, theirs), _rate(NEW_TOKENS, ours), same]
     row += [*_ahead(ours, theirs, 1.5), _rate(NEW_TOKENS, floor), *_ahead(ours, floor, 0.85)]
     header = ["case", "transformers", "tracejit", "same tokens", "vs transformers", "bar: 1.5x"]
     header += [f"at {bandwidth / 1e9:.1f} GB/s", "of that", "bar: 0.85x"]

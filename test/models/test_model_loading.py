@@ -29,6 +29,7 @@ def test_low_precision(tmp_path, options, stored, least, most):
     model = tj.models.load(folder, **options)
     matrices = [each for name, each in model.layers[0].named_tensors() if each.ndim == 2 and "scales" not in name]
     assert [each.dtype.name for each in matrices] == 4 * [stored]
+    assert all(each.bits == 8 for each in model.head.modules() if hasattr(each, "bits"))
     sequence = model.generate(ids, max_new_tokens=8)
     got, wanted = (tj.trace(each)(sequence).logits for each in (model, tj.models.load(folder)))
     assert got.dtype.name == options.get("dtype", "float32")

@@ -101,6 +101,8 @@ class Checkpoint:
 
     def head(self, name: str, words: Tensor, bias: NDArray[Any] | None = None) -> Projection | TiedHead:
         """Scores words by their embeddings, unless the checkpoint has a matrix for that."""
+        if self.weights == "int4":  # In 4 bits, this layer alone makes GPT-2's perplexity many times larger.
+            return dataclasses.replace(self, weights="int8").head(name, words, bias)
         if f"{name}.weight" in self:
             return self.projection(self.array(f"{name}.weight").T, bias)
         if self.weights is not None:
