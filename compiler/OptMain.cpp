@@ -36,7 +36,7 @@ struct Flags {
                                 clEnumValN(Emit::Loops, "loops", "Kernels in the scf, arith and vector dialects"),
                                 clEnumValN(Emit::Llvm, "llvm", "LLVM IR"), clEnumValN(Emit::Asm, "asm", "Assembly"),
                                 clEnumValN(Emit::File, "file", "A graph file for tj-run"))};
-  cl::opt<std::string> target{"target", cl::desc("x86-64, avx2, avx512 or cuda; by default this machine")};
+  cl::opt<std::string> target{"target", cl::desc("such as avx2, avx512 or cuda; by default this machine")};
   cl::opt<bool> strictMath{"strict-math", cl::desc("No stability rewrites and no fused multiply-add")};
 };
 

@@ -90,7 +90,7 @@ private:
   const PassEntry &entry;
   Option<int> level{*this, "level", llvm::cl::desc("0, 1 or 2")};
   Option<bool> strictMath{*this, "strict-math", llvm::cl::desc("Round as the plain code does")};
-  Option<std::string> target{*this, "target", llvm::cl::desc("x86-64, avx2, avx512, neon, cuda or native")};
+  Option<std::string> target{*this, "target", llvm::cl::desc("such as avx2, avx512, cuda or native")};
   Option<bool> remarks{*this, "remarks", llvm::cl::desc("Report rewrites that change values")};
 };
 

@@ -72,7 +72,7 @@ def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
         metavar="AXIS=MIN:OPT:MAX,...",
         help="code for these ranges; a call takes the first profile that fits",
     )
-    add("--target", action="append", help="x86-64, avx2, avx512, neon, cuda or native; by default avx2 and avx512")
+    add("--target", action="append", help="such as avx2, avx512-vnni, neon, cuda or native; by default as for dump")
     add("--refittable", action="store_true", help="let --refit replace the weights later")
     add("--refit", type=Path, metavar="FILE.tj", help="compile nothing, and give this file's code the model's weights")
     add("--opt-level", type=int, choices=(0, 1, 2), default=2, help="as for tj.trace")

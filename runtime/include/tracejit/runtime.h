@@ -239,7 +239,7 @@ typedef struct tj_graph_info {
   size_t num_weights;
   size_t num_kernels;  /* Distinct pieces of code that a call may run. */
   size_t num_launches; /* Launches in the plans of all profiles; one inside a loop counts once. */
-  const char *target;  /* Of the code that was picked: "x86-64", "avx2", "avx512", "neon" or "cuda". */
+  const char *target;  /* Of the code that was picked, such as "avx2", "avx512-vnni" or "cuda". */
   const char *listing; /* The graph's operators and the user's metadata, as JSON; may be empty. */
   const tj_launch_info *launches;
   const tj_profile_info *profiles; /* A call takes the first whose ranges hold its sizes. There is at least one. */
