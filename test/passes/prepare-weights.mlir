@@ -19,7 +19,7 @@ tj.graph @main {
 
 // Two products share one packed copy, whose last panel is padded.
 // CHECK: tj.graph @prepare
-// CHECK:   tj.output %{{.*}} : f32[3, 8, 16]
+// CHECK:   tj.output %{{.*}} : f32[3, 8, 16, 1]
 // CHECK-NOT: tj.output
 // CHECK: tj.graph @main
 // CHECK-COUNT-2: packed : f32[s0, 8], f32[8, 40]

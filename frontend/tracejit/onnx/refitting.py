@@ -82,7 +82,8 @@ def refit(graph: Graph, source: Source) -> None:
     model, path = read_model(source)
     if structure_of(model, path and path.parent) != provenance["onnx"]["structure"]:
         raise ModelError(
-            "the model's nodes, constants, inputs or outputs are not those that the graph was compiled from: import it anew"
+            "the model's nodes, constants, inputs or outputs are not those that the graph was compiled from: "
+            "import it anew"
         )
     initializers = initializers_of(model.graph)
 
