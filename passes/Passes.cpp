@@ -116,7 +116,7 @@ void addPhase(OpPassManager &passes, Phase phase, const PassOptions &options) {
     add(updateSparsely, options.level >= 2 && !options.strictMath);
     add(sinkTransposes, options.level >= 2);
     add(lowerConvGradients);
-    add(narrowProducts, options.level >= 2 && !options.strictMath && !isGpu);
+    add(narrowProducts, options.level >= 2 && !options.strictMath);
     add(foldScales, options.level >= 2 && !options.strictMath);
     add(formAttention, options.level >= 2 && !options.strictMath);
     add(mergeProducts, options.level >= 2);

@@ -1,6 +1,7 @@
 // Brings a contraction into its best form, and picks the kernel for it.
 #include "passes/cpu/ContractionKernels.h"
 
+#include "ops/Error.h"
 #include "llvm/ADT/SmallVectorExtras.h"
 
 namespace tj::cpu {
@@ -93,6 +94,8 @@ Size batchCount(const Contraction &product) {
 }
 
 ContractionLaunch emitContraction(Builder &b, const Contraction &product, SizeEmitter emitSize, Epilogue epilogue) {
+  if (product.a.first.dtype != product.b.first.dtype && !product.isBPacked)
+    throw Error(ErrorKind::Value, "narrow weights must be packed; run tj-prepare-weights first");
   if (batchCount(product) * product.m.size * product.n.size == 0)
     return {0, 0, 1, 0};
   auto valueOf = [&](const Size &size) { return size.isConstant() ? b.index(size.constant()) : emitSize(size); };

@@ -27,11 +27,17 @@ int sideFor(const loops::Contraction &product) {
   return static_cast<int>(side);
 }
 
+/// No library computes these, so their kernels have no phases.
+bool hasBytes(const loops::Contraction &product) {
+  return product.a.first.dtype == DType::U8 && product.b.first.dtype == DType::I8;
+}
+
 class ProductEmitter {
 public:
   ProductEmitter(emit::Builder &b, const loops::Contraction &product, loops::SizeEmitter emitSize)
       : b(b), product(product), multiplier(Multiplier::create(b, product.a.first.dtype, sideFor(product))),
-        sumType(workingTypeOf(product.a.first.dtype)), phase(b.appendArgument()) {
+        sumType(hasBytes(product) ? DType::I32 : workingTypeOf(product.a.first.dtype)),
+        phase(hasBytes(product) ? b.index(static_cast<int>(ProductPhase::Whole)) : b.appendArgument()) {
     auto valueOf = [&](const Size &size) { return size.isConstant() ? b.index(size.constant()) : emitSize(size); };
     auto matrixOf = [&](const Ptr &first, const Size &extent, const Size &outerStride, const Size &depthStride) {
       return OperandMatrix{
@@ -130,10 +136,11 @@ private:
         .back();
   }
 
-  /// One running sum of a long row drifts. That costs a second set of registers, which 16-bit results do not need.
+  /// One running sum of a long row drifts. That costs a second set of registers, which 16-bit results and integers
+  /// do not need.
   bool sumsInChunks() const {
     const Size &k = product.k.size;
-    return !isHalf(product.a.first.dtype) && (!k.isConstant() || k.constant() > 2 * kChunkDepth);
+    return byteWidth(product.a.first.dtype) > 2 && (!k.isConstant() || k.constant() > 2 * kChunkDepth);
   }
 
   void finish(const Square &square, const Val &sums, const Ptr &shared, loops::Epilogue epilogue) const {
@@ -179,6 +186,8 @@ loops::ContractionLaunch emitContraction(emit::Builder &b, const loops::Contract
                                          loops::SizeEmitter emitSize, loops::Epilogue epilogue) {
   if (product.isBPacked)
     throw Error(ErrorKind::Value, "a GPU takes no matrix that is packed for a CPU");
+  if (product.a.first.dtype != product.b.first.dtype && !hasBytes(product))
+    throw Error(ErrorKind::Value, "a GPU multiplies matrices of one dtype, or u8 by i8");
   return {.tasks = ProductEmitter(b, product, emitSize).run(epilogue),
           .work = 0,
           .grain = kBlockThreads,

@@ -128,7 +128,7 @@ static void describeForLibrary(plan::LaunchOp launch, const KernelBody &body) {
 void describeProducts(ModuleOp module) {
   DenseMap<StringAttr, std::unique_ptr<KernelBody>> products;
   for (auto kernel : module.getOps<plan::KernelOp>())
-    if (!kernel.getOps<plan::ContractOp>().empty())
+    if (llvm::any_of(kernel.getOps<plan::ContractOp>(), [](plan::ContractOp op) { return isFloat(ir::dtypeOf(op)); }))
       products[kernel.getSymNameAttr()] = std::make_unique<KernelBody>(*kernel.getBody());
   for (auto program : module.getOps<plan::ProgramOp>())
     program.walk([&](plan::LaunchOp launch) {

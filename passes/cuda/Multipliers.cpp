@@ -67,22 +67,25 @@ private:
   int run, bands;
 };
 
-/// `mma.sync.m16n8k16`, on 16-bit floats. The warps lie two by four. Each has 16 rows of every band and a quarter of
-/// the columns, and a thread has two columns of two rows in each 16 by 8 of them.
+/// `mma.sync`, on 32 bytes of k at a time: 16-bit floats, or unsigned by signed bytes. The warps lie two by four. Each
+/// has 16 rows of every band and a quarter of the columns, and a thread has two columns of two rows in each 16 by 8 of
+/// them.
 class MmaMultiplier final : public Multiplier {
 public:
   MmaMultiplier(emit::Builder &b, DType dtype, int side)
-      : Multiplier(side, 2 * kStep, 2 * kStep), b(b), isBfloat(dtype == DType::BF16), bands(side / bandRows),
-        pieces(side / kWarpsAcross / kPiece) {}
+      : Multiplier(side, 2 * kStepBytes / byteWidth(dtype), 2 * kRows), b(b), dtype(dtype),
+        step(kStepBytes / byteWidth(dtype)), bands(side / bandRows), pieces(side / kWarpsAcross / kPiece) {}
 
-  /// `ldmatrix` can transpose, so a tile stays as it lies in memory.
+  /// `ldmatrix` can transpose 16-bit elements, so a tile of those stays as it lies in memory.
   SharedTile tileFor(const OperandMatrix &matrix) const override {
-    return {matrix, side, depth, matrix.runsAlongDepth};
+    OperandMatrix read = matrix;
+    read.runsAlongDepth |= !isHalf(dtype);
+    return {read, side, depth, read.runsAlongDepth};
   }
 
   Val accumulate(const SharedTile &lhs, const SharedTile &rhs, const Val &sums) const override {
     llvm::SmallVector<mlir::Value> parts(sums.parts());
-    for (int k = 0; k < depth; k += kStep) {
+    for (int k = 0; k < depth; k += step) {
       std::vector<Fragments> columns;
       for (int piece = 0; piece < pieces; piece += 2)
         columns.push_back(loadSquare(rhs, firstColumn() + piece * kPiece, k));
@@ -91,15 +94,14 @@ public:
         for (int piece = 0; piece < pieces; ++piece) {
           const Fragments &pair = columns[piece / 2];
           mlir::Value *own = &parts[firstSum(band, piece)];
-          const Fragments next =
-              call(isBfloat ? "mma.m16n8k16.row.col.bf16" : "mma.m16n8k16.row.col.f32.f32", b.typeOf(DType::F32),
-                   {rows[0], rows[1], rows[2], rows[3], pair[piece % 2], pair[2 + piece % 2], own[0], own[1], own[2],
-                    own[3]});
+          const Fragments next = call(instruction(), b.typeOf(sums.dtype()),
+                                      {rows[0], rows[1], rows[2], rows[3], pair[piece % 2], pair[2 + piece % 2], own[0],
+                                       own[1], own[2], own[3]});
           llvm::copy(next, own);
         }
       }
     }
-    return {b, DType::F32, parts};
+    return {b, sums.dtype(), parts};
   }
 
   void storeBand(int band, const Val &sums, const Ptr &to, int lineLength) const override {
@@ -121,13 +123,19 @@ public:
   }
 
 private:
-  static constexpr int kStep = 16, kPiece = 8, kWarpsAcross = 4;
+  static constexpr int kRows = 16, kStepBytes = 32, kPiece = 8, kWarpsAcross = 4;
   using Fragments = std::array<mlir::Value, 4>;
 
   Val lane() const { return threadIndex(b) % kWarpThreads; }
-  Val firstRow() const { return threadIndex(b) / (kWarpThreads * kWarpsAcross) * kStep; }
+  Val firstRow() const { return threadIndex(b) / (kWarpThreads * kWarpsAcross) * kRows; }
   Val firstColumn() const { return threadIndex(b) / kWarpThreads % kWarpsAcross * (pieces * kPiece); }
   int firstSum(int band, int piece) const { return (band * pieces + piece) * 4; }
+
+  const char *instruction() const {
+    if (!isHalf(dtype))
+      return "mma.m16n8k32.row.col.u8.s8";
+    return dtype == DType::BF16 ? "mma.m16n8k16.row.col.bf16" : "mma.m16n8k16.row.col.f32.f32";
+  }
 
   Fragments call(const llvm::Twine &intrinsic, mlir::Type element, llvm::ArrayRef<mlir::Value> operands) const {
     Fragments results;
@@ -138,10 +146,10 @@ private:
     return results;
   }
 
-  /// 16 by 16 elements, as four 8 by 8: the outer index changes first, and then k.
+  /// One step of 16 outer elements, in four quarters: the outer index changes first, and then k.
   Fragments loadSquare(const SharedTile &tile, const Val &outer, int k) const {
     const Val line = lane() % kPiece, firstOuter = outer + lane() / kPiece % 2 * kPiece,
-              firstDepth = lane() / kStep * kPiece + k;
+              firstDepth = lane() / kRows * (step / 2) + k;
     const bool deep = tile.hasLinesAlongDepth();
     const Ptr start = deep ? tile.at(firstOuter + line, firstDepth) : tile.at(firstOuter, firstDepth + line);
     mlir::MLIRContext *context = start.address.getContext();
@@ -149,7 +157,7 @@ private:
         b.create<LLVM::AddrSpaceCastOp>(LLVM::LLVMPointerType::get(context, kSharedSpace), start.address);
     Fragments fragments = call(deep ? "ldmatrix.sync.aligned.m8n8.x4.b16" : "ldmatrix.sync.aligned.m8n8.x4.trans.b16",
                                b.typeOf(DType::U32), shared);
-    if (isBfloat) // Its intrinsic takes plain words.
+    if (dtype != DType::F16) // Their intrinsics take plain words.
       return fragments;
     for (mlir::Value &pair : fragments)
       pair = b.create<LLVM::BitcastOp>(mlir::VectorType::get(2, mlir::Float16Type::get(context)), pair);
@@ -157,14 +165,14 @@ private:
   }
 
   emit::Builder &b;
-  bool isBfloat;
-  int bands, pieces;
+  DType dtype;
+  int step, bands, pieces;
 };
 
 } // namespace
 
 std::unique_ptr<Multiplier> Multiplier::create(emit::Builder &b, DType dtype, int wantedSide) {
-  if (isHalf(dtype))
+  if (byteWidth(dtype) <= 2)
     return std::make_unique<MmaMultiplier>(b, dtype, std::clamp(wantedSide, 64, 128));
   // More float64 sums would not fit in a thread's registers.
   return std::make_unique<FmaMultiplier>(b, dtype, std::clamp(wantedSide, 32, dtype == DType::F64 ? 64 : 128));

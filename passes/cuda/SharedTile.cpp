@@ -15,7 +15,7 @@ static Ptr aligned(Ptr address) {
 
 SharedTile::SharedTile(OperandMatrix operand, int outer, int depth, bool linesRunAlongDepth)
     : matrix(std::move(operand)), outerSize(outer), depthSize(depth), linesRunAlongDepth(linesRunAlongDepth),
-      word(isHalf(matrix.first.dtype) ? DType::U32 : matrix.first.dtype) {
+      word(byteWidth(matrix.first.dtype) < 4 ? DType::U32 : matrix.first.dtype) {
   assert(outer * depth % (runLength() * kBlockThreads) == 0);
 }
 
@@ -68,11 +68,16 @@ Val SharedTile::fetchRun(const Place &place) const {
     const Val elements = matrix.windows ? loadWindows(place, count) : loadStrided(start, step, {1, runLength()}, count);
     if (word == elements.dtype())
       return Vals{elements};
-    const Val halves = cast(bitcast(elements, DType::U16), word);
-    Vals pairs;
-    for (int i = 0; i < words.parts; ++i)
-      pairs.push_back(halves.part(2 * i) | halves.part(2 * i + 1) << 16);
-    return Vals{join(pairs)};
+    const int inWord = runLength() / words.parts;
+    const Val fields = cast(bitcast(elements, inWord == 2 ? DType::U16 : DType::U8), word);
+    Vals packed;
+    for (int i = 0; i < runLength(); ++i) {
+      if (i % inWord == 0)
+        packed.push_back(fields.part(i));
+      else
+        packed.back() = packed.back() | fields.part(i) << (i % inWord * 32 / inWord);
+    }
+    return Vals{join(packed)};
   };
   if (matrix.windows)
     return oneByOne()[0];

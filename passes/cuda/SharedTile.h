@@ -47,7 +47,7 @@ private:
   OperandMatrix matrix;
   int outerSize, depthSize;
   bool linesRunAlongDepth;
-  /// What registers hold: 16-bit floats go in pairs.
+  /// What registers hold: narrower elements share 32 bits.
   DType word;
   emit::Ptr memory;
 };

@@ -1,5 +1,6 @@
 // One row by a matrix would leave most of each square of the contraction emitter empty, and few blocks to read the
-// matrix. Turned around it is a matrix by a vector, which is fused and split like any other reduction.
+// matrix. Turned around it is a matrix by a vector, which is fused and split like any other reduction. Bytes stay
+// as they are, since only the contraction emitter multiplies unsigned by signed ones.
 #include "passes/Passes.h"
 #include "passes/fusion/Indexing.h"
 #include "passes/graph/Rewrite.h"
@@ -10,7 +11,8 @@ using namespace mlir;
 
 void tj::turnRows(ModuleOp module, const PassOptions & /*options*/) {
   for (Operation *op : unfusedPrimitives(module)) {
-    if (!isa<ir::MatmulOp>(op) || !isContraction(op) || ir::shapeOf(op->getResult(0)).end()[-2] != 1)
+    if (!isa<ir::MatmulOp>(op) || !isContraction(op) || ir::shapeOf(op->getResult(0)).end()[-2] != 1 ||
+        !isFloat(ir::dtypeOf(op->getResult(0))))
       continue;
     OpBuilder builder(op);
     GraphBuilder build(builder, op->getLoc());

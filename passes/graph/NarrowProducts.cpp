@@ -2,6 +2,7 @@
 // scales and the zero point move behind it.
 #include "ops/Window.h"
 #include "passes/Passes.h"
+#include "passes/Target.h"
 #include "passes/fusion/Indexing.h"
 #include "passes/graph/Dequantized.h"
 #include "passes/graph/KnownValues.h"
@@ -21,8 +22,8 @@ public:
       : product(product), builder(product), build(builder, product->getLoc()), type(ir::typeOf(product->getResult(0))),
         isConvolution(isa<ir::ConvOp>(product)), rowAxis(ir::typeOf(product->getOperand(1)).rank() - 2) {}
 
-  /// What replaces the product, or null.
-  Value run();
+  /// What replaces the product, or null. Only a CPU's kernels widen weights for data that are floats.
+  Value run(bool widensWeights);
 
 private:
   Value inIntegers(const Dequantized &data, const Dequantized &weights);
@@ -155,7 +156,7 @@ Value Narrower::inGroups(const Dequantized &weights, std::int64_t bits) {
   return {};
 }
 
-Value Narrower::run() {
+Value Narrower::run(bool widensWeights) {
   std::optional<Dequantized> weights = findDequantized(product->getOperand(1), build);
   if (!weights)
     return {};
@@ -174,7 +175,7 @@ Value Narrower::run() {
   if (data && isInteger(ir::dtypeOf(data->steps)) && isInteger(ir::dtypeOf(weights->steps)))
     if (Value sums = inIntegers(*data, *weights))
       return sums;
-  if (type.dtype != DType::F32)
+  if (!widensWeights || type.dtype != DType::F32)
     return {};
   const bool hasNibbles = fitsNibbles(weights->steps);
   Value columnScale = weights->scale ? forEachColumn(weights->scale) : Value();
@@ -188,7 +189,7 @@ Value Narrower::run() {
   return columnScale ? build(Op::Mul, {sums, spread(columnScale, type.shape)}) : sums;
 }
 
-/// True if `tj-prepare-weights` will pack it.
+/// True if `tj-prepare-weights` will lay them out.
 bool hasWeights(Operation *product, const KnownValues &known) {
   Value weights = product->getOperand(1);
   const Shape &shape = ir::shapeOf(weights);
@@ -210,8 +211,9 @@ void narrowProducts(ModuleOp module, const PassOptions &options) {
   llvm::erase_if(products, [&](Operation *op) {
     return !isa<ir::MatmulOp, ir::ConvOp>(op) || hasPackedOperand(op) || !suitsTiles(op) || !hasWeights(op, known);
   });
+  const bool isGpu = Target::lookUp(options.target).isGpu;
   for (Operation *product : products)
-    if (Value narrow = Narrower(product).run())
+    if (Value narrow = Narrower(product).run(/*widensWeights=*/!isGpu))
       product->getResult(0).replaceAllUsesWith(narrow);
   simplify(module, options); // It also drops what was built in vain, and lets products share their weights again.
 }

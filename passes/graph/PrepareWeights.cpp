@@ -30,7 +30,7 @@ private:
   /// A derived weight with `change` applied to `source`, made once for each `form`.
   Value derive(Value source, WeightForm form, function_ref<Value(const GraphBuilder &, Value)> change);
   void packOperandOf(Operation *product);
-  void reorderKernels(Operation *convolution);
+  void reorderWeights(Operation *product);
   void hoistBelowViews(Value value);
   OpBuilder inPrepare();
 
@@ -101,17 +101,19 @@ void WeightPreparer::packOperandOf(Operation *product) {
   usePanels(product, matrix, side, [&](auto... request) { return derive(request...); });
 }
 
-/// Lanes run along the groups of a depthwise convolution. For a contraction, cuDNN wants each column in one run.
-void WeightPreparer::reorderKernels(Operation *convolution) {
-  const int untouched = isContraction(convolution) ? 0 : 2;
-  const Attrs swap = untouched == 0 ? Attrs{.axes = {0, 2, 1}} : Attrs{.axes = {1, 0, 2}};
-  Value kernels = convolution->getOperand(1);
-  if (known.lookup(kernels) == 0)
+/// Lanes run along the groups of a depthwise convolution. For a contraction, cuDNN wants each column in one run, and
+/// so do tensor cores for bytes.
+void WeightPreparer::reorderWeights(Operation *product) {
+  Value weights = product->getOperand(1);
+  const int rank = ir::typeOf(weights).rank(), untouched = rank == 3 && isContraction(product) ? 0 : 2;
+  if (known.lookup(weights) == 0 || rank > 3)
     return;
-  Value stored = derive(kernels, {.unswappedAxis = untouched},
+  Attrs swap = untouched == 0 ? Attrs{.axes = {0, 2, 1}} : Attrs{.axes = {1, 0, 2}};
+  swap.axes.resize(rank);
+  Value stored = derive(weights, {.unswappedAxis = untouched},
                         [&](const GraphBuilder &build, Value copy) { return build(Op::Transpose, copy, swap); });
-  OpBuilder builder(convolution);
-  convolution->setOperand(1, GraphBuilder(builder, convolution->getLoc())(Op::Transpose, stored, swap));
+  OpBuilder builder(product);
+  product->setOperand(1, GraphBuilder(builder, product->getLoc())(Op::Transpose, stored, swap));
 }
 
 void WeightPreparer::hoistBelowViews(Value value) {
@@ -133,8 +135,8 @@ void WeightPreparer::run() {
       continue;
     if (packs && isContraction(op))
       packOperandOf(op);
-    else if (isa<ir::ConvOp>(op))
-      reorderKernels(op);
+    else if (isa<ir::ConvOp>(op) || (isContraction(op) && !isFloat(ir::dtypeOf(op->getResult(0)))))
+      reorderWeights(op);
   }
   for (Operation *op : llvm::reverse(ops))
     if (op->getNumResults() && llvm::all_of(op->getUsers(), [&](Operation *user) { return dead.contains(user); }))

@@ -152,8 +152,6 @@ bool KernelBuilder::isMatrix(Value value, bool isPacked) const {
 }
 
 plan::ContractOp KernelBuilder::contract(Operation *op, Value lhs, Value rhs) {
-  if (ir::dtypeOf(lhs) != ir::dtypeOf(rhs) && !hasPackedOperand(op))
-    throw Error(ErrorKind::Value, "narrow weights must be packed; run tj-prepare-weights first");
   return plan::ContractOp::create(builder, op->getLoc(), elementType(workingTypeOf(ir::dtypeOf(op->getResult(0)))), lhs,
                                   rhs, hasPackedOperand(op));
 }

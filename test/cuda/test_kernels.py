@@ -78,6 +78,12 @@ def test_16_bit_products_use_tensor_cores_and_fuse_their_epilogue(dtype):
     assert gpu.counts(call, "kernels", "mma") == [1, 32 * (64 // 16) * (64 // 8) * (32 // 16)]
 
 
+def test_quantized_products_use_tensor_cores_and_fuse_their_rescaling():
+    w = tj.Tensor(np.sign(normal(64, 64)).astype(np.int8), device="gpu0")
+    call = warm(lambda a: F.relu((a.astype("float32") - 3) @ (w.astype("float32") * 0.5)), np.ones((64, 64), np.uint8))
+    assert gpu.counts(call, "kernels", "mma") == [1, 32 * (64 // 16) * (64 // 8) * (64 // 32)]
+
+
 def test_a_warm_call_is_one_graph_launch_and_does_not_wait():
     call = warm(lambda x: (x - x.mean(axis=0)).max(axis=1), normal(300, 64))
     names = "cuGraphLaunch", "cuLaunchKernel", "cuMemAlloc", "cuModuleLoadDataEx", "cuStreamSynchronize", "kernels"

@@ -41,6 +41,8 @@ def check(function, arguments, expected, operands, *, kernels=1, rtol=0, **optio
         (found,) = set(re.findall(r"plan.contract.* packed.* : (\w+)\[\], (\w+)\[\] ->", traced.ir("plan")))
         assert found == (operands or ("f32", "f32"))
         assert kernels is None or traced.stats.kernels == kernels
+    else:
+        assert (".s32.u8.s8.s32" in traced.ir("ptx")) == (operands == ("u8", "i8"))
     return traced
 
 
@@ -112,7 +114,7 @@ def test_convolutions(dtype, zero, groups, inputs, outputs, size, stride, paddin
         )
 
     expected = convolved((images.astype(np.float64) - zero) / 2, w.numpy() * scales.numpy(), stride, padding)
-    check(layer, [images], expected, ("u8", "i8"), kernels=None, rtol=1e-6 if IS_ON_CPU else 1e-4)
+    check(layer, [images], expected, ("u8", "i8"), kernels=None, rtol=1e-6)
 
 
 @pytest.mark.parametrize("zero", [0.5, 300, -1])

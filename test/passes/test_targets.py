@@ -24,6 +24,7 @@ NUMERICAL = [
 STRUCTURAL = [
     *("passes/test_rearranging", "passes/test_loops_in_place", "frontend/test_scatter", "frontend/test_control"),
     *("frontend/test_failures", "frontend/test_complex", "frontend/test_vision", "property/test_engines"),
+    *("quantization/test_quantize", "quantization/test_imported_models"),
 ]
 # Its graphs hold only ops that the others have, so it is not worth minutes on the stand-in.
 ON_HARDWARE = ["frontend/test_gradient_rules"] * gpu.IS_REAL

@@ -175,13 +175,52 @@ template <class Format> void multiplyMatrices(const Instruction &in, std::span<T
   machine.statistics.matrixMultiplies += kWarpSize;
 }
 
+/// The same for A of 16 x 32 unsigned bytes and B of 32 x 8 signed ones. The sums wrap.
+void multiplyBytes(const Instruction &in, std::span<Thread> warp, uint32_t) {
+  const Machine &machine = *warp[0].machine;
+  const Register *d = &machine.program.lists[in.offset], *a = d + 4, *b = a + 4, *c = b + 2;
+  std::array<std::array<uint8_t, 32>, 16> rowsOfA;
+  std::array<std::array<int8_t, 32>, 8> columnsOfB;
+  for (size_t lane = 0; lane < kWarpSize; ++lane) {
+    const uint64_t *r = warp[lane].registers;
+    for (size_t i = 0; i < 16; ++i)
+      rowsOfA[lane / 4 + i / 4 % 2 * 8][lane % 4 * 4 + i % 4 + i / 8 * 16] = r[a[i / 4]] >> i % 4 * 8;
+    for (size_t i = 0; i < 8; ++i)
+      columnsOfB[lane / 4][lane % 4 * 4 + i % 4 + i / 4 * 16] = static_cast<int8_t>(r[b[i / 4]] >> i % 4 * 8);
+  }
+  for (size_t lane = 0; lane < kWarpSize; ++lane) {
+    uint64_t *r = warp[lane].registers;
+    std::array<uint32_t, 4> sums;
+    for (size_t i = 0; i < 4; ++i) {
+      sums[i] = fromBits<uint32_t>(r[c[i]]);
+      for (size_t k = 0; k < 32; ++k)
+        sums[i] += rowsOfA[lane / 4 + i / 2 * 8][k] * columnsOfB[lane % 4 * 2 + i % 2][k];
+    }
+    for (size_t i = 0; i < 4; ++i)
+      r[d[i]] = sums[i];
+  }
+  machine.statistics.matrixMultiplies += kWarpSize;
+}
+
+Handler takeMatrixTypes(Statement &s) {
+  auto are = [&](std::initializer_list<std::string_view> modifiers) {
+    return std::ranges::equal(s.modifiers, modifiers);
+  };
+  const Handler handler = are({"m16n8k16", "f32", "f16", "f16", "f32"})     ? meet<Group::Warp, multiplyMatrices<F16>>
+                          : are({"m16n8k16", "f32", "bf16", "bf16", "f32"}) ? meet<Group::Warp, multiplyMatrices<BF16>>
+                          : are({"m16n8k32", "s32", "u8", "s8", "s32"})     ? meet<Group::Warp, multiplyBytes>
+                                                                            : nullptr;
+  if (!handler)
+    reject("mma has an unknown shape or types");
+  s.modifiers.clear();
+  return handler;
+}
+
 void decodeMatrixMultiply(Statement &s) {
-  bool brain = s.requireOneOf({"f16", "bf16"}) == 1;
-  for (std::string_view modifier : {"sync", "aligned", "m16n8k16", "row", "col", "f32", "f32", brain ? "bf16" : "f16"})
+  for (std::string_view modifier : {"sync", "aligned", "row", "col"})
     s.require(modifier);
   s.expectOperands(4);
-  s.emit(brain ? meet<Group::Warp, multiplyMatrices<BF16>> : meet<Group::Warp, multiplyMatrices<F16>>).offset =
-      s.program.lists.size();
+  s.emit(takeMatrixTypes(s)).offset = s.program.lists.size();
   for (size_t i = 0; i < 4; ++i)
     for (const Operand &item : Statement::itemsOf(s.operands[i], i == 2 ? 2 : 4))
       s.program.lists.push_back(i == 0 ? Statement::destination(item) : Statement::source(item));
