@@ -1,13 +1,13 @@
 """How the cost of compiling grows with a graph: random programs whose values are shared among later ops."""
 
 import random
-import resource
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
+from benchmarks.probes import resident_bytes
 from benchmarks.workloads import Array
 
 # All keep values within [-1, 1], and none magnifies an error, so a long program can still be checked.
@@ -65,8 +65,8 @@ def measure_compile(name: str, count: int) -> tuple[float, float]:
 
     program, inputs = random_program(name, count), make_inputs(name)
     tj.trace(random_program(name, 20))(*inputs)  # Pages of the compiler's own code should not count.
-    peak, start = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, time.perf_counter()
+    peak, start = resident_bytes("VmHWM"), time.perf_counter()
     result = tj.trace(program, symbolic=True)(*inputs)
-    seconds, growth = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - peak
+    seconds, growth = time.perf_counter() - start, resident_bytes("VmHWM") - peak
     np.testing.assert_allclose(result, program(*inputs), rtol=1e-9, atol=1e-9)
-    return seconds, growth * 1024
+    return seconds, growth

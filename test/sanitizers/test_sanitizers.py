@@ -41,7 +41,9 @@ def test_eight_threads_share_a_graph(program, tmp_path):
 def fuzz(program, corpus):
     length = [f"-max_total_time={SECONDS}"] if SECONDS else ["-seed=1", "-runs=20000"]
     command = ["setarch", "-R", BIN / program, corpus, *length, "-timeout=10", f"-artifact_prefix={corpus}-"]
-    done = subprocess.run(command, capture_output=True, text=True, errors="replace")
+    # libFuzzer limits the peak of resident memory, which a direct child inherits from this process. `timeout` forks.
+    deadline = ["timeout", str(int(SECONDS or 0) + 300)]
+    done = subprocess.run([*deadline, *command], capture_output=True, text=True, errors="replace")
     assert done.returncode == 0, done.stderr[-6000:]
     print(*done.stderr.splitlines()[-2:], sep="\n")
 
