@@ -1,6 +1,7 @@
 """The suite of INT8 models, and the bars that it is held to."""
 
 import contextlib
+import os
 import statistics
 from pathlib import Path
 
@@ -16,6 +17,8 @@ _LEAST_COSINE = 0.99
 
 
 def _has_vnni() -> bool:
+    if os.environ.get("TRACEJIT_TARGET") in ("x86-64", "avx2", "avx512"):
+        return False
     return not {"avx512_vnni", "avx_vnni"}.isdisjoint(Path("/proc/cpuinfo").read_text().split())
 
 

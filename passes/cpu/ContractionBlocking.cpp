@@ -132,10 +132,11 @@ Blocking chooseBlocking(const Contraction &product, const Target &target) {
   blocking.lanes = target.lanes(dtype);
   chooseTerms(product, target, blocking);
   chooseTile(product, target, blocking);
-  const bool isDoubled =
-      blocking.terms == Terms::Bytes || blocking.terms == Terms::Bfloats || blocking.terms == Terms::Nibbles;
+  const bool isDoubled = blocking.terms == Terms::Bfloats || blocking.terms == Terms::Nibbles;
   unsigned steps = kUnrolledProducts / (blocking.tileRows * blocking.tileVectors * (isDoubled ? 2 : 1));
-  blocking.unroll = std::min(static_cast<int>(std::bit_floor(steps | 1)), kMaxUnroll);
+  // LLVM regroups the integer sums of unrolled steps, and then spills them.
+  blocking.unroll =
+      blocking.terms == Terms::Bytes ? 1 : std::min(static_cast<int>(std::bit_floor(steps | 1)), kMaxUnroll);
 
   const bool isAStrided =
       product.a.columnStride != 1 && product.m.size != 1 && !isCompact(product.k.size, product.a.columnStride, dtype);

@@ -290,9 +290,10 @@ void TiledEmitter::emitTile(const Place &place, const Val &tileRow, int rows, co
   // Tiles at the edges of a large product run too seldom to repay the compile time.
   // With weights, a symbolic height is often that of a short sequence.
   bool isLow = in.m.constantInt().value_or(product.isBPacked ? 0 : INT64_MAX) < 4 * std::int64_t{tileRows};
-  if (vectors == blocking.tileVectors && (rows == tileRows || isLow))
+  const bool isHot = vectors == blocking.tileVectors && (rows == tileRows || isLow);
+  if (isHot)
     tile.unroll = blocking.unroll;
-  if (product.isBPacked && !blocking.widensB && tile.unroll > 1 && in.m.constantInt() != tileRows)
+  if (product.isBPacked && !blocking.widensB && isHot && in.m.constantInt() != tileRows)
     prefetchPackedB(tile, place, tileRow);
   if (blocking.prefetchesLiveB && tile.unroll > 1)
     prefetchLiveB(tile, place, tileRow, tileColumn);

@@ -225,3 +225,14 @@ def test_instructions_and_the_default_file(dtype, target, instruction, tmp_path)
     if "TRACEJIT_TARGET" not in os.environ:
         function.dump(tmp_path / "model.tj")
         assert f"  {target}  " in subprocess.check_output([tools / "tj-inspect", tmp_path / "model.tj"], text=True)
+
+
+def test_sums_of_bytes_stay_in_registers_without_dot_products():
+    w = tj.Tensor(extremes(np.int8, 768, 64))
+    function = tj.trace(lambda a: a.astype("int32") @ w.astype("int32"), capture_as_const=True)
+    function(tj.Tensor(extremes(np.uint8, 24, 768)))
+    command = [Path(tj.__file__).parent / "bin/tj-opt", "--emit=asm", "--target=avx2"]
+    assembly = subprocess.check_output(command, input=function.ir("traced"), text=True)
+    loops = [body for _, body in re.findall(r"(\.LBB\w+):((?:\n\t.*)*?)\n\tj\w+\t\1\n", assembly) if "vpmaddwd" in body]
+    assert loops
+    assert not [line for body in loops for line in body.splitlines() if "%rsp" in line and "%ymm" in line]
