@@ -36,7 +36,7 @@ class ProductEmitter {
 public:
   ProductEmitter(emit::Builder &b, const loops::Contraction &product, loops::SizeEmitter emitSize)
       : b(b), product(product), multiplier(Multiplier::create(b, product.a.first.dtype, sideFor(product))),
-        sumType(hasBytes(product) ? DType::I32 : workingTypeOf(product.a.first.dtype)),
+        sumType(product.sumType()),
         phase(hasBytes(product) ? b.index(static_cast<int>(ProductPhase::Whole)) : b.appendArgument()) {
     auto valueOf = [&](const Size &size) { return size.isConstant() ? b.index(size.constant()) : emitSize(size); };
     auto matrixOf = [&](const Ptr &first, const Size &extent, const Size &outerStride, const Size &depthStride) {

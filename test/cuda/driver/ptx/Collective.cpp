@@ -145,59 +145,54 @@ void decodeMatrixLoad(Statement &s) {
   setAddress(in, s.take("shared") ? Space::Shared : Space::Generic, s.operands[1]);
 }
 
-/// D = A B + C, for A of 16 x 16 and B of 16 x 8. The list holds 4 registers of D, 4 of A, 2 of B and 4 of C.
-template <class Format> void multiplyMatrices(const Instruction &in, std::span<Thread> warp, uint32_t) {
-  const Machine &machine = *warp[0].machine;
-  const Register *d = &machine.program.lists[in.offset], *a = d + 4, *b = a + 4, *c = b + 2;
-  std::array<std::array<double, 16>, 16> rowsOfA;
-  std::array<std::array<double, 16>, 8> columnsOfB;
-  for (size_t lane = 0; lane < kWarpSize; ++lane) {
-    const uint64_t *r = warp[lane].registers;
-    for (size_t half = 0; half < 2; ++half) {
-      size_t k = lane % 4 * 2 + half;
-      for (size_t i = 0; i < 4; ++i)
-        rowsOfA[lane / 4 + i % 2 * 8][k + i / 2 * 8] = Format::read(r[a[i]] >> half * 16);
-      for (size_t i = 0; i < 2; ++i)
-        columnsOfB[lane / 4][k + i * 8] = Format::read(r[b[i]] >> half * 16);
-    }
-  }
-  for (size_t lane = 0; lane < kWarpSize; ++lane) {
-    uint64_t *r = warp[lane].registers;
-    std::array<double, 4> sums;
-    for (size_t i = 0; i < 4; ++i) {
-      sums[i] = F32::read(r[c[i]]);
-      for (size_t k = 0; k < 16; ++k)
-        sums[i] += rowsOfA[lane / 4 + i / 2 * 8][k] * columnsOfB[lane % 4 * 2 + i % 2][k];
-    }
-    for (size_t i = 0; i < 4; ++i)
-      r[d[i]] = F32::write(static_cast<float>(sums[i]));
-  }
-  machine.statistics.matrixMultiplies += kWarpSize;
-}
+template <class Format> struct HalfProduct {
+  using Value = double;
+  static constexpr size_t kBits = 16;
+  static Value readA(uint64_t bits) { return Format::read(bits); }
+  static Value readB(uint64_t bits) { return Format::read(bits); }
+  static Value readSum(uint64_t bits) { return F32::read(bits); }
+  static uint64_t writeSum(Value sum) { return F32::write(static_cast<float>(sum)); }
+};
 
-/// The same for A of 16 x 32 unsigned bytes and B of 32 x 8 signed ones. The sums wrap.
-void multiplyBytes(const Instruction &in, std::span<Thread> warp, uint32_t) {
+/// Unsigned by signed bytes. The sums wrap.
+struct ByteProduct {
+  using Value = uint32_t;
+  static constexpr size_t kBits = 8;
+  static Value readA(uint64_t bits) { return fromBits<uint8_t>(bits); }
+  static Value readB(uint64_t bits) { return static_cast<Value>(fromBits<int8_t>(bits)); }
+  static Value readSum(uint64_t bits) { return fromBits<Value>(bits); }
+  static uint64_t writeSum(Value sum) { return sum; }
+};
+
+/// D = A B + C, for 16 rows of A and 8 columns of B, each of 32 bytes. The list holds 4 registers of D, 4 of A, 2 of B
+/// and 4 of C.
+template <class Product> void multiplyMatrices(const Instruction &in, std::span<Thread> warp, uint32_t) {
+  using Value = Product::Value;
+  constexpr size_t kInRegister = 32 / Product::kBits, kDepth = 8 * kInRegister;
   const Machine &machine = *warp[0].machine;
   const Register *d = &machine.program.lists[in.offset], *a = d + 4, *b = a + 4, *c = b + 2;
-  std::array<std::array<uint8_t, 32>, 16> rowsOfA;
-  std::array<std::array<int8_t, 32>, 8> columnsOfB;
+  std::array<std::array<Value, kDepth>, 16> rowsOfA;
+  std::array<std::array<Value, kDepth>, 8> columnsOfB;
   for (size_t lane = 0; lane < kWarpSize; ++lane) {
     const uint64_t *r = warp[lane].registers;
-    for (size_t i = 0; i < 16; ++i)
-      rowsOfA[lane / 4 + i / 4 % 2 * 8][lane % 4 * 4 + i % 4 + i / 8 * 16] = r[a[i / 4]] >> i % 4 * 8;
-    for (size_t i = 0; i < 8; ++i)
-      columnsOfB[lane / 4][lane % 4 * 4 + i % 4 + i / 4 * 16] = static_cast<int8_t>(r[b[i / 4]] >> i % 4 * 8);
+    for (size_t field = 0; field < kInRegister; ++field) {
+      size_t k = lane % 4 * kInRegister + field, shift = field * Product::kBits;
+      for (size_t i = 0; i < 4; ++i)
+        rowsOfA[lane / 4 + i % 2 * 8][k + i / 2 * kDepth / 2] = Product::readA(r[a[i]] >> shift);
+      for (size_t i = 0; i < 2; ++i)
+        columnsOfB[lane / 4][k + i * kDepth / 2] = Product::readB(r[b[i]] >> shift);
+    }
   }
   for (size_t lane = 0; lane < kWarpSize; ++lane) {
     uint64_t *r = warp[lane].registers;
-    std::array<uint32_t, 4> sums;
+    std::array<Value, 4> sums;
     for (size_t i = 0; i < 4; ++i) {
-      sums[i] = fromBits<uint32_t>(r[c[i]]);
-      for (size_t k = 0; k < 32; ++k)
+      sums[i] = Product::readSum(r[c[i]]);
+      for (size_t k = 0; k < kDepth; ++k)
         sums[i] += rowsOfA[lane / 4 + i / 2 * 8][k] * columnsOfB[lane % 4 * 2 + i % 2][k];
     }
     for (size_t i = 0; i < 4; ++i)
-      r[d[i]] = sums[i];
+      r[d[i]] = Product::writeSum(sums[i]);
   }
   machine.statistics.matrixMultiplies += kWarpSize;
 }
@@ -206,10 +201,11 @@ Handler takeMatrixTypes(Statement &s) {
   auto are = [&](std::initializer_list<std::string_view> modifiers) {
     return std::ranges::equal(s.modifiers, modifiers);
   };
-  const Handler handler = are({"m16n8k16", "f32", "f16", "f16", "f32"})     ? meet<Group::Warp, multiplyMatrices<F16>>
-                          : are({"m16n8k16", "f32", "bf16", "bf16", "f32"}) ? meet<Group::Warp, multiplyMatrices<BF16>>
-                          : are({"m16n8k32", "s32", "u8", "s8", "s32"})     ? meet<Group::Warp, multiplyBytes>
-                                                                            : nullptr;
+  const Handler handler =
+      are({"m16n8k16", "f32", "f16", "f16", "f32"})     ? meet<Group::Warp, multiplyMatrices<HalfProduct<F16>>>
+      : are({"m16n8k16", "f32", "bf16", "bf16", "f32"}) ? meet<Group::Warp, multiplyMatrices<HalfProduct<BF16>>>
+      : are({"m16n8k32", "s32", "u8", "s8", "s32"})     ? meet<Group::Warp, multiplyMatrices<ByteProduct>>
+                                                        : nullptr;
   if (!handler)
     reject("mma has an unknown shape or types");
   s.modifiers.clear();
