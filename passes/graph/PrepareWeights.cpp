@@ -4,6 +4,7 @@
 #include "passes/Passes.h"
 #include "passes/Target.h"
 #include "passes/fusion/Indexing.h"
+#include "passes/graph/Dequantized.h"
 #include "passes/graph/KnownValues.h"
 #include "passes/graph/Panels.h"
 #include "passes/graph/WinogradWeights.h"
@@ -118,8 +119,7 @@ void WeightPreparer::reorderWeights(Operation *product) {
 
 void WeightPreparer::hoistBelowViews(Value value) {
   // Views and sources cost nothing where they are.
-  while (ir::kindOf(value.getDefiningOp()) == OpKind::View)
-    value = value.getDefiningOp()->getOperand(0);
+  value = belowViews(value);
   if (known.lookup(value) > 0 && !value.getDefiningOp<ir::WeightOp>())
     hoisted.insert(value);
 }

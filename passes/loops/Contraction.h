@@ -17,7 +17,7 @@ struct Extent {
 /// A stack of matrices in memory. Strides count elements, and may have any value or sign. The fast paths need a stride
 /// of 1 to be a constant.
 struct Matrices {
-  /// The first element. The two operands' dtypes are as `productType` allows; they differ only if `b` is packed.
+  /// The first element. The two dtypes are as `productType` allows; on a CPU they differ only if `b` is packed.
   emit::Ptr first;
   std::vector<Size> batchStrides;
   Size rowStride, columnStride;
