@@ -1,8 +1,10 @@
 // A fork-join pool built for short jobs.
 //
 // Thread i always starts on the i-th contiguous share of the range, so its data stays in its cache from one kernel to
-// the next. A thread that runs out steals from the back of another's share. The caller can thus finish the job alone,
-// and never waits for a worker that is asleep or has no core.
+// the next. Every other job takes a share's pieces from the last to the first: of a share that is larger than the
+// cache, the part that the job before has left there then comes first. A thread that runs out steals from the other end
+// of another's share. The caller can thus finish the job alone, and never waits for a worker that is asleep or has no
+// core.
 #include "runtime/ThreadPool.h"
 
 #include "runtime/Host.h"
@@ -32,6 +34,8 @@ constexpr auto kSpinTime = std::chrono::microseconds(300);
 constexpr std::int64_t kWorkWorthWaking = 150'000;
 /// Bounds how many calls a share is cut into, at about the logarithm of this.
 constexpr std::int64_t kMaxPieces = 64;
+/// A call runs forward, so going backward takes short ones: about this many.
+constexpr std::int64_t kBackwardSteps = 16;
 /// The smallest piece, in cycles. Taking one costs a cache miss or two.
 constexpr std::int64_t kMinPieceWork = 8000;
 /// x86 fetches cache lines in pairs.
@@ -63,13 +67,13 @@ class Share {
 public:
   void reset(Pieces pieces) { left.store(pieces, std::memory_order_relaxed); }
 
-  /// Takes half of what is left, so calls are few while there is much, and small when balance matters.
-  bool take(bool fromFront, Pieces &taken) {
+  /// Takes up to half of what is left, so calls are few while there is much, and small when balance matters.
+  bool take(bool fromFront, std::uint32_t most, Pieces &taken) {
     Pieces seen = left.load(std::memory_order_relaxed), rest;
     do {
       if (seen.begin == seen.end)
         return false;
-      std::uint32_t count = (seen.end - seen.begin + 1) / 2;
+      std::uint32_t count = std::min(most, (seen.end - seen.begin + 1) / 2);
       taken = fromFront ? Pieces{seen.begin, seen.begin + count} : Pieces{seen.end - count, seen.end};
       rest = fromFront ? Pieces{taken.end, seen.end} : Pieces{seen.begin, taken.begin};
     } while (!left.compare_exchange_weak(seen, rest, std::memory_order_relaxed));
@@ -87,7 +91,8 @@ struct Split {
   const std::int64_t *sizes;
   std::int64_t tasks;
   std::size_t scratchBytes;
-  std::int32_t threads, piecesPerShare;
+  std::int16_t threads, piecesPerShare;
+  bool isBackward;
 
   std::int64_t firstTaskOf(std::int64_t piece) const {
     std::int64_t pieces = std::int64_t{threads} * piecesPerShare;
@@ -126,8 +131,11 @@ public:
 
     std::int64_t pieces =
         std::min(job.tasks / std::max<std::int64_t>(job.grain, 1), job.work / kMinPieceWork) / threads;
-    auto piecesPerShare = static_cast<std::int32_t>(std::clamp<std::int64_t>(pieces, 1, kMaxPieces));
-    const Split split{job.kernel, job.buffers, job.sizes, job.tasks, job.scratchBytes, threads, piecesPerShare};
+    auto piecesPerShare = static_cast<std::int16_t>(std::clamp<std::int64_t>(pieces, 1, kMaxPieces));
+    wasBackward = !wasBackward && piecesPerShare > 1;
+    const Split split{job.kernel,     job.buffers,      job.sizes,
+                      job.tasks,      job.scratchBytes, static_cast<std::int16_t>(threads),
+                      piecesPerShare, wasBackward};
     // Every share is empty between jobs, so a worker that starts early finds nothing stale to steal.
     for (int i = 0; i < threads; ++i) {
       mailboxes[i].share.reset(
@@ -175,7 +183,9 @@ private:
       if (!isOwn && self != 0 && split.piecesPerShare == 1)
         break;
       Share &share = mailboxes[(self + i) % split.threads].share;
-      for (Pieces pieces; share.take(isOwn, pieces);)
+      const std::uint32_t most =
+          isOwn && split.isBackward ? 1 + (split.piecesPerShare - 1) / kBackwardSteps : kMaxPieces;
+      for (Pieces pieces; share.take(isOwn != split.isBackward, most, pieces);)
         status |= split.kernel(split.buffers, split.sizes, split.firstTaskOf(pieces.begin),
                                split.firstTaskOf(pieces.end), scratch);
     }
@@ -207,6 +217,7 @@ private:
   std::atomic<bool> isBusy = false;
   /// The first mailbox is the caller's.
   int workers = 0;
+  bool wasBackward = false;
   Clock::time_point lastShortJob;
 };
 
