@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from benchmarks.applications import APPLICATIONS
 from benchmarks.variants import VARIANTS, doubles
 from benchmarks.workloads import KERNELS, Array, Formula, MakeArrays, Namespace, Results, normal, uniform
 
@@ -75,6 +76,7 @@ _BATCHED_SIZES = [(8, 1, 784, 256), (4, 16, 384, 1536), (12, 128, 64, 128), (2, 
 CASES = {
     "kernels": {name: Case(*kernel) for name, kernel in KERNELS.items()},
     "variants": {name: Case(*kernel) for name, kernel in VARIANTS.items()},
+    "applications": {name: Case(*kernel) for name, kernel in APPLICATIONS.items()},
     "matmul-constant": {_joined(sizes): _constant_matmul(*sizes) for sizes in _MATMUL_SIZES},
     "matmul-live": {name: case for sizes in _MATMUL_SIZES for name, case in _live_matmuls(*sizes).items()}
     | {"257x515x129": _live_matmuls(257, 515, 129)["257x515x129"]}

@@ -13,17 +13,22 @@ PEERS = ["numpy", "torch", "torch.compile", "jax.jit", "onnxruntime"]
 
 def kernels(session: Session) -> None:
     times = session.time_warm_calls("kernels", [*PEERS, "tracejit"])
-    report.print_comparison("Kernels", times, "tracejit", PEERS, each=1, mean=2)
+    report.print_comparison("Kernels", times, "tracejit", PEERS, each=1.1, mean=2.5)
 
 
 def variants(session: Session) -> None:
     times = session.time_warm_calls("variants", [*PEERS, "tracejit"])
-    report.print_comparison("Other formulas and odd sizes", times, "tracejit", PEERS, each=1, mean=2)
+    report.print_comparison("Other formulas and odd sizes", times, "tracejit", PEERS, each=1.1, mean=2.5)
+
+
+def applications(session: Session) -> None:
+    times = session.time_warm_calls("applications", [*PEERS, "tracejit"])
+    report.print_comparison("Kernels from applications", times, "tracejit", PEERS, each=1.1, mean=2.5)
 
 
 def tiny(session: Session) -> None:
     times = session.time_warm_calls("kernels", ["numpy", "tracejit"], ["tiny"])
-    report.print_comparison("A warm call on 16 floats", times, "tracejit", ["numpy"], each=2)
+    report.print_comparison("A warm call on 16 floats", times, "tracejit", ["numpy"], each=3)
 
 
 def tiny_in_c(session: Session) -> None:
@@ -84,7 +89,7 @@ def scaling(session: Session) -> None:
 
 def cold(session: Session) -> None:
     times = session.time_cold_calls("kernels", ["jax.jit", "tracejit"], CASES["kernels"], min(session.rounds, 3))
-    report.print_comparison("The first two calls, with an empty cache", times, "tracejit", ["jax.jit"], mean=2)
+    report.print_comparison("The first two calls, with an empty cache", times, "tracejit", ["jax.jit"], mean=3)
 
 
 def record(session: Session) -> None:
@@ -116,7 +121,7 @@ def memory(session: Session) -> None:
 SUITES = {
     suite.__name__.replace("_", "-"): suite
     for suite in (
-        *(kernels, variants, science, fall_back, irregular, tiny, tiny_in_c, cold, scaling, record),
+        *(kernels, variants, applications, science, fall_back, irregular, tiny, tiny_in_c, cold, scaling, record),
         *(eager, eager_kernels, matmul_constant, matmul_live, memory),
     )
 }

@@ -42,7 +42,9 @@ tj_add_mlir_library(
   graph/Panels.cpp
   graph/PrepareWeights.cpp
   graph/Prune.cpp
+  graph/ReduceRowsFirst.cpp
   graph/Rewrite.cpp
+  graph/SelectFirst.cpp
   graph/Simplify.cpp
   graph/SinkTransposes.cpp
   graph/SparseUpdates.cpp

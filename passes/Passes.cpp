@@ -28,9 +28,11 @@ constexpr PassEntry kPasses[] = {
     {simplify, "tj-simplify", "Fold constants, apply exact algebra, merge views, and drop repeated and dead ops"},
     {stabilize, "tj-stabilize", "Rewrite log(exp(a)) and its kin into forms that do not overflow"},
     {unmask, "tj-unmask", "Compute all elements and select, where a mask packs some only to assign or sum them"},
+    {selectFirst, "tj-select-first", "Select between operands, where both arms of a select compute the same dear op"},
     {hoist, "tj-hoist", "Move work out of loops: what no round changes and, from level 2, products of scanned rows"},
     {updateSparsely, "tj-update-sparsely", "Add the gradient of a gather only to the elements that it read"},
     {sinkTransposes, "tj-sink-transposes", "Keep channels last from one convolution to the next"},
+    {reduceRowsFirst, "tj-reduce-rows-first", "Reduce down many rows before reducing a short last axis"},
     {lowerConvGradients, "tj-lower-conv-gradients",
      "Sum the gradients of kernels in chunks, as one kernel or a matmul"},
     {narrowProducts, "tj-narrow-products",
@@ -112,9 +114,11 @@ void addPhase(OpPassManager &passes, Phase phase, const PassOptions &options) {
     break;
   case Phase::Fuse:
     add(unmask, options.level >= 2);
+    add(selectFirst, options.level >= 2);
     add(hoist, options.level >= 1);
     add(updateSparsely, options.level >= 2 && !options.strictMath);
     add(sinkTransposes, options.level >= 2);
+    add(reduceRowsFirst, options.level >= 2);
     add(lowerConvGradients);
     add(narrowProducts, options.level >= 2 && !options.strictMath);
     add(foldScales, options.level >= 2 && !options.strictMath);

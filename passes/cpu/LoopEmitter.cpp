@@ -41,7 +41,8 @@ emit::Width LoopEmitter::chooseWidth(int index) const {
 }
 
 /// `begin` must be a multiple of the index's width, and `end` too unless it is the extent.
-Vals LoopEmitter::forIndex(int index, const Val &begin, const Val &end, Vals state, Body loopBody, Body endBlock) {
+Vals LoopEmitter::forIndex(int index, const Val &begin, const Val &end, Vals state, Body loopBody, Body endBlock,
+                           int turn) {
   bool isVector = widths.contains(index) && !values.lanes();
   emit::Width full = isVector ? widthOf(index) : emit::Width{};
   auto step = [&](const Val &position, ArrayRef<Val> carried, emit::Width width, const emit::Count &count) {
@@ -50,7 +51,18 @@ Vals LoopEmitter::forIndex(int index, const Val &begin, const Val &end, Vals sta
     return loopBody(Vals(carried));
   };
   auto fullSteps = [&](const Val &from, const Val &to, ArrayRef<Val> carried) {
-    return b.forLoop(from, to, full.total(), carried,
+    Val rest = from;
+    Vals turned(carried);
+    if (turn > 1) {
+      rest = from + ((to - from) & -(turn * full.total()));
+      turned = b.forLoop(from, rest, turn * full.total(), carried, [&](const Val &position, ArrayRef<Val> inner) {
+        Vals next(inner);
+        for (int i = 0; i < turn; ++i)
+          next = step(position + i * full.total(), next, full, {});
+        return next;
+      });
+    }
+    return b.forLoop(rest, to, full.total(), turned,
                      [&](const Val &position, ArrayRef<Val> inner) { return step(position, inner, full, {}); });
   };
 
@@ -61,7 +73,7 @@ Vals LoopEmitter::forIndex(int index, const Val &begin, const Val &end, Vals sta
   if (extent.isConstant() && extent.constant() < full.total()) {
     fullEnd = b.index(0);
   } else if (endBlock) {
-    std::int64_t length = Accumulator::kBlockSteps * full.total();
+    std::int64_t length = Accumulator::kBlockSteps * turn * full.total();
     state = b.forLoop(begin, fullEnd, length, state, [&](const Val &from, ArrayRef<Val> carried) {
       return endBlock(fullSteps(from, emit::min(from + length, fullEnd), carried));
     });
@@ -91,12 +103,13 @@ void LoopEmitter::emitGrid(ArrayRef<int> indices) {
   if (indices.empty())
     return emitStores();
   computeAhead(stored, {});
-  forIndex(indices.front(), b.index(0), values.evaluate(body.extents()[indices.front()]), {},
-           [&](Vals none) {
-             emitGrid(indices.drop_front());
-             return none;
-           },
-           {});
+  forIndex(
+      indices.front(), b.index(0), values.evaluate(body.extents()[indices.front()]), {},
+      [&](Vals none) {
+        emitGrid(indices.drop_front());
+        return none;
+      },
+      {}, 1);
 }
 
 /// A task is one value of each of `outer`, with `unit` values of `last` and all of `inner`. Tasks that differ only in
@@ -104,12 +117,13 @@ void LoopEmitter::emitGrid(ArrayRef<int> indices) {
 void LoopEmitter::emitRuns(ArrayRef<int> outer, int last, std::int64_t unit, ArrayRef<int> inner) {
   auto extentOf = [&](int index) { return values.evaluate(body.extents()[index]); };
   auto emitRun = [&](const Val &from, const Val &to) {
-    forIndex(last, from * unit, unit == 1 ? to : emit::min(to * unit, extentOf(last)), {},
-             [&](Vals none) {
-               emitGrid(inner);
-               return none;
-             },
-             {});
+    forIndex(
+        last, from * unit, unit == 1 ? to : emit::min(to * unit, extentOf(last)), {},
+        [&](Vals none) {
+          emitGrid(inner);
+          return none;
+        },
+        {}, 1);
   };
   computeAhead(stored, {});
   if (outer.empty())
@@ -169,13 +183,14 @@ Size LoopEmitter::placeStages() {
 Size LoopEmitter::estimateWork(bool onlyAtEntry) const {
   constexpr std::int64_t kFraction = 64, kMemoryCost = 4, kInstructionsPerCycle = 2;
   Size work = 0;
+  auto isShared = [&](Operation *stage) { return !body.freeIn(stage).includes(body.grid() - body.vectorIndices()); };
   for (Operation &op : body.block()) {
-    if (isa<plan::IndexOp>(op) || (onlyAtEntry && (!isa<plan::StageOp>(op) || !body.freeIn(&op).empty())))
+    if (isa<plan::IndexOp>(op) || (onlyAtEntry && (!isa<plan::StageOp>(op) || !isShared(&op))))
       continue;
     std::int64_t cost = isa<plan::LoadOp, plan::StoreOp, plan::StageOp>(op) ? kMemoryCost : costOf(&op);
     Size steps = 1;
     int lanes = 1;
-    for (int index : body.freeIn(&op) | KernelBody::boundBy(&op)) {
+    for (int index : KernelBody::boundBy(&op) | (onlyAtEntry ? IndexSet() : body.freeIn(&op))) {
       steps = steps * upperBoundOf(body.extents()[index]);
       if (!onlyAtEntry && (!isa<plan::LoadOp, plan::StoreOp>(op) || body.strideOf(&op, index) == 1))
         lanes = std::max(lanes, widthOf(index).lanes);

@@ -16,7 +16,7 @@ public:
 
 private:
   emit::Vals forIndex(int index, const emit::Val &begin, const emit::Val &end, emit::Vals state, Body body,
-                      Body endBlock) override;
+                      Body endBlock, int turn) override;
   void emitGrid(llvm::ArrayRef<int> indices);
   void emitRuns(llvm::ArrayRef<int> outer, int last, std::int64_t unit, llvm::ArrayRef<int> inner);
 

@@ -2,6 +2,7 @@
 // later pass needs again; a small operand that every row needs but that is strided or dear; and a block that lies
 // across the lanes in memory, which is cheaper to transpose whole than to move element by element.
 #include "passes/Passes.h"
+#include "passes/emit/Memory.h"
 #include "passes/loops/KernelShape.h"
 #include "passes/loops/Scheduling.h"
 
@@ -14,11 +15,14 @@ using namespace loops;
 
 /// The rows of a transposed block: a cache line of floats.
 constexpr std::int64_t kTransposedRows = 16;
+/// Of the squares that floats are transposed in.
+constexpr std::int64_t kSquareSide = 4;
 
 class Scheduler {
 public:
   Scheduler(plan::KernelOp kernel, const Target &target) : kernel(kernel), target(target), shape(kernel, target) {}
   void joinNarrowRows();
+  void joinNarrowAxis();
   void run();
 
 private:
@@ -29,6 +33,7 @@ private:
   double stepCost(Operation *op, const IndexSet &vectors) const;
   double totalCost(const IndexSet &vectors) const;
   IndexSet chooseVectors() const;
+  IndexSet outerIndicesOf(Operation *op, const IndexSet &vectors) const;
   bool isSameForAllRows(Operation *op, const IndexSet &vectors) const;
   void stageSharedOperands(const IndexSet &vectors);
   void tileForTransposing(const IndexSet &vectors);
@@ -63,6 +68,40 @@ void Scheduler::joinNarrowRows() {
     }
 }
 
+/// Makes one index of a narrow axis and the one around it, such as the groups of a norm and their channels, if only
+/// small operands tell the two apart. Those are then staged.
+void Scheduler::joinNarrowAxis() {
+  constexpr double kLeastReuse = 16;
+  const IndexSet &grid = body().grid();
+  if (grid.size() < 2 || body().contraction() || !body().vectorIndices().empty())
+    return;
+  const int outer = grid.end()[-2], inner = grid.end()[-1];
+  std::vector<Size> extents = body().extents();
+  const Size width = extents[inner];
+  if (!width.isConstant() || width.constant() < 2 || width.constant() >= target.lanes(DType::F32) ||
+      !extents[outer].isConstant() || IndexSet::in(extents).intersects({outer, inner}))
+    return;
+  double most = 0;
+  for (Operation &op : body().block())
+    most = std::max(most, shape.count(loopsOf(&op)));
+  auto allows = [&](Operation &op) {
+    if (!KernelBody::addressIn(&op) || !body().freeIn(&op).intersects({outer, inner}))
+      return !isa<plan::ReduceOp, plan::ScanOp>(op) || body().freeIn(&op).includes({outer, inner});
+    const bool runsStraight = body().strideOf(&op, inner) == 1 && body().strideOf(&op, outer) == width;
+    const bool isSmall =
+        isa<plan::LoadOp>(op) && shape.count(body().freeIn(&op) | IndexSet{outer, inner}) * kLeastReuse <= most;
+    return KernelBody::isPlainAccess(&op) && (runsStraight || isSmall);
+  };
+  if (!llvm::all_of(body().block(), allows))
+    return;
+  extents[outer] = extents[outer] * width;
+  extents.erase(extents.begin() + inner);
+  std::vector<Size> replacements = identityMap(extents.size());
+  replacements.insert(replacements.begin() + inner, mod(replacements[outer], width));
+  replacements[outer] = floorDiv(replacements[outer], width);
+  reindex(body().block(), extents, replacements);
+}
+
 bool Scheduler::needsTiles(int index) const {
   Size longest = upperBoundOf(body().extents()[index]);
   return body().grid().contains(index) && (!longest.isConstant() || longest.constant() > 2 * kTransposedRows);
@@ -82,6 +121,9 @@ std::optional<int> Scheduler::runsAlong(Operation *op, const IndexSet &vectors) 
   for (int index : body().freeIn(op) - lanes) {
     bool fits = body().grid().contains(index) ? !IndexSet::in(body().extents()).contains(index)
                                               : shape.extent(index) <= kLongestStagedRow;
+    // Rows too short for a square are transposed only if there are no gaps between them.
+    const Size &length = body().extents()[index];
+    fits &= !length.isConstant() || length.constant() >= kSquareSide || *stride == length;
     if (fits && body().strideOf(op, index) == 1 && body().grid().includes(body().freeIn(op) - IndexSet{index}))
       return index;
   }
@@ -104,16 +146,31 @@ double Scheduler::stepCost(Operation *op, const IndexSet &vectors) const {
   double perLane = isa<plan::StoreOp>(op) ? 2 : 1.5;
   if (!stride)
     return 2 * perLane * shape.lanesOf(index);
+  if (isa<plan::LoadOp>(op) && stride->isConstant() && stride->constant() > 1 &&
+      emit::loadsByShuffles(stride->constant(), shape.lanesOf(index)))
+    return 2.0 * static_cast<double>(stride->constant());
   return *stride == 1 || *stride == 0 ? 1 : *stride == -1 ? 2 : perLane * shape.lanesOf(index);
 }
 
-/// True if tasks differ only in indices that the op lacks, so that one call can compute it ahead for all its tasks.
+/// The slowest indices of the grid, as far as the op has them all.
+IndexSet Scheduler::outerIndicesOf(Operation *op, const IndexSet &vectors) const {
+  IndexSet outer;
+  for (int index : body().grid() - vectors) {
+    if (!body().freeIn(op).contains(index))
+      break;
+    outer.insert(index);
+  }
+  return outer;
+}
+
+/// True if neighbouring tasks differ only in indices that the op lacks, so that it can be computed ahead for them all.
 bool Scheduler::isSameForAllRows(Operation *op, const IndexSet &vectors) const {
   if (isa<plan::IndexOp>(op) || !op->getNumResults() || body().depthOf(op) != 0)
     return false;
   const IndexSet &indices = body().freeIn(op);
-  IndexSet shared = indices & body().grid();
-  return indices.intersects(vectors) && vectors.includes(shared) && shape.isWorthSharing(indices) &&
+  const IndexSet outer = outerIndicesOf(op, vectors);
+  return indices.intersects(vectors) && vectors.includes((indices - outer) & body().grid()) &&
+         shape.isWorthSharing(indices - outer, outer) &&
          llvm::all_of(indices, [&](int index) { return IndexSet::in(body().extents()[index]).empty(); });
 }
 
@@ -220,7 +277,7 @@ void Scheduler::stageSharedOperands(const IndexSet &vectors) {
     };
     if (costs.lookup(op) >= kWorthStaging && !isa<plan::CheckIndexOp>(op) && !handlesComplex(op) &&
         llvm::any_of(op->getUses(), isOutside))
-      op->getResult(0).replaceUsesWithIf(stage(op, body().freeIn(op)), isOutside);
+      op->getResult(0).replaceUsesWithIf(stage(op, body().freeIn(op) - outerIndicesOf(op, vectors)), isOutside);
   }
 }
 
@@ -242,7 +299,9 @@ void Scheduler::run() {
 
 void tj::scheduleForCpu(ModuleOp module, const PassOptions &options) {
   for (auto kernel : module.getOps<plan::KernelOp>()) {
-    cpu::Scheduler(kernel, Target::lookUp(options.target, /*isGpu=*/false)).joinNarrowRows();
-    cpu::Scheduler(kernel, Target::lookUp(options.target, /*isGpu=*/false)).run();
+    const Target &target = Target::lookUp(options.target, /*isGpu=*/false);
+    cpu::Scheduler(kernel, target).joinNarrowRows();
+    cpu::Scheduler(kernel, target).joinNarrowAxis();
+    cpu::Scheduler(kernel, target).run();
   }
 }

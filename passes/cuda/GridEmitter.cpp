@@ -103,7 +103,8 @@ bool GridEmitter::unrolls(int index, std::int64_t steps) const {
   return steps <= kMostSteps && steps * cost * (values.lanes() ? values.lanes()->width.parts : 1) <= kLongestCode;
 }
 
-Vals GridEmitter::forIndex(int index, const Val &begin, const Val &end, Vals state, Body loopBody, Body endBlock) {
+Vals GridEmitter::forIndex(int index, const Val &begin, const Val &end, Vals state, Body loopBody, Body endBlock,
+                           int /*turn*/) {
   const bool isShared = widths.contains(index) && !values.lanes();
   // All of a team take each step, with elements or not, so that a scan can shuffle.
   const int stride = isShared ? widthOf(index).total() * neighbours : 1;

@@ -29,7 +29,7 @@ private:
   };
 
   emit::Vals forIndex(int index, const emit::Val &begin, const emit::Val &end, emit::Vals state, Body body,
-                      Body endBlock) override;
+                      Body endBlock, int turn) override;
   loops::Lanes lanesOf(int index) const override;
   loops::Lanes lanesAt(int index, const emit::Val &position, const emit::Val &end) const;
   bool unrolls(int index, std::int64_t steps) const;

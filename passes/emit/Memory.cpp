@@ -16,7 +16,7 @@ namespace {
 /// Wider vectors go element by element in a loop, as straight code for them takes LLVM too long.
 constexpr int kMaxUnrolledLanes = 16;
 /// Up to this stride, loading the whole span and shuffling beats loading each element.
-constexpr std::int64_t kMaxShuffledStride = 4;
+constexpr std::int64_t kMaxShuffledStride = 8;
 
 DType storedAs(DType dtype) { return dtype == DType::Bool ? DType::U8 : dtype; }
 
@@ -242,6 +242,11 @@ void store(const Val &value, const Ptr &to, const Count &count) {
   }
 }
 
+bool loadsByShuffles(std::int64_t stride, int lanes) {
+  const std::int64_t most = std::min<std::int64_t>(kMaxShuffledStride, lanes / 2);
+  return stride >= -most && stride <= most;
+}
+
 Val loadStrided(const Ptr &from, const Operand &stride, Width width, const Count &count) {
   Builder &b = *from.builder;
   Val step = stride.resolve(b, DType::I64);
@@ -252,11 +257,8 @@ Val loadStrided(const Ptr &from, const Operand &stride, Width width, const Count
   if (known == 0 && !active)
     return broadcast(load(from), width);
 
-  bool isNear = known && *known >= -kMaxShuffledStride && *known <= kMaxShuffledStride;
   bool masksBackward = active && known == -1 && canMask(from, width);
-  // Shuffles pay only if each load brings at least two elements.
-  bool shuffles = !active && isNear && 2 * std::abs(*known) <= width.lanes;
-  if (!masksBackward && !shuffles)
+  if (!known || (!masksBackward && (active || !loadsByShuffles(*known, width.lanes))))
     return loadEach(b, from.dtype, width, active, [&](const Val &i) { return from + i * step; });
 
   Val mask = active ? b.firstLanes(*active, width, from.dtype) : Val();

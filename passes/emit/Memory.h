@@ -30,6 +30,9 @@ using Count = std::optional<Val>;
 Val load(const Ptr &from, Width width = {}, const Count &count = {});
 void store(const Val &value, const Ptr &to, const Count &count = {});
 
+/// Whether `loadStrided` reads the whole span of a full vector and shuffles it. That pays if each load brings at least
+/// two of the elements.
+bool loadsByShuffles(std::int64_t stride, int lanes);
 /// Elements that lie `stride` apart, which may be any I64. Nothing outside their span is read.
 Val loadStrided(const Ptr &from, const Operand &stride, Width width, const Count &count = {});
 void storeStrided(const Val &value, const Ptr &to, const Operand &stride, const Count &count = {});

@@ -103,6 +103,7 @@ private:
   Refusal refuseRowValue(Operation *reduction, const Access &access) const;
   Refusal refuseContraction(Operation *op, const Access &access) const;
   Refusal refuseInLogits(Operation *op, const Access &access) const;
+  bool readsSeparateParts(ArrayRef<Access> accesses) const;
   bool isLargeMask(Operation *op, const Access &access) const;
   bool wouldKeepOperandsAlive(Operation *op, const Kernel &kernel) const;
   bool canStoreInPassing(Operation *op, ArrayRef<Access> accesses) const;
@@ -348,6 +349,18 @@ Refusal FusionPlanner::refuseAt(Operation *op, const Access &access) const {
   return nullptr;
 }
 
+/// As the slices of one kernel do that take a point apart, or a row into its gates. Nothing is then computed twice.
+bool FusionPlanner::readsSeparateParts(ArrayRef<Access> accesses) const {
+  constexpr std::size_t kMostParts = 4;
+  if (accesses.size() > kMostParts || accesses.front().kernel != accesses.back().kernel)
+    return false;
+  for (auto [number, one] : llvm::enumerate(accesses))
+    for (const Access &other : accesses.take_front(number))
+      if (!space.liesBefore(one.index, other.index) && !space.liesBefore(other.index, one.index))
+        return false;
+  return true;
+}
+
 Refusal FusionPlanner::refuseInlining(Operation *op, ArrayRef<Access> accesses) const {
   ValueFacts value = facts.of(op->getResult(0));
   if (ir::kindOf(op) == OpKind::View) {
@@ -371,7 +384,7 @@ Refusal FusionPlanner::refuseInlining(Operation *op, ArrayRef<Access> accesses) 
   const bool hitsCache = facts.isForGpu() && accesses.size() > 1 && accesses.front().kernel == accesses.back().kernel &&
                          value.cost * std::ssize(accesses) <= kCheapFromGpuCache;
   const bool isMask = llvm::all_of(accesses, [&](const Access &access) { return isLargeMask(op, access); });
-  if (accesses.size() > 1 && value.cost > kCheap && !hitsCache && !isMask)
+  if (accesses.size() > 1 && value.cost > kCheap && !hitsCache && !isMask && !readsSeparateParts(accesses))
     return accesses.front().kernel == accesses.back().kernel ? "it is read at several indices, and is dear to recompute"
                                                              : "several kernels read it, and it is dear to recompute";
   return nullptr;

@@ -113,6 +113,14 @@ bool isSolitary(Operation *op) {
   return isUpdate(op) || ir::kindOf(op) == OpKind::Scan || ir::kindOf(op) == OpKind::Routine;
 }
 
+bool IndexSpace::liesBefore(const Index &first, const Index &second) const {
+  return llvm::any_of(llvm::zip_equal(first, second), [&](auto places) {
+    const Size start = std::get<1>(places).substitute(
+        [](Symbol symbol) { return symbol.kind == Symbol::Kind::Loop ? Size(0) : Size(symbol); });
+    return isAlwaysBelow(std::get<0>(places), start, extentOf);
+  });
+}
+
 int IndexSpace::addIndex(const Size &extent) {
   extentOf.push_back(extent);
   return static_cast<int>(extentOf.size()) - 1;

@@ -59,6 +59,8 @@ public:
   /// dense layout, from the innermost.
   std::optional<std::vector<std::pair<int, Size>>> digitsOf(const Index &index, const Shape &shape) const;
   bool covers(const Index &index, const Shape &shape) const { return digitsOf(index, shape).has_value(); }
+  /// True if, along some axis, all elements of `first` come before the one that `second` starts with.
+  bool liesBefore(const Index &first, const Index &second) const;
 
 private:
   std::vector<Size> extentOf;

@@ -10,9 +10,9 @@ namespace tj::loops {
 using emit::Val;
 
 Accumulator::Accumulator(emit::Builder &b, plan::ReduceOp op, emit::Width width, bool acrossLanes, bool isLong,
-                         const Team *team)
+                         const Team *team, int chains)
     : b(b), reduce(op), combiner(parseOp(op.getCombiner()).value_or(Op::Add)), width(width), acrossLanes(acrossLanes),
-      blocked(isLong && combiner == Op::Add && isFloat(ir::dtypeOf(op))), team(team) {}
+      blocked(isLong && combiner == Op::Add && isFloat(ir::dtypeOf(op))), team(team), chains(chains) {}
 
 SmallVector<Value, 2> Accumulator::inputs() const {
   Operation *product = ir::definedBy(reduce.getValue(), Op::Mul);
@@ -43,15 +43,22 @@ Val Accumulator::combine(const Val &a, const Val &c) const {
   return emit::emitPointwise(b, combiner, {a, c}, a.dtype());
 }
 
+Val Accumulator::combineChains(const emit::Vals &state) const {
+  Val all = state[slot];
+  for (int chain = 1; chain < chains; ++chain)
+    all = combine(all, state[slot - chain]);
+  return acrossLanes ? reduceParts(all, [&](const Val &x, const Val &y) { return combine(x, y); }) : all;
+}
+
 Val Accumulator::combineLanes(const Val &value, emit::Combiner combineTwo) const {
   Val own = emit::reduce(value, combineTwo);
   return team ? team->combine(own, combineTwo) : own;
 }
 
 void Accumulator::start(emit::Vals &state) {
-  slot = state.size();
   Scalar identity = identityOf(combiner, ir::dtypeOf(reduce.getValue()));
-  state.push_back(b.constant(identity, width));
+  state.append(chains, b.constant(identity, width));
+  slot = state.size() - 1;
   if (reduce.getPlaceAttr()) // For each lane, the place that the first lane had when it last found a better value.
     state.push_back(b.constant(ir::dtypeOf(reduce), 0, width));
   if (blocked) // The sum of the blocks, and what its rounding has lost.
@@ -83,20 +90,21 @@ void Accumulator::step(emit::Vals &state, ValueEmitter &values) const {
   update(state[slot], [&](const Val &old) {
     return operands.size() == 2 ? fma(fresh, values.get(operands[1]), old) : combine(old, fresh);
   });
+  std::rotate(&state[slot] - (chains - 1), &state[slot], &state[slot] + 1);
 }
 
 void Accumulator::endBlock(emit::Vals &state) const {
   if (!blocked)
     return;
-  Val block = acrossLanes ? reduceParts(state[slot], [&](const Val &x, const Val &y) { return x + y; }) : state[slot];
+  Val block = combineChains(state);
   state[slot + 2] = state[slot + 2] + roundingErrorOfSum(state[slot + 1], block);
   state[slot + 1] = state[slot + 1] + block;
-  state[slot] = b.constant(block.dtype(), 0, width);
+  std::fill_n(&state[slot] - (chains - 1), chains, b.constant(block.dtype(), 0, width));
 }
 
 Val Accumulator::result(emit::Vals state) const {
   auto combineTwo = [&](const Val &x, const Val &y) { return combine(x, y); };
-  Val value = acrossLanes ? reduceParts(state[slot], combineTwo) : state[slot];
+  Val value = combineChains(state);
   if (blocked) // The error is NaN once the sum is infinite.
     value = state[slot + 1] + (value + select(isNan(state[slot + 2]), 0, state[slot + 2]));
   return acrossLanes ? combineLanes(value, combineTwo) : value;

@@ -19,7 +19,9 @@ public:
   static constexpr std::int64_t kBlockSteps = 32;
 
   /// With `acrossLanes`, the lanes run over a reduced index and are combined at the end; so are a `team`'s threads.
-  Accumulator(emit::Builder &b, plan::ReduceOp op, emit::Width width, bool acrossLanes, bool isLong, const Team *team);
+  /// `chains` running values take the steps in turn, so that a step need not wait for the one before it.
+  Accumulator(emit::Builder &b, plan::ReduceOp op, emit::Width width, bool acrossLanes, bool isLong, const Team *team,
+              int chains);
 
   plan::ReduceOp op() const { return reduce; }
   bool isBlocked() const { return blocked; }
@@ -37,6 +39,7 @@ public:
 
 private:
   emit::Val combine(const emit::Val &a, const emit::Val &c) const;
+  emit::Val combineChains(const emit::Vals &state) const;
   emit::Val combineLanes(const emit::Val &value, emit::Combiner combineTwo) const;
   emit::Val beats(const emit::Val &challenger, const emit::Val &best) const;
 
@@ -46,6 +49,7 @@ private:
   emit::Width width;
   bool acrossLanes, blocked;
   const Team *team;
+  int chains;
   std::size_t slot = 0;
 };
 

@@ -34,9 +34,9 @@ int KernelShape::chooseLanes(int index, const Target &target) const {
   return lanes;
 }
 
-bool KernelShape::isWorthSharing(const IndexSet &indices) const {
+bool KernelShape::isWorthSharing(const IndexSet &indices, const IndexSet &outer) const {
   constexpr double kManyRows = 16, kLargestStage = 1 << 14;
-  return count(analysis.grid() - indices) >= kManyRows && count(indices) <= kLargestStage;
+  return count(analysis.grid() - indices - outer) >= kManyRows && count(indices) <= kLargestStage;
 }
 
 } // namespace tj::loops

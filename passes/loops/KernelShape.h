@@ -18,8 +18,8 @@ public:
   /// The elements in one register when `index` is vectorized: those of the widest value that varies with it.
   int lanesOf(int index) const { return laneCounts[index]; }
   /// True if `indices` span few elements and the rest of the grid many rows. Each task can then run all of them, and a
-  /// run of tasks can share what is staged over them.
-  bool isWorthSharing(const IndexSet &indices) const;
+  /// run of tasks can share what is staged over them. `outer` indices keep their values through such a run.
+  bool isWorthSharing(const IndexSet &indices, const IndexSet &outer = {}) const;
 
 private:
   int chooseLanes(int index, const Target &target) const;

@@ -90,6 +90,22 @@ static bool findsPlaceOf(Operation *finder, Operation *op) {
          place.getCombiner() == value.getCombiner();
 }
 
+/// For a long loop with little work in it, as down a few columns, which would wait for its running values.
+int SweepEmitter::chainsFor(const Sweep &sweep) const {
+  constexpr int kRegistersInFlight = 4, kLittleWork = 12;
+  int parts = 1, cost = 0;
+  for (Operation *op : sweep.ops) {
+    auto reduce = dyn_cast<plan::ReduceOp>(op);
+    // Regrouped, a product could overflow where the plain one does not.
+    if (!reduce || reduce.getPlaceAttr() || reduce.getCombiner() == "mul" || !isFloat(ir::dtypeOf(reduce)))
+      return 1;
+    parts = std::max(parts, values.widthOf(reduce).parts);
+  }
+  for (Operation &op : body.block())
+    cost += body.freeIn(&op).contains(sweep.indices.back()) ? costOf(&op) : 0;
+  return b.target().isGpu || cost > kLittleWork ? 1 : std::max(1, kRegistersInFlight / parts);
+}
+
 void SweepEmitter::emitSweep(const IndexSet &indices, ArrayRef<Operation *> ops) {
   Sweep sweep{inLoopOrder(indices), SmallVector<Operation *>(ops)};
   bool acrossLanes = !indices.empty() && widths.contains(sweep.indices.back()) && !values.lanes();
@@ -105,10 +121,12 @@ void SweepEmitter::emitSweep(const IndexSet &indices, ArrayRef<Operation *> ops)
   llvm::erase_if(sweep.ops, [&](Operation *op) {
     return values.isTransposition(op) || llvm::any_of(ops, [&](Operation *other) { return findsPlaceOf(other, op); });
   });
+  if (isLong && !acrossLanes)
+    sweep.chains = chainsFor(sweep);
   for (Operation *op : sweep.ops) {
     if (auto reduce = dyn_cast<plan::ReduceOp>(op)) {
       Accumulator &accumulator = sweep.accumulators.emplace_back(
-          b, reduce, acrossLanes ? across : values.widthOf(reduce), acrossLanes, isLong, sharers);
+          b, reduce, acrossLanes ? across : values.widthOf(reduce), acrossLanes, isLong, sharers, sweep.chains);
       accumulator.start(state);
       llvm::append_range(sweep.inputs, accumulator.inputs());
     } else {
@@ -178,7 +196,7 @@ Vals SweepEmitter::emitNest(const Sweep &sweep, std::size_t level, Vals state) {
   bool isBlocked = unbound.size() == 1 && llvm::any_of(sweep.accumulators, std::mem_fn(&Accumulator::isBlocked));
   int index = sweep.indices[level];
   return forIndex(index, b.index(0), values.evaluate(body.extents()[index]), std::move(state), inner,
-                  isBlocked ? Body(endBlock) : Body());
+                  isBlocked ? Body(endBlock) : Body(), unbound.size() == 1 ? sweep.chains : 1);
 }
 
 Val SweepEmitter::compute(Value value) {

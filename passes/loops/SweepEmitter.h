@@ -24,9 +24,10 @@ public:
 protected:
   using Body = llvm::function_ref<emit::Vals(emit::Vals)>;
 
-  /// A loop that gives `index` its values. It calls `endBlock`, if set, after at most `Accumulator::kBlockSteps` steps.
+  /// A loop that gives `index` its values. It calls `endBlock`, if set, after at most `Accumulator::kBlockSteps` turns.
+  /// The state is back in its registers after a `turn` of steps, so the loop had best take that many at a time.
   virtual emit::Vals forIndex(int index, const emit::Val &begin, const emit::Val &end, emit::Vals state, Body body,
-                              Body endBlock) = 0;
+                              Body endBlock, int turn) = 0;
 
   void computeAhead(llvm::ArrayRef<mlir::Value> needed, const IndexSet &unbound,
                     llvm::ArrayRef<mlir::Operation *> stores = {});
@@ -49,8 +50,10 @@ private:
     std::vector<Accumulator> accumulators = {};
     std::vector<Scanner> scanners = {};
     llvm::SmallVector<mlir::Value> inputs = {};
+    int chains = 1;
   };
 
+  int chainsFor(const Sweep &sweep) const;
   void emitSweep(const IndexSet &indices, llvm::ArrayRef<mlir::Operation *> ops);
   emit::Vals emitNest(const Sweep &sweep, std::size_t level, emit::Vals state);
 

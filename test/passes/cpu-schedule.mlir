@@ -68,3 +68,29 @@ plan.kernel @gathers_a_strided_operand_once typical [] {
   %2 = tj.add %0, %1 : f32[]
   plan.store %2 to b2[500*i0 + i1] over [i0, i1] : f32[]
 }
+
+// CHECK-LABEL: @joins_groups_with_their_channels
+// CHECK: plan.index i2 < 78 vector
+// CHECK: plan.load b0[78000*i0 + 78*i1 + i2]
+// CHECK: %[[MEAN:.*]] = plan.load b1[13*i0 + floordiv(i2, 6)]
+// CHECK: plan.stage %[[MEAN]] over [i2]
+plan.kernel @joins_groups_with_their_channels typical [] {
+  plan.index i0 < 3
+  plan.index i1 < 1000
+  plan.index i2 < 13
+  plan.index i3 < 6
+  %0 = plan.load b0[78000*i0 + 78*i1 + 6*i2 + i3] : f32[]
+  %1 = plan.load b1[13*i0 + i2] : f32[]
+  %2 = tj.sub %0, %1 : f32[]
+  plan.store %2 to b2[78000*i0 + 78*i1 + 6*i2 + i3] over [i0, i1, i2, i3] : f32[]
+}
+
+// CHECK-LABEL: @shuffles_neighbouring_pixels
+// CHECK: plan.index i0 < 1000 vector
+plan.kernel @shuffles_neighbouring_pixels typical [] {
+  plan.index i0 < 1000
+  plan.index i1 < 2
+  %0 = plan.load b0[4*i0 + i1] : f32[]
+  %1 = plan.reduce "add" %0 over [i1] : f32[]
+  plan.store %1 to b1[i0] over [i0] : f32[]
+}

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import tracejit as tj
+from benchmarks.applications import APPLICATIONS
 from benchmarks.variants import VARIANTS
 from benchmarks.workloads import KERNELS
 
@@ -18,6 +19,10 @@ LAUNCHES = {
     "column_softmax": 6,
     "column_range_narrow": 2,
     "huber_loss_f64": 2,
+    "group_norm": 7,
+    "haversine_f64": 3,
+    "lennard_jones_f64": 2,
+    "layer_norm_gradient": 3,
 }
 
 
@@ -35,9 +40,9 @@ def as_tuple(results):
     return results if isinstance(results, tuple) else (results,)
 
 
-@pytest.mark.parametrize("name", [*KERNELS, *VARIANTS])
+@pytest.mark.parametrize("name", [*KERNELS, *VARIANTS, *APPLICATIONS])
 def test_workloads_are_right_and_fused(name, target):
-    formula, make_inputs = (KERNELS | VARIANTS)[name]
+    formula, make_inputs = (KERNELS | VARIANTS | APPLICATIONS)[name]
     inputs = make_inputs()
     traced = tj.trace(lambda *arrays: formula(np, *arrays))
     exact = formula(np, *(array.astype(np.float64) for array in inputs))
@@ -119,3 +124,52 @@ def test_an_unrolled_loop_compiles_its_body_once():
     plan = traced.ir("plan")
     assert plan.count("plan.kernel") <= 2
     assert "plan.copy" not in plan
+
+
+def assert_same_as_numpy(program, *arrays, **options):
+    traced = tj.trace(program, **options)
+    for got, wanted in zip(as_tuple(traced(*arrays)), as_tuple(program(*arrays)), strict=True):
+        np.testing.assert_allclose(got, wanted, rtol=1e-11, atol=1e-12, strict=True)
+    return traced
+
+
+@pytest.mark.parametrize("symbolic_shape", [False, True])
+@pytest.mark.parametrize("shape", [(1, 33, 5, 3), (3, 701, 7, 2), (20, 40, 2, 5)])
+def test_groups_with_their_channels_last(shape, symbolic_shape, target):
+    def program(x):
+        return (x - x.mean(axis=(1, 3), keepdims=True)) / x.max(axis=(1, 3), keepdims=True), x.sum(axis=(0, 1, 3))
+
+    x = np.random.default_rng(0).standard_normal(shape)
+    assert_same_as_numpy(program, x, symbolic_shape=symbolic_shape)
+
+
+@pytest.mark.parametrize("symbolic_shape", [False, True])
+@pytest.mark.parametrize("rows", [33, 130, 131, 40001])
+def test_few_columns_of_many_rows(rows, symbolic_shape, target):
+    x = np.random.default_rng(0).standard_normal((rows, 4))
+    x[-1, 0], x[-2, 1], x[0, 2] = np.nan, np.inf, 99
+    assert_same_as_numpy(lambda x: (x.sum(axis=0), x.max(axis=0), x.min(axis=0)), x, symbolic_shape=symbolic_shape)
+
+
+def test_arms_of_a_select_share_their_dear_op():
+    def program(p, label):
+        return np.where(label > 0.5, 3 * np.log(p), p * np.log(1 - p))
+
+    p, label = np.random.default_rng(0).random((2, 100))
+    p[0], label[0] = 0, 0
+    with np.errstate(divide="ignore"):
+        assert assert_same_as_numpy(program, p, label).ir().count("tj.log") == 1
+
+
+def test_arms_of_a_select_keep_their_constant_divisors():
+    x = np.arange(-50, 50)
+    assert assert_same_as_numpy(lambda x: np.where(x > 7, x // 3, x // 5), x).ir().count("tj.floor_div") == 2
+
+
+@pytest.mark.parametrize("second, kernels", [(slice(8, 16), 1), (slice(7, 15), 2)])
+def test_a_dear_value_is_stored_only_if_its_parts_overlap(second, kernels):
+    def program(x):
+        dear = np.tanh(np.exp(np.sin(x)) * np.log1p(x * x))
+        return dear[:, :8] * dear[:, second]
+
+    assert launches(assert_same_as_numpy(program, np.random.default_rng(0).standard_normal((50, 16)))) == kernels
