@@ -132,7 +132,8 @@ public:
     std::int64_t pieces =
         std::min(job.tasks / std::max<std::int64_t>(job.grain, 1), job.work / kMinPieceWork) / threads;
     auto piecesPerShare = static_cast<std::int16_t>(std::clamp<std::int64_t>(pieces, 1, kMaxPieces));
-    wasBackward = !wasBackward && piecesPerShare > 1;
+    // A kernel with scratch memory has a cost for each call, and may prefetch what follows its range.
+    wasBackward = !wasBackward && piecesPerShare > 1 && job.scratchBytes == 0;
     const Split split{job.kernel,     job.buffers,      job.sizes,
                       job.tasks,      job.scratchBytes, static_cast<std::int16_t>(threads),
                       piecesPerShare, wasBackward};

@@ -157,6 +157,13 @@ Blocking chooseBlocking(const Contraction &product, const Target &target) {
       blockBytes / byteWidth(product.isBPacked && !blocking.widensB ? product.b.first.dtype : dtype);
   blocking.blockColumns =
       atMost(std::min(blockElements / blocking.depth, kRunColumns), product.n, blocking.tileColumns());
+  // Nothing prefetches a call's first block, and its last prefetches in vain. So where all of `a` stays in L2 and costs
+  // nothing to pass again, blocks are as narrow as can be.
+  const double bytesOfA =
+      static_cast<double>(product.m.estimate()) * static_cast<double>(product.k.estimate()) * byteWidth(stored);
+  if (product.isBPacked && !blocking.copiesStrips && !blocking.packsA &&
+      bytesOfA <= static_cast<double>(target.l2Bytes) / 8)
+    blocking.blockColumns = blocking.tileColumns();
   blocking.runColumns = atMost(blocking.packsA ? kRunColumns : 0, product.n, blocking.blockColumns);
   blocking.bandRows = chooseBandRows(product, blocking);
 

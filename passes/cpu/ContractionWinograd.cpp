@@ -135,6 +135,7 @@ void WinogradEmitter::transformSquare(const Val &square, const Ptr &to) {
 
 void WinogradEmitter::multiply(const Val &rowTiles, const Val &firstColumn) {
   const std::int64_t depth = inputs * points * points, tileColumns = std::int64_t{tilePanels} * kPanelColumns;
+  const std::int64_t share = inputs * kPanelColumns / kUnroll;
   const auto linesPerTile = static_cast<int>(llvm::divideCeil(kUnroll, blockRows / tileRows));
   b.forLoop(0, points * points, 1, [&](const Val &point) {
     b.forLoop(0, groupColumns, tileColumns, [&](const Val &column) {
@@ -149,9 +150,8 @@ void WinogradEmitter::multiply(const Val &rowTiles, const Val &firstColumn) {
         for (int offset = 0; offset < tileColumns; offset += kPanelColumns)
           for (int line = 0; line < linesPerTile; ++line)
             tile.upcoming.push_back(
-                {weights +
-                     (offset * depth + (inputs + min(rowTile * linesPerTile + line, kUnroll - 1)) * kPanelColumns),
-                 b.index(kPanelColumns)});
+                {weights + (offset * depth + (kUnroll + min(rowTile * linesPerTile + line, kUnroll - 1)) * share),
+                 b.index(kPanelColumns / kUnroll)});
         const Vals zeros(tileRows, b.constant(DType::F32, 0, {panel.lanes, tilePanels * panel.parts}));
         const Ptr to = sums + (point * sumsPitch + rowTile * (tileRows * groupColumns) + column);
         for (auto [row, sum] : llvm::enumerate(accumulateTile(tile, b.index(inputs), /*isDepthAligned=*/true, zeros)))
