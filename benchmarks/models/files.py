@@ -73,7 +73,8 @@ class Files:
                 external_data=False,
                 verbose=False,
             )
-            with FlopCounterMode(display=False) as counter:
+            # The counter does not see into oneDNN's LSTM.
+            with FlopCounterMode(display=False) as counter, torch.backends.mkldnn.flags(enabled=False):
                 model(inputs[0])
             model.double()
             np.savez(self.path("npz"), *(model(x.double() if x.is_floating_point() else x).numpy() for x in inputs))
