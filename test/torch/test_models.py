@@ -5,6 +5,8 @@ import small_models
 import torch
 from comparing import compiled, from_file, largest_error, ops_in_torch
 
+import tracejit as tj
+
 ATTENTION_LAYERS = {"vit": 1, "bert": 1, "detr": 3, "whisper_encoder": 1, "swin": 3, "deberta": 1, "xlnet": 1}
 
 
@@ -43,3 +45,14 @@ def test_a_convolutional_model_is_one_file_for_all_sizes(tmp_path):
     for shape in ((1, 3, 32, 32), (3, 3, 32, 45)):
         inputs = {"pixel_values": torch.randn(shape)}
         assert largest_error(graph(**inputs), model(**inputs)) < 1e-5
+
+
+@pytest.mark.parametrize("options", [{"num_layers": 2, "bidirectional": True, "batch_first": True}, {"bias": False}])
+@torch._dynamo.config.patch(allow_rnn=True)
+def test_an_lstm_is_a_loop_in_the_graph(options):
+    model, x = torch.nn.LSTM(5, 7, **options).eval(), torch.randn(3, 9, 5)
+    state = model(x)[1]
+    function, _ = compiled(model, fullgraph=True)
+    assert largest_error(function(x, state), model(x, state)) < 1e-5
+    assert ops_in_torch(lambda: function(x, state)) == []
+    assert largest_error(list(tj.torch.export(model, x)(x)), model(x)) < 1e-5

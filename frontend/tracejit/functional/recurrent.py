@@ -53,7 +53,7 @@ def cell(
     return _next_state(kind, x @ weight_ih.T + (bias_ih + bias_hh), first, weight_hh)
 
 
-def _sweep(kind: str, x: Tensor, first: State, weights: Sequence[Tensor], reverse: bool) -> tuple[State, Tensor]:
+def sweep(kind: str, x: Tensor, first: State, weights: Sequence[Tensor], reverse: bool) -> tuple[State, Tensor]:
     weight_ih, weight_hh, *biases = weights
     from_inputs = x @ weight_ih.T  # One product for all steps.
 
@@ -95,7 +95,7 @@ def layers(
         for direction in range(directions):
             i = len(lasts)
             own = unpacked[i * each : (i + 1) * each]
-            last, output = _sweep(kind, x, tuple(part[i] for part in first), own, direction == 1)
+            last, output = sweep(kind, x, tuple(part[i] for part in first), own, direction == 1)
             lasts.append(last)
             outputs.append(output)
         x = concat(outputs, 2)

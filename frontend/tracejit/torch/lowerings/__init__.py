@@ -8,6 +8,7 @@ from tracejit.torch.lowerings import (  # noqa: F401
     normalization,
     numbers,
     products,
+    recurrent,
     reductions,
     shapes,
     windows,
