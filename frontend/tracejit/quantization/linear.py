@@ -19,16 +19,7 @@ from tracejit._ops import (
     with_rule,
 )
 from tracejit._tensor import Tensor
-from tracejit.functional.elemwise import select
-
-SMALLEST_SCALE = 2.0**-100
-"""The range of a smaller one is as good as empty, and its reciprocal may overflow."""
-
-_rint = _core.elementwise["rint"]
-
-
-def usable(scale: Tensor) -> Tensor:
-    return select(abs(scale) < SMALLEST_SCALE, 1, scale)
+from tracejit.quantization import grids
 
 
 def _floats(op: str, x: Operand) -> Tensor:
@@ -64,20 +55,11 @@ def _limits(dtype: DTypeLike, bits: int) -> tuple[int, int]:
     return least, least + (1 << bits) - 1
 
 
-def _levels(x: Tensor, scale: Tensor, zero: Tensor | None) -> Tensor:
-    steps = _rint(x * (1 / scale))
-    return steps if zero is None else steps + zero
-
-
-def _integers(levels: Tensor, dtype: DTypeLike, bits: int) -> Tensor:
-    """The cast saturates at 8 bits."""
+def _integers(x: Tensor, scale: Tensor, zero: Tensor | None, dtype: DTypeLike, bits: int) -> Tensor:
     limits = _limits(dtype, bits)
-    return _core.cast(levels if bits == 8 else F.clip(levels, *limits), dtype)
-
-
-def _restored(q: Tensor, scale: Tensor, zero: Tensor | None) -> Tensor:
-    steps = _core.cast(q, np.float32)
-    return (steps if zero is None else steps - zero) * scale
+    if bits == 8:
+        return grids.rounded(x * (1 / scale), zero, dtype)
+    return _core.cast(F.clip(grids.levels(x * (1 / scale), zero), *limits), dtype)
 
 
 @composite
@@ -93,7 +75,7 @@ def quantize_linear(
     """`round(x * (1 / scale)) + zero_point`, with ties to even, clipped to so many bits of int8 or uint8. The scale
     and the zero point broadcast to `x`; with `axis`, a vector runs along that axis."""
     x = _floats("quantize_linear", x)
-    return _integers(_levels(x, *_parameters("quantize_linear", x, scale, zero_point, axis)), dtype, bits)
+    return _integers(x, *_parameters("quantize_linear", x, scale, zero_point, axis), dtype, bits)
 
 
 @composite
@@ -102,7 +84,7 @@ def dequantize_linear(q: Operand, scale: Operand, zero_point: Operand = 0, *, ax
     q = as_tensor(q)
     if q.dtype.kind not in "iu":
         raise TypeError(f"{_core.current_line()}: dequantize_linear: needs integers, not {q.dtype}")
-    return _restored(q, *_parameters("dequantize_linear", q, scale, zero_point, axis))
+    return grids.restored(q, *_parameters("dequantize_linear", q, scale, zero_point, axis))
 
 
 @composite
@@ -119,13 +101,13 @@ def fake_quantize(
     where it is not clipped, and the scale has one too."""
     x = _floats("fake_quantize", x)
     step, zero = _parameters("fake_quantize", x, scale, zero_point, axis)
-    result = _restored(_integers(_levels(x, step, zero), dtype, bits), step, zero)
+    result = grids.restored(_integers(x, step, zero, dtype, bits), step, zero)
     if not _core.records_gradients():
         return result
     least, greatest = _limits(dtype, bits)
 
     def rule(grad: Tensor, result: Tensor, x: Tensor, step: Tensor, zero: Tensor | None = None) -> list[Tensor | None]:
-        levels = _levels(x, step, zero)
+        levels = grids.levels(x * (1 / step), zero)
         is_inside = (levels >= least) & (levels <= greatest)
         of_step = grad * (result - F.where(is_inside, x, 0)) / step
         return [F.where(is_inside, grad, 0), of_step, *([] if zero is None else [None])]
@@ -137,13 +119,10 @@ def fake_quantize(
 def fake_quantize_range(x: Tensor, low: float, high: float) -> Tensor:
     """To uint8, for a range that holds zero."""
     scale = float(np.float32((high - low) / 255))
-    scale = scale if scale >= SMALLEST_SCALE else 1.0
+    scale = scale if scale >= grids.SMALLEST_SCALE else 1.0
     return fake_quantize(x, scale, round(-low / scale), "uint8")
 
 
 def fake_quantize_rows(x: Tensor) -> Tensor:
     """To uint8, for each row's own range."""
-    fixed = detached(x)
-    low, high = F.minimum(F.min(fixed, -1, keepdims=True), 0), F.maximum(F.max(fixed, -1, keepdims=True), 0)
-    scale = usable((high - low) * (1 / 255))
-    return fake_quantize(x, scale, _rint(-low / scale), "uint8")
+    return fake_quantize(x, *grids.grid_of(detached(x), -1), "uint8")

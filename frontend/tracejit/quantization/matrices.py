@@ -8,9 +8,7 @@ from tracejit import _core
 from tracejit import functional as F
 from tracejit._ops import composite, detached, with_rule
 from tracejit._tensor import Tensor
-from tracejit.quantization.linear import usable
-
-_rint = _core.elementwise["rint"]
+from tracejit.quantization import grids
 
 
 @composite
@@ -23,18 +21,17 @@ def round_matrix(weight: Tensor, bits: int, groups: int) -> tuple[Tensor, Tensor
     else:
         # Of 16 levels none can be spared: the sign of the scale gives -8 to the value that is farthest from zero.
         scales = F.where(high > -low, F.maximum(high / 8, -low / 7) * -1, F.maximum(-low / 8, high / 7))
-    scales = usable(scales)
-    return _core.cast(_rint(blocks / scales[:, None]), np.int8).reshape(depth, width), scales
+    scales = grids.usable(scales)
+    return grids.rounded(blocks / scales[:, None], None, np.int8).reshape(depth, width), scales
 
 
 @composite
 def restore_matrix(values: Tensor, scales: Tensor, bits: int) -> Tensor:
     # The clip changes nothing: it tells the compiler that it may pack two values in a byte.
-    steps = _core.cast(F.clip(values, -8, 7) if bits == 4 else values, np.float32)
-    groups, (depth, width) = scales.shape[0], values.shape
-    if groups == 1:
-        return steps * scales
-    return (steps.reshape(groups, depth // groups, width) * scales[:, None]).reshape(depth, width)
+    values = F.clip(values, -8, 7) if bits == 4 else values
+    if scales.shape[0] == 1:
+        return grids.restored(values, scales)
+    return grids.restored_in_blocks(values, scales, 0, values.shape[0] // scales.shape[0])
 
 
 def rounded_weight(matrix: Tensor, bits: int, group_size: int | None) -> Tensor:

@@ -13,8 +13,7 @@ from tracejit._tensor import Tensor
 from tracejit.onnx.ops.convolution import Ints, conv
 from tracejit.onnx.table import op
 from tracejit.onnx.values import is_exactly
-
-_rint = _core.elementwise["rint"]
+from tracejit.quantization import grids
 
 
 def _spread(parameter: Tensor, x: Tensor, axis: int, block_size: int = 0) -> Tensor:
@@ -25,12 +24,6 @@ def _spread(parameter: Tensor, x: Tensor, axis: int, block_size: int = 0) -> Ten
     if block_size:
         return F.repeat(parameter, block_size, axis)[at(axis, slice(x.shape[axis]))]
     return along(parameter, axis, x.ndim)
-
-
-def _quantized(scaled: Tensor, zero: Tensor) -> Tensor:
-    """The cast saturates."""
-    rounded = _rint(widened(scaled))
-    return _core.cast(rounded + _core.cast(zero, rounded.dtype), zero.dtype)
 
 
 def _centred(x: Tensor, zero: Tensor | None) -> Tensor:
@@ -51,9 +44,9 @@ def quantize_linear(
 ) -> Tensor:
     dtype = precision or (scale.dtype if kind_of(scale.dtype) == "f" else np.float64)
     scaled = _core.cast(x, dtype) / _core.cast(_spread(scale, x, axis, block_size), dtype)
-    return _quantized(
-        scaled, _core.cast(0, output_dtype or np.uint8) if zero is None else _spread(zero, x, axis, block_size)
-    )
+    if zero is None:
+        return grids.rounded(scaled, None, output_dtype or np.uint8)
+    return grids.rounded(scaled, _spread(zero, x, axis, block_size), zero.dtype)
 
 
 def _has_whole_blocks(x: Tensor, scale: Tensor, axis: int, block_size: int) -> bool:
@@ -71,20 +64,17 @@ def dequantize_linear(
     output_dtype: Any = None,
 ) -> Tensor:
     if block_size and zero is None and _has_whole_blocks(x, scale, axis, block_size):
-        # With an axis for the blocks, a product can read the integers and scale each block's sum.
-        axis = _core.normalize_axis(axis, x.ndim)
-        blocks = _core.cast(x, np.float32).reshape(*scale.shape[: axis + 1], block_size, *x.shape[axis + 1 :])
-        return _core.cast((blocks * F.expand_dims(scale, axis + 1)).reshape(x.shape), output_dtype or scale.dtype)
-    steps = _core.cast(_centred(x, None if zero is None else _spread(zero, x, axis, block_size)), np.float32)
-    return _core.cast(steps * _spread(scale, x, axis, block_size), output_dtype or scale.dtype)
+        floats = grids.restored_in_blocks(x, scale, _core.normalize_axis(axis, x.ndim), block_size)
+    else:
+        zero = None if zero is None else _spread(zero, x, axis, block_size)
+        floats = grids.restored(x, _spread(scale, x, axis, block_size), zero)
+    return _core.cast(floats, output_dtype or scale.dtype)
 
 
 @op("DynamicQuantizeLinear")
 def dynamic_quantize_linear(x: Tensor) -> list[Tensor]:
-    low, high = F.minimum(F.min(x), 0), F.maximum(F.max(x), 0)
-    scale = F.where(high == low, 1, (high - low) / 255)
-    zero = _core.cast(_rint(-low / scale), np.uint8)
-    return [_quantized(x / scale, zero), scale, zero]
+    scale, zero = grids.grid_of(x, None)
+    return [grids.rounded(x / scale, zero, np.uint8), scale, _core.cast(zero, np.uint8)]
 
 
 def _for_rows(parameter: Tensor) -> Tensor:
@@ -108,7 +98,7 @@ def matmul_integer(a: Tensor, b: Tensor, a_zero: Tensor | None = None, b_zero: T
 
 
 def _requantized(total: Tensor, scale: Tensor, y_scale: Tensor, y_zero: Tensor) -> Tensor:
-    return _quantized(_core.cast(total, np.float32) * (scale / widened(y_scale)), y_zero)
+    return grids.rounded(grids.restored(total, scale / widened(y_scale)), y_zero, y_zero.dtype)
 
 
 @op("QLinearMatMul")
