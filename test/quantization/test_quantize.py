@@ -186,22 +186,60 @@ def test_inside_another_trace_only_its_own_layers_are_rounded(tmp_path):
     np.testing.assert_allclose(results, [fast(X).numpy() @ after] * 2, atol=1e-4)
 
 
-def test_a_loop_gets_dynamic_scales_and_a_split_is_no_obstacle():
-    square = normal(64, 64) / 8
-    weight = tj.Tensor(square)
+SQUARE = normal(64, 64) / 6
 
+
+def _while(step, x):
+    return F.while_loop(lambda i, x: i < 3, lambda i, x: (i + 1, step(x)), (0, x))[1]
+
+
+def _scan_that_is_recorded_twice(step, x):
+    rounds = F.zeros(())
+
+    def body(x, _):
+        rounds[...] += 1
+        return step(x), None
+
+    return F.scan(body, x, length=3)[0]
+
+
+@pytest.mark.parametrize("repeat", [_while, _scan_that_is_recorded_twice])
+def test_all_rounds_of_a_loop_are_calibrated_and_a_split_is_no_obstacle(repeat):
     def net(x):
-        _, x = F.while_loop(lambda i, x: i < 2, lambda i, x: (i + 1, x @ weight), (tj.Tensor(0), tj.Tensor(x)))
+        x = repeat(lambda x: x @ SQUARE, tj.Tensor(x))
         return x @ W if x.max().item() > 0 else x
 
-    fast, (inner, last) = (result := quantize(net, BATCHES, smoothing=0)).model, result.report.layers
-    assert (inner.activations, inner.error) == ("dynamic", None) and last.error > 0
+    fast, report = quantize(net, BATCHES, activations="static", method="max", smoothing=0)
+    assert [layer.name for layer in report.layers] == ["matmul#1", "matmul#2"]
+    inner, last = report.layers
+    inputs = np.concatenate([x @ np.linalg.matrix_power(SQUARE, power) for x in BATCHES for power in range(3)])
+    np.testing.assert_allclose(inner.range, (inputs.min(), inputs.max()), rtol=1e-5)
+    rounded = on_grid(inputs, *inner.range) @ per_channel(SQUARE.T).T
+    np.testing.assert_allclose(inner.error, relative_error(rounded, inputs @ SQUARE), rtol=1e-2)
     x = X
-    for _ in range(2):
-        x = on_row_grids(x) @ per_channel(square.T).T
-    rounded = on_grid(x, *last.range) if last.range else on_row_grids(x)
-    assert_same_rounding(fast(X).numpy(), rounded @ per_channel(W.T).T)
-    assert "inside a loop" in quantize(net, BATCHES, activations="static").report.layers[0].stays_float
+    for _ in range(3):
+        x = on_grid(x, *inner.range) @ per_channel(SQUARE.T).T
+    assert_same_rounding(fast(X).numpy(), on_grid(x, *last.range) @ per_channel(W.T).T)
+
+
+def test_only_the_arm_that_ran_is_calibrated():
+    def net(x):
+        return F.cond(F.max(x) < 100, lambda: F.matmul(x, W), lambda: F.matmul(x / 100, W))
+
+    fast, report = quantize(net, BATCHES, smoothing=0)
+    taken, other = report.layers
+    assert taken.error > 0 and (other.activations, other.error) == ("dynamic", None)
+    assert_same_rounding(fast(X * 100).numpy(), on_row_grids(X) @ per_channel(W.T).T)
+    assert [each.stays_float for each in quantize(net, BATCHES, max_error=1).report.layers] == ["", "no batch ran it"]
+
+
+def test_a_convolution_in_a_loop_is_quantized():
+    block, images = Residual(), normal(2, 16, 5, 5)
+    fast, report = quantize(lambda x: _while(lambda x: block.inner(x) / 2 + x, x), [images], method="max", smoothing=0)
+    x, kernels = images, per_channel(block.inner.weight.numpy())
+    for _ in range(3):
+        x = (correlate(on_grid(x, *report.layers[0].range), kernels) + block.inner.bias.numpy()) / 2 + x
+    assert_same_rounding(fast(images).numpy(), x)
 
 
 def test_a_product_that_calibration_missed_warns():

@@ -15,6 +15,7 @@ import numpy as np
 from tracejit import _core
 from tracejit._draws import with_draws
 from tracejit._ops import Operand, as_tensor, kind_of
+from tracejit._tallies import rewinding
 from tracejit._trees import Tree
 
 if TYPE_CHECKING:
@@ -118,7 +119,7 @@ def cond(pred: Operand, true_fn: Callable[..., Any], false_fn: Callable[..., Any
     if _is_number(pred):
         leaves = list(map(_own, results.first(call(true_fn if pred else otherwise))))
     else:
-        arms = (lambda: results.first(call(true_fn)), lambda: results.again(call(otherwise)))
+        arms = (rewinding(lambda: results.first(call(true_fn))), lambda: results.again(call(otherwise)))
         leaves = _in_graph(lambda: _core.record_branch(_as_condition(pred), arms), operands)
     return results.tree.with_leaves(leaves)
 
@@ -140,9 +141,8 @@ def while_loop(cond: Callable[..., Operand], body: Callable[..., Any], init: Any
         is_bare = not is_single and len(init) == 1 and carried.tree.leaves_of(following) is None
         return carried.again((following,) if is_bare else following)
 
-    leaves = _in_graph(
-        lambda: _core.record_while(carried.first(init), lambda leaves: _as_condition(call(cond, leaves)), step), init
-    )
+    test = rewinding(lambda leaves: _as_condition(call(cond, leaves)))
+    leaves = _in_graph(lambda: _core.record_while(carried.first(init), test, step), init)
     return carried.tree.with_leaves(leaves)
 
 
@@ -160,6 +160,7 @@ def scan(
     carried = _Values("scan", "fn changes the structure of the carry")
     stacked = _Values("scan", "")
 
+    @rewinding
     def step(leaves: Sequence[Tensor]) -> list[Tensor]:
         count = len(carried.tree.leaves)
         pair = fn(carried.tree.with_leaves(leaves[:count]), rows.with_leaves(leaves[count:]))

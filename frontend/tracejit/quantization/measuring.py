@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import contextvars
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tracejit import _core
 from tracejit import functional as F
-from tracejit._ops import kind_of
+from tracejit._custom import custom_op
+from tracejit._ops import detached, kind_of
 from tracejit._tensor import Tensor
 from tracejit._trees import Tree
 from tracejit.quantization.calibration import Histogram
@@ -42,22 +44,35 @@ def cosine(first: NDArray[Any], second: NDArray[Any]) -> float:
     return float(a @ b) / norms if norms else float(np.array_equal(a, b))
 
 
+_Listener: TypeAlias = Callable[[str, NDArray[Any]], None]
+_listener: contextvars.ContextVar[_Listener] = contextvars.ContextVar("listener")
+
+
+def _tell_listener(value: NDArray[Any], *, name: str) -> None:
+    _listener.get()(name, value)
+
+
+_announce = custom_op(_tell_listener, outputs=lambda value, name: None)
+
+
 class _Probe:
-    """The model, with more results: what `measure` records for each product."""
+    """The model, with a call to the host at each product. Unlike a result, that can leave a loop or a branch."""
 
     def __init__(self, model: Any, measure: Callable[[Product], Tensor | None]) -> None:
         self._measure = measure
-        self._found: dict[str, Tensor] = {}
         self._model = intercepted(model, lambda: self._visit, {"without_host": False})
 
     def _visit(self, product: Product) -> None:
         if not product.is_constant and (value := self._measure(product)) is not None:
-            self._found[product.name] = value
+            _announce(detached(value), name=product.name)
 
-    def run(self, batch: Any) -> tuple[Any, Iterator[tuple[str, NDArray[Any]]]]:
-        result = call(self._model, batch)
-        found, self._found = self._found, {}
-        return result, ((name, value.numpy()) for name, value in found.items())
+    def run(self, batch: Any, listener: _Listener) -> Any:
+        """`listener` gets a product's name and what `measure` recorded, each time that the product is computed."""
+        earlier = _listener.set(listener)
+        try:
+            return call(self._model, batch)
+        finally:
+            _listener.reset(earlier)
 
 
 @dataclass
@@ -65,8 +80,9 @@ class Sighting:
     layer: Layer
     source: object
     """Equal for layers of one kind with one input."""
-    is_hidden: bool
-    """It is in a loop or a branch, which no value can leave."""
+    is_in_region: bool
+    has_run: bool = False
+    """In a loop or a branch, it may be recorded and never run."""
     low: NDArray[Any] | float = 0.0
     """For each input channel."""
     high: NDArray[Any] | float = 0.0
@@ -84,14 +100,15 @@ class Observer:
         self.results: list[list[NDArray[Any]]] = []
         self._batches, self._probe = batches, _Probe(model, self._rows_of)
         for batch in batches:
-            result, inputs = self._probe.run(batch)
-            self.results.append(float_results(result))
-            for name, rows in inputs:
-                seen = self.sightings[name]
-                seen.low = np.minimum(seen.low, rows.min(0, initial=0))
-                seen.high = np.maximum(seen.high, rows.max(0, initial=0))
+            self.results.append(float_results(self._probe.run(batch, self._widen)))
 
-    def _rows_of(self, product: Product) -> Tensor | None:
+    def _widen(self, name: str, rows: NDArray[Any]) -> None:
+        seen = self.sightings[name]
+        seen.has_run |= rows.size > 0
+        seen.low = np.minimum(seen.low, rows.min(0, initial=0))
+        seen.high = np.maximum(seen.high, rows.max(0, initial=0))
+
+    def _rows_of(self, product: Product) -> Tensor:
         source = product.kind, _core.value_id(product.x)
         first = Sighting(Layer(product.name, product.shape, product.line), source, _core.is_in_region())
         seen = self.sightings.setdefault(product.name, first)
@@ -100,8 +117,6 @@ class Observer:
                 f"{product.line}: {product.name} has the shape {seen.layer.shape} for one batch and {product.shape} "
                 "for another; give the weights names, by which their layers are told apart"
             )
-        if _core.is_in_region():
-            return None
         x, axis = product.x, product.channel_axis
         return x.transpose(*range(axis), *range(axis + 1, x.ndim), axis).reshape(-1, int(x.shape[axis]))
 
@@ -112,10 +127,13 @@ class Observer:
             seen, factors = self.sightings[layer.name], np.array(layer.smoothing or 1, np.float32)
             histogram = Histogram(float(np.min(seen.low / factors)), float(np.max(seen.high / factors)))
             histograms.setdefault(layer.name, []).append((layer, factors, histogram))
+
+        def count(name: str, rows: NDArray[Any]) -> None:
+            for _, factors, histogram in histograms.get(name, ()):
+                histogram.add(rows / factors)
+
         for batch in self._batches if layers and method != "max" else ():
-            for name, rows in self._probe.run(batch)[1]:
-                for _, factors, histogram in histograms.get(name, ()):
-                    histogram.add(rows / factors)
+            self._probe.run(batch, count)
         return {
             layer: replace(layer, range=histogram.choose_range(method, percentile))
             for entries in histograms.values()
@@ -130,7 +148,7 @@ def measure_errors(
     rounding = Rounding(layer for layers in choices.values() for layer in layers)
 
     def squares(product: Product) -> Tensor | None:
-        if _core.is_in_region() or not (layers := choices.get(product.name)):
+        if not (layers := choices.get(product.name)):
             return None
         exact = product.multiply(product.x, product.weight)
         rounded = [
@@ -140,7 +158,10 @@ def measure_errors(
 
     probe = _Probe(model, squares)
     totals = {name: np.zeros(len(layers) + 1) for name, layers in choices.items()}
+
+    def add(name: str, sums: NDArray[Any]) -> None:
+        totals[name] += sums
+
     for batch in batches:
-        for name, sums in probe.run(batch)[1]:
-            totals[name] += sums
+        probe.run(batch, add)
     return {name: np.sqrt(total[1:] / (total[0] or 1)).tolist() for name, total in totals.items()}

@@ -65,8 +65,8 @@ def _obstacle(seen: Sighting, settings: Settings) -> str:
     if settings.group_size and layer.shape[0] % settings.group_size:
         return "group_size does not divide its rows"
     needs_range = len(layer.shape) > 2 or settings.activations == "static"
-    if seen.is_hidden and (needs_range or settings.max_error is not None):
-        return "it cannot be measured inside a loop or a branch"
+    if not seen.has_run and (needs_range or settings.max_error is not None):
+        return "no batch ran it"
     if not np.isfinite(seen.peaks).all():
         raise ValueError(f"{layer.line}: the input of {layer.name} is infinite or NaN in calibration")
     return ""
@@ -86,11 +86,11 @@ def _choices(seen: Sighting, settings: Settings) -> list[Layer]:
     layer = replace(seen.layer, bits=settings.bits, group_size=settings.group_size)
     if settings.activations == "float":
         return [layer]
-    if seen.is_hidden:
+    if not seen.has_run:
         return [replace(layer, activations="dynamic")]
     kinds = ["static", "dynamic"] if settings.activations == "auto" else [settings.activations]
     if len(layer.shape) > 2:
-        layer, kinds = replace(layer, rounds_residual=not settings.float_residuals), ["static"]
+        layer, kinds = replace(layer, rounds_residual=not (settings.float_residuals or seen.is_in_region)), ["static"]
     smoothings = dict.fromkeys([(), _smoothing(seen, settings.smoothing)])
     return [replace(layer, activations=kind, smoothing=factors) for kind in kinds for factors in smoothings]
 
@@ -131,7 +131,7 @@ def plan(model: Any, batches: Sequence[Any], observer: Observer, settings: Setti
     for name, seen in observer.sightings.items():
         if obstacle := _obstacle(seen, settings):
             layers[name] = replace(seen.layer, stays_float=obstacle)
-        elif seen.is_hidden:
+        elif not seen.has_run:
             (layers[name],) = _choices(seen, settings)
         else:
             choices[name] = _choices(seen, settings)

@@ -13,6 +13,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tracejit import _core
+from tracejit._tallies import tally
 from tracejit._tensor import Tensor
 from tracejit.jit.tracing import always_traced
 from tracejit.utils.naming import call_as_outermost
@@ -62,9 +63,8 @@ def _rows_last(x: Tensor) -> Tensor:
 class _Finder:
     """Serves one run of the body. A product is named after its weight, and numbered if that is not enough."""
 
-    def __init__(self, visit: Visitor) -> None:
-        self._visit = visit
-        self._uses: collections.Counter[str] = collections.Counter()
+    def __init__(self, visit: Visitor, uses: collections.Counter[str]) -> None:
+        self._visit, self._uses = visit, uses
 
     def __call__(self, a: Tensor, b: Tensor, convolve: _Multiply | None) -> Tensor | None:
         if a.dtype != np.float32 or b.dtype != np.float32 or a.ndim == 0 or b.ndim == 0:
@@ -100,7 +100,12 @@ class _Intercepted:
         if not _core.is_recording():
             raise _core.TraceError("a quantized model must be traced, which a numpy.errstate that raises prevents")
         body = functools.partial(call_as_outermost, functools.partial(self.__wrapped__, *args, **kwargs))
-        return _core.call_with_product_hook(_Finder(self._make_visitor()), body)
+        uses: collections.Counter[str] = collections.Counter()
+        earlier = tally.set(uses)
+        try:
+            return _core.call_with_product_hook(_Finder(self._make_visitor(), uses), body)
+        finally:
+            tally.reset(earlier)
 
 
 def intercepted(model: Any, make_visitor: Callable[[], Visitor], options: Mapping[str, Any]) -> Any:
