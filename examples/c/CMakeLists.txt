@@ -6,3 +6,6 @@ project(classify LANGUAGES C)
 find_package(tracejit 0.1 REQUIRED)
 add_executable(classify classify.c)
 target_link_libraries(classify PRIVATE tracejit::runtime)
+
+add_executable(generate generate/generate.c)
+target_link_libraries(generate PRIVATE tracejit::runtime)

@@ -62,7 +62,6 @@ def test_a_round_writes_only_its_slice_of_the_cache(model, beams):
 def test_rows_stop_apart_and_padding_changes_nothing(model, next_logits):
     ids, mask = tokens(3, 6), np.arange(6) >= np.array([[0], [4], [2]])
     prompts = [row[kept] for row, kept in zip(ids, mask, strict=True)]
-    ids = np.where(mask, ids, ids[:, -1:])  # The penalty counts padding too.
     free = [greedy(next_logits, prompt, 12, 1.5)[0][len(prompt) :] for prompt in prompts]
     # The last lies across the end of a prompt, and so stops nothing.
     stops = [free[0][3:5], free[1][5:8], [int(prompts[2][-1]), free[2][0]]]
@@ -171,6 +170,29 @@ def test_the_dumped_loop_runs_without_python(tmp_path, kind, batch, keywords):
         graph(**inputs | {"max_new_tokens": np.int32(0)})
 
 
+def test_the_c_example_continues_prompts(model, tmp_path):
+    keywords = {"do_sample": True, "num_return_sequences": 2, "eos_token_id": END}
+    model.dump_generate(tmp_path / "model.tj", targets="native", **keywords)
+    package, source = Path(tj.__path__[0]), Path(__file__).parents[2] / "examples/c/generate/generate.c"
+    flags = [f"-I{package}/include", f"-L{package}/lib", f"-Wl,-rpath,{package}/lib", "-ltracejit_runtime"]
+    subprocess.run(["cc", "-std=c11", "-Wall", "-Wextra", "-Werror", source, *flags], cwd=tmp_path, check=True)
+
+    def run(text, limit):
+        command = ["./a.out", "model.tj", str(limit), "5"]
+        return subprocess.run(command, cwd=tmp_path, input=text, capture_output=True, text=True, check=False)
+
+    prompts, wanted = [tokens(1, length) for length in (6, 1, 33)], []
+    for prompt in prompts:
+        found = model.generate(prompt, max_new_tokens=25, seed=5, return_dict_in_generate=True, **keywords)
+        wanted += [row[:length] for row, length in zip(found.sequences.tolist(), found.lengths.tolist(), strict=True)]
+    assert {row[-1] == END for row in wanted} == {False, True}
+    done = run("\n".join(" ".join(map(str, prompt[0])) for prompt in prompts), 25)
+    assert (done.returncode, [list(map(int, line.split())) for line in done.stdout.splitlines()]) == (0, wanted)
+    assert "max_new_tokens must be at least 1" in run("3 4", 0).stderr
+    assert "out of" in run(f"3 {WORDS}", 5).stderr
+    assert "a line of" in run("3 x", 5).stderr
+
+
 @pytest.mark.parametrize(
     ("keywords", "error", "message"),
     [
@@ -180,7 +202,10 @@ def test_the_dumped_loop_runs_without_python(tmp_path, kind, batch, keywords):
         ({"do_sample": True, "temperature": 0}, ValueError, "temperature must be a positive number"),
         ({"do_sample": True, "top_p": 1.5}, ValueError, "top_p must be from 0 to 1"),
         ({"do_sample": True, "seed": [1, 2]}, ValueError, "one for each of the 1 prompts"),
-        ({"do_sample": True, "num_beams": 2}, ValueError, "beams cannot be sampled"),
+        ({"do_sample": True, "min_p": -1}, ValueError, "min_p must be from 0 to 1"),
+        ({"do_sample": True, "num_beams": 2, "num_return_sequences": 3}, ValueError, "needs as many beams"),
+        ({"stop_strings": "."}, TypeError, "needs tokenizer="),
+        ({"stop_strings": [".", ""]}, ValueError, "none of them empty"),
         ({"num_return_sequences": 2}, ValueError, "needs as many beams"),
         ({"num_beams": 2, "streamer": Collector()}, ValueError, "cannot stream"),
         ({"eos_token_id": WORDS}, ValueError, "must hold tokens from 0 to 23"),
@@ -201,5 +226,6 @@ def test_bad_input(model, keywords, error, message):
 def test_the_last_position_is_usable_and_the_next_is_refused(tmp_path):
     model = tj.models.load(tiny_models.write(tmp_path, "gpt2"))
     assert model.generate(tokens(1, 30), max_new_tokens=11).shape == (1, 41)
+    assert model.generate(tokens(1, 30)).shape == (1, 40)
     with pytest.raises(tj.ShapeError, match="has 40 positions, but this needs 41"):
         model.generate(tokens(1, 30), max_new_tokens=12)

@@ -64,9 +64,10 @@ def test_two_ranks_each_hold_half_and_give_the_same(tmp_path):
 
 
 def test_the_files_give_defaults(tmp_path):
-    tiny_models.write(tmp_path, "gpt2", eos_token_id=5)
-    (tmp_path / "generation_config.json").write_text(json.dumps({"max_new_tokens": 3, "min_p": 0.1, "use_cache": True}))
-    with pytest.warns(UserWarning, match="does not apply the model's min_p"):
+    tiny_models.write(tmp_path, "gpt2", eos_token_id=5, num_beams=2)
+    defaults = {"max_new_tokens": 3, "forced_bos_token_id": 0, "typical_p": 0.5, "guidance_scale": 1, "use_cache": True}
+    (tmp_path / "generation_config.json").write_text(json.dumps(defaults))
+    with pytest.warns(UserWarning, match="does not apply the model's forced_bos_token_id, typical_p$"):
         model = tj.models.load(tmp_path)
     assert model.generation_config == {"eos_token_id": 5, "max_new_tokens": 3}
     assert model.generate(tokens(1, 2), eos_token_id=None).shape == (1, 5)
@@ -91,6 +92,20 @@ def test_the_files_give_defaults(tmp_path):
 def test_what_is_not_supported_is_refused(tmp_path, changes, options, message):
     with pytest.raises(ValueError, match=message):
         tj.models.load(tiny_models.write(tmp_path, "llama", **changes), **options)
+
+
+def test_embeddings_score_words_only_if_they_are_tied(tmp_path):
+    def without_head(**changes):
+        weights = tiny_models.write(tmp_path, "llama", **changes) / "model.safetensors"
+        save_file({name: array for name, array in load_file(weights).items() if name != "lm_head.weight"}, weights)
+        return tj.models.load(tmp_path)
+
+    bare = without_head()
+    assert tj.trace(bare)(tokens(1, 2)).logits is None
+    with pytest.raises(ValueError, match="cannot generate"):
+        bare.generate(tokens(1, 2))
+    hidden, logits, _ = tj.trace(without_head(tie_word_embeddings=True))(tokens(1, 2))
+    assert_allclose(logits.numpy(), hidden.numpy() @ bare.words.numpy().T, atol=1e-5)
 
 
 def test_missing_and_damaged_files(tmp_path):

@@ -13,9 +13,9 @@ def _layers(shapes, has_bias=True):
     return weights | {f"{name}.bias": shape[:1] for name, shape in shapes.items() if has_bias}
 
 
-def _gpt2():
+def _gpt2(positions):
     config = {"n_embd": WIDTH, "n_head": 4, "n_layer": 1, "layer_norm_epsilon": 1e-5, "activation_function": "gelu_new"}
-    shapes = {"wte.weight": (WORDS, WIDTH), "wpe.weight": (40, WIDTH)}
+    shapes = {"wte.weight": (WORDS, WIDTH), "wpe.weight": (positions, WIDTH)}
     matrices = {"attn.c_attn": (WIDTH, 3 * WIDTH), "attn.c_proj": (WIDTH, WIDTH)}
     for name, shape in (matrices | {"mlp.c_fc": (WIDTH, INNER), "mlp.c_proj": (INNER, WIDTH)}).items():
         shapes |= {f"h.0.{name}.weight": shape, f"h.0.{name}.bias": shape[1:]}
@@ -58,7 +58,9 @@ def _bert():
 
 
 def write(folder, kind, **changes):
-    config, shapes = {"gpt2": _gpt2, "llama": _llama, "t5": _t5, "bert": _bert}[kind]()
+    config, shapes = {"gpt2": lambda: _gpt2(changes.get("n_positions", 40)), "llama": _llama, "t5": _t5, "bert": _bert}[
+        kind
+    ]()
     rng, arrays = np.random.default_rng(0), {}
     for name, shape in shapes.items():
         is_gain = len(shape) == 1 and name.endswith("weight")

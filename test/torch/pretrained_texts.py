@@ -48,8 +48,14 @@ def check(name, folder):
     start, end = 1 if ours.is_encoder_decoder else inputs["input_ids"].shape[1], tokenizer.eos_token_id
 
     last = {key: each[-1:] for key, each in inputs.items()}
-    errors = []
-    for given, keywords in [(inputs, BEAMS), (inputs, BEAMS | RULES), (last, GREEDY), (inputs, GREEDY)]:
+    errors, stops = [], GREEDY | {"stop_strings": ["e c", "wunder"], "tokenizer": tokenizer}
+    for given, keywords in [
+        (inputs, BEAMS),
+        (inputs, BEAMS | RULES),
+        (inputs, stops),
+        (last, GREEDY),
+        (inputs, GREEDY),
+    ]:
         got, wanted = ours.generate(**given, **keywords), theirs.generate(**given, **keywords)
         errors.append(_differs(got, wanted, end, start))
     ours.dump_generate(folder / "model.tj", batched=True)

@@ -1,14 +1,17 @@
 """`tracejit.models` against transformers, on small models with random weights."""
 
 import functools
+import json
 
 import numpy as np
 import pytest
+import tokenizers
 import torch
 import transformers
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tracejit as tj
+from benchmarks.generation import bert
 
 WORDS, PAD, END = 24, 1, 2
 ENCODER = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 4, "intermediate_size": 48}
@@ -124,6 +127,94 @@ def test_defaults_and_the_mask_that_padding_implies(pair):
         assert_array_equal(ours.generate(ids, **keywords).numpy(), theirs.generate(torch.from_numpy(ids), **keywords))
 
 
+def test_settings_that_config_json_leaves_out(pair, tmp_path):
+    pair("mixtral")[1].save_pretrained(tmp_path)
+    config = json.loads((tmp_path / "config.json").read_text())
+    (tmp_path / "config.json").write_text(json.dumps({key: config[key] for key in config.keys() - {"rope_parameters"}}))
+    ids, theirs = prompts()["input_ids"][:1], transformers.AutoModelForCausalLM.from_pretrained(tmp_path)
+    got = tj.trace(tj.models.load(tmp_path))(ids).logits
+    assert_allclose(got.numpy(), theirs(torch.from_numpy(ids)).logits, atol=3e-5, rtol=1e-5)
+
+
+SCORED = {"return_dict_in_generate": True, "output_scores": True}
+
+
+@pytest.mark.parametrize("beams", [1, 3])
+def test_scores(pair, beams, tmp_path):
+    """Padding escapes the penalty, and min_new_tokens overrides min_length."""
+    ours, theirs = pair("llama")
+    options = RULES | {"num_beams": beams, "min_length": 30, "eos_token_id": [END, 8, 11], "output_scores": True}
+    got = ours.generate(**prompts(), **options | SCORED, max_new_tokens=12)
+    wanted = theirs.generate(**in_torch(prompts()), **options | SCORED, max_new_tokens=12)
+    assert_array_equal(got.sequences.numpy(), wanted.sequences)
+    assert_allclose(got.scores.numpy(), torch.stack(wanted.scores), atol=1e-4)
+    if beams > 1:
+        assert_array_equal(got.beam_indices.numpy(), wanted.beam_indices)
+        assert (wanted.beam_indices < 0).any()
+        return
+    ours.dump_generate(tmp_path / "model.tj", batched=True, targets="native", **options)
+    dumped = tj.load(tmp_path / "model.tj")(*(each.astype(np.int32) for each in prompts().values()), 12)
+    assert_allclose(dumped.scores, torch.stack(wanted.scores), atol=1e-4)
+
+
+@pytest.mark.parametrize(("beams", "top_k"), [(1, 0), (2, 0), (2, 1)])
+def test_the_scores_that_sampling_draws_from(pair, beams, top_k):
+    ours, theirs = pair("llama")
+    for share in (0.1, 0.6, 1.0):
+        options = {"do_sample": True, "temperature": 2.0, "top_k": top_k, "min_p": share, "num_beams": beams}
+        options |= SCORED | {"max_new_tokens": 1}
+        got, wanted = ours.generate(**prompts(), **options), theirs.generate(**in_torch(prompts()), **options)
+        assert_allclose(got.scores.numpy(), torch.stack(wanted.scores), atol=1e-4)
+        assert torch.isfinite(
+            wanted.scores[0][::beams].gather(1, torch.tensor(got.sequences.numpy()[:, -1:]).long())
+        ).all()
+
+
+def test_sampled_beams_come_as_often_as_in_transformers(pair):
+    ours, theirs = pair("llama")
+    ids = np.array([[3, 9, 4]]).repeat(1500, 0)
+    options = {"do_sample": True, "temperature": 4.0, "top_k": 8, "num_beams": 2, "num_return_sequences": 2}
+    options |= {"max_new_tokens": 3, "eos_token_id": None}
+    got, wanted = (
+        ours.generate(ids, **options, seed=0).numpy(),
+        theirs.generate(torch.from_numpy(ids), **options).numpy(),
+    )
+    assert len(np.unique(got, axis=0)) > 20
+    for rank in range(2):
+        for place in (3, 4, 5):
+            a, b = (np.bincount(each[rank::2, place], minlength=WORDS) for each in (got, wanted))
+            assert (np.abs(a - b) <= 4 * np.sqrt(a + b)).all()
+    assert_array_equal(ours.generate(ids[:2], **options, seed=[5, 1]).numpy(), got[[10, 11, 2, 3]])
+
+
+def tokenizer_of(kind):
+    """Its tokens overlap in text, and two of them are the halves of an é."""
+    own = ["Ġa", "Ġab", "Ġ", "Ã", "©"] if kind == "bytes" else ["▁a", "▁ab", "▁", "<0xC3>", "<0xA9>"]
+    words = ["<s>", "<pad>", "</s>", *own, *"abcdef", "ab", "ba", "aab", "bab", "cab", "bc", "aa", "ca", "abc", "bb"]
+    backend = tokenizers.Tokenizer(tokenizers.models.BPE({word: number for number, word in enumerate(words)}, []))
+    decoders = tokenizers.decoders
+    pieces = decoders.Sequence(
+        [decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse(), decoders.Strip(left=1)]
+    )
+    backend.decoder = decoders.ByteLevel() if kind == "bytes" else pieces
+    return transformers.PreTrainedTokenizerFast(tokenizer_object=backend)
+
+
+@pytest.mark.parametrize(("kind", "beams"), [("bytes", 1), ("pieces", 1), ("bytes", 2)])
+def test_stop_strings(pair, kind, beams):
+    ours, theirs = pair("llama")
+    tokenizer, inputs, lengths = tokenizer_of(kind), prompts(3, [3] * 200), []
+    for strings in ("é", ["b a", "aaba"], ["abab", "bcc", "c a"]):
+        options = {"stop_strings": strings, "tokenizer": tokenizer, "max_new_tokens": 10, "num_beams": beams}
+        wanted = theirs.generate(**in_torch(inputs), **options)
+        assert_array_equal(ours.generate(**inputs, **options).numpy(), wanted)
+        lengths.append(int((wanted != PAD).sum()))
+    assert (
+        len({*lengths, int((theirs.generate(**in_torch(inputs), max_new_tokens=10, num_beams=beams) != PAD).sum())})
+        == 4
+    )
+
+
 def test_samples_follow_the_shares_of_transformers(pair):
     ours, theirs = pair("llama")
     ids, draws = np.array([[3, 9, 4]]), 4000
@@ -133,3 +224,13 @@ def test_samples_follow_the_shares_of_transformers(pair):
     counts = np.bincount(ours.generate(ids.repeat(draws, 0), **options, seed=0).numpy()[:, -1], minlength=WORDS)
     assert 4 < np.count_nonzero(shares) < 12
     assert (np.abs(counts - draws * shares) <= 4 * np.sqrt(draws * shares)).all()
+
+
+def test_the_benchmarks_of_bert_check_its_states(tmp_path):
+    transformers.BertModel(transformers.BertConfig(**ENCODER | {"initializer_range": 0.1})).save_pretrained(tmp_path)
+    packed = bert.Run(batch=8, is_half_padding=True, remove_padding=True)
+    wanted = bert.expected(tmp_path, packed)
+    assert bert.prepare(tmp_path, packed, wanted)
+    assert bert.prepare(tmp_path, packed._replace(dtype="bfloat16"), wanted)
+    with pytest.raises(AssertionError, match="are off by"):
+        bert.prepare(tmp_path, packed, wanted * 1.001)

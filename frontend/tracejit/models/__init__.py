@@ -2,7 +2,7 @@
 
 from tracejit.models.bert import Bert
 from tracejit.models.experts import MixtureOfExperts
-from tracejit.models.generation import Generated, TextGenerator
+from tracejit.models.generation import Generated, Scored, TextGenerator
 from tracejit.models.gpt2 import GPT2
 from tracejit.models.layers import Output
 from tracejit.models.llama import Llama
@@ -19,6 +19,7 @@ __all__ = [
     "Llama",
     "MixtureOfExperts",
     "Output",
+    "Scored",
     "TextGenerator",
     "ViT",
     "load",

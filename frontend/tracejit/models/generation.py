@@ -19,11 +19,11 @@ from tracejit.models.attending import Cache, tokens_and_mask
 from tracejit.models.checkpoint import Checkpoint, Config
 from tracejit.models.decoding import Context
 from tracejit.models.layers import Output
-from tracejit.models.searching import Generated
+from tracejit.models.searching import Generated, Scored
 from tracejit.models.settings import Settings, from_generation_config
 from tracejit.module.module import Module
 
-__all__ = ["Generated", "Streamer", "TextGenerator"]
+__all__ = ["Generated", "Scored", "Streamer", "TextGenerator"]
 
 _KEPT_LOOPS = 4  # Each holds packed weights.
 _PADDED_AT_THE_END = "a prompt ends in padding: pad on the left"
@@ -53,6 +53,8 @@ class TextGenerator(Module):
     """A decoder. A subclass gives it `layers` and `decode`."""
 
     is_encoder_decoder = False
+    ties_head = True
+    """Whether it scores words by their embeddings, if the configuration does not say."""
     max_positions: int | None = None
     layers: Sequence[Any]
 
@@ -60,7 +62,8 @@ class TextGenerator(Module):
         super().__init__()
         self.config, self.generation_config = config, from_generation_config(config)
         self.words, self.group = checkpoint.parameter(embeddings), checkpoint.group
-        self.head = checkpoint.head("lm_head", self.words)
+        has_head = "lm_head.weight" in checkpoint or config.get("tie_word_embeddings", self.ties_head)
+        self.head: Any = checkpoint.head("lm_head", self.words) if has_head else None
         self._loops = _Loops()
 
     def decode(self, ids: Tensor, context: Context, caches: Sequence[Cache], memory: Any = None) -> Any:
@@ -77,7 +80,7 @@ class TextGenerator(Module):
     def _predict(self, ids: Tensor, is_real: Tensor, memory: Any) -> Output:
         self._check_length(ids.shape[1])
         hidden = self.decode(ids, Context.of_prompt(is_real), [Cache(None) for _ in self.layers], memory)
-        return Output(hidden, self.logits(hidden))
+        return Output(hidden, None if self.head is None else self.logits(hidden))
 
     def forward(self, input_ids: Operand, attention_mask: Operand = None) -> Output:
         return self._predict(*tokens_and_mask(input_ids, attention_mask), None)
@@ -93,11 +96,13 @@ class TextGenerator(Module):
             raise AttributeError("the model has not generated yet")
         return next(reversed(self._loops.values()))
 
-    def _settings(self, keywords: dict[str, Any]) -> Settings:
+    def _settings(self, keywords: dict[str, Any], tokenizer: Any) -> Settings:
+        if self.head is None:
+            raise ValueError("the checkpoint has no 'lm_head.weight' and does not tie it, so it cannot generate")
         defaults = dict(self.generation_config)
         if keywords.get("max_length") is not None:
             defaults.pop("max_new_tokens", None)
-        return Settings(defaults | keywords, self.words.shape[0], self.is_encoder_decoder)
+        return Settings(defaults | keywords, self.words.shape[0], self.is_encoder_decoder, tokenizer)
 
     def _seeds(self, seed: Any, batch: int) -> Tensor:
         if seed is None:
@@ -152,16 +157,19 @@ class TextGenerator(Module):
         *,
         seed: Any = None,
         streamer: Streamer | None = None,
+        tokenizer: Any = None,
         return_dict_in_generate: bool = False,
         **keywords: Any,
     ) -> Any:
-        """The prompts with their new tokens, as int32; or with `return_dict_in_generate`, a `Generated`.
+        """The prompts with their new tokens, as int32; or with `return_dict_in_generate`, a `Generated` or `Scored`.
 
         The keywords are those of transformers, and default to `generation_config`: see docs/generation.md."""
-        settings = self._settings(keywords)
+        settings = self._settings(
+            keywords if return_dict_in_generate else keywords | {"output_scores": False}, tokenizer
+        )
         ids, is_real = self._prompts(input_ids, attention_mask, settings)
         batch, length = ids.shape[0], 1 if self.is_encoder_decoder else ids.shape[1]
-        limit = settings.new_tokens(length)
+        limit = settings.new_tokens(length, self.max_positions)
         self._check_length(length + limit - 1)
         seeds = self._seeds(seed, batch) if settings.recipe.samples else None
         if streamer is not None and settings.recipe.beams > 1:
@@ -182,26 +190,33 @@ class TextGenerator(Module):
         return found if return_dict_in_generate else found.sequences
 
     def dump_generate(
-        self, file: str | os.PathLike[str] | BinaryIO, *, batched: bool = False, targets: Any = None, **keywords: Any
+        self,
+        file: str | os.PathLike[str] | BinaryIO,
+        *,
+        batched: bool = False,
+        targets: Any = None,
+        tokenizer: Any = None,
+        **keywords: Any,
     ) -> Any:
         """Writes `generate` with these keywords as one graph file, for one prompt at a time unless `batched`.
 
         Its inputs are the int32 `input_ids`, `attention_mask` and `max_new_tokens`, and if it samples an int64 `seed`
-        for each prompt. Its outputs are those of `Generated`."""
+        for each prompt. Its outputs are those of `Generated`, or with `output_scores` of `Scored`."""
         if frozen := {"max_new_tokens", "max_length", "seed"} & keywords.keys():
             raise TypeError(f"dump_generate takes no {min(frozen)}: the file has max_new_tokens and seed as inputs")
-        settings = self._settings(keywords)
+        settings = self._settings(keywords, tokenizer)
         recipe, numbers, device = settings.recipe, self._numbers(settings), self.words.device
 
         def generate(ids: Tensor, mask: Tensor, limit: Tensor, seeds: Tensor | None) -> Any:
             F.assert_(limit >= 1, "max_new_tokens must be at least 1")
             if not self.is_encoder_decoder:
                 F.assert_(mask[:, -1], _PADDED_AT_THE_END)
-            return loop.run(self, recipe, ids, mask != 0, limit, seeds, numbers)
+            found = loop.run(self, recipe, ids, mask != 0, limit, seeds, numbers)
+            return [each for each in found if each is not None]
 
         axes = _axes(Dim("batch", min=1, opt=8) if batched else None, recipe.samples)
         function = trace(generate, record_only=True, dynamic_axes=axes)
         ids, mask = (Tensor(np.full((1 + batched, 3), value), "int32", device) for value in (0, 1))
-        function(ids, mask, Tensor(2, device=device), self._seeds(0, 1 + batched) if recipe.samples else None)
+        outputs = function(ids, mask, Tensor(2, device=device), self._seeds(0, 1 + batched) if recipe.samples else None)
         names = ["input_ids", "attention_mask", "max_new_tokens", "seed"][: 3 + recipe.samples]
-        return function.dump(file, arg_names=names, output_names=list(Generated._fields), targets=targets)
+        return function.dump(file, arg_names=names, output_names=list(Scored._fields[: len(outputs)]), targets=targets)

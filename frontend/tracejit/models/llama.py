@@ -20,13 +20,18 @@ from tracejit.models.generation import TextGenerator
 from tracejit.models.layers import Block
 from tracejit.module.module import Module
 
+_WINDOWS = {"mistral": 4096, "mixtral": None}
+"""The kinds that may have a sliding window, and the one they have if config.json is silent."""
+
 
 def _frequencies(config: Config, depth: int) -> NDArray[Any]:
     """The angle by which each position turns each pair of a head's features."""
     rope = Config(config.get("rope_parameters") or config.get("rope_scaling") or {})
+    rope.require(partial_rotary_factor=1)
     kind = rope.get("rope_type", rope.get("type", "default"))
     check_option("the rope_type in config.json", kind, ("default", "linear", "llama3"))
-    plain: NDArray[Any] = rope.get("rope_theta", config.get("rope_theta", 1e4)) ** (-np.arange(0, depth, 2) / depth)
+    theta = rope.get("rope_theta", config.get("rope_theta", 1e6 if config["model_type"] == "mixtral" else 1e4))
+    plain: NDArray[Any] = theta ** (-np.arange(0, depth, 2) / depth)
     if kind == "default":
         return plain
     kept = np.zeros_like(plain)
@@ -46,13 +51,16 @@ def _feed_forward(config: Config, layer: Checkpoint) -> Module:
 
 
 class Llama(TextGenerator):
+    ties_head = False
+
     def __init__(self, config: Config, checkpoint: Checkpoint) -> None:
         config.require(use_sliding_window=False, partial_rotary_factor=1)
         trunk, eps = checkpoint.trunk("model"), config["rms_norm_eps"]
         super().__init__(config, checkpoint, trunk.array("embed_tokens.weight"))
         depth = config.get("head_dim") or config["hidden_size"] // config["num_attention_heads"]
         self.frequencies = Tensor(_frequencies(config, depth), "float32", checkpoint.device)
-        self.window = config.get("sliding_window") if config["model_type"] in ("mistral", "mixtral") else None
+        kind = config["model_type"]
+        self.window = config.get("sliding_window", _WINDOWS[kind]) if kind in _WINDOWS else None
         self.layers = [
             Block(
                 layer.norm("input_layernorm", eps, has_bias=False),

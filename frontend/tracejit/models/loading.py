@@ -102,5 +102,6 @@ def load(
     model = _ARCHITECTURES[config["model_type"]](config, checkpoint)
     model.eval()
     if isinstance(model, TextGenerator) and (path := files.find("generation_config.json")):
-        model.generation_config |= from_generation_config(_read_json(path))
+        tokens = {key: value for key, value in model.generation_config.items() if key.endswith("_token_id")}
+        model.generation_config = tokens | from_generation_config(_read_json(path))
     return model

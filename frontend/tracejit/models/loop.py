@@ -42,17 +42,21 @@ def run(
     numbers: Mapping[str, Tensor],
     streams: bool = False,
 ) -> Any:
-    """Gives a `Generated`, with at most `limit` new tokens in a row."""
+    """Gives a `Generated` or a `Scored`, with at most `limit` new tokens in a row."""
     keys = None
     if seeds is not None:
-        keys = bits_at(seeds.astype("uint64")[:, None], places(recipe.results)).reshape(-1)
-        ids, is_real = (F.repeat(each, recipe.results, 0) for each in (ids, is_real))
+        copies = 1 if recipe.beams > 1 else recipe.results
+        keys = bits_at(seeds.astype("uint64")[:, None], places(copies)).reshape(-1)
+        ids, is_real = (F.repeat(each, copies, 0) for each in (ids, is_real))
     batch = ids.shape[0]
     memory = model.remember(ids, is_real)
     if model.is_encoder_decoder:
         ids, is_real = F.full((batch, 1), recipe.start, dtype="int32"), F.ones((batch, 1), dtype="bool")
 
-    search = (BeamSearch if recipe.beams > 1 else SingleSearch)(recipe, numbers, ids, limit, keys)
+    words, padding = model.words.shape[0], F.argmax(is_real.astype("int32"), 1)
+    history = F.zeros((as_size(limit), batch * recipe.beams, words)) if recipe.keeps_scores else None
+    kind = BeamSearch if recipe.beams > 1 else SingleSearch
+    search = kind(recipe, numbers, words, ids, padding, limit, keys, history)
     capacity = ids.shape[1] + as_size((limit - 1) * recipe.beams)  # The last token is never fed back.
     caches = [Cache(capacity) for _ in model.layers]
 
@@ -72,4 +76,5 @@ def run(
     context, count = Context.of_prompt(is_real), F.zeros((), dtype="int32")
     step = choose(model.decode(ids, context, caches, memory)[:, -1][:, None], search.start(), count)
     context = context.following(F.full((batch, recipe.beams), ids.shape[1] - 1, dtype="int32"))
-    return search.result(F.while_loop(goes_on, advance, (step, context, count + 1))[0].state)
+    step, _, count = F.while_loop(goes_on, advance, (step, context, count + 1))
+    return search.result(step.state, count)

@@ -23,6 +23,18 @@ class Generated(NamedTuple):
     """Where each row ends."""
 
 
+class Scored(NamedTuple):
+    """A `Generated`, and what `output_scores` adds."""
+
+    sequences: Tensor
+    sequences_scores: Tensor
+    lengths: Tensor
+    scores: Tensor
+    """`(steps, rows, words)`: the logits with all rules applied. Beams have a row each, of log-probabilities."""
+    beam_indices: Tensor | None = None
+    """`(rows, new tokens)`: the row of `scores` that each token came from, and -1 after the end."""
+
+
 class Step(NamedTuple):
     """`tokens` and `parents` are `(batch, beams)`: the next input, and the beam from which each goes on."""
 
@@ -37,10 +49,15 @@ class Step(NamedTuple):
 class Search:
     recipe: Recipe
     numbers: Mapping[str, Tensor]
+    words: int
     prompt: Tensor
+    padding: Tensor
+    """How many tokens of it each prompt starts with."""
     limit: Tensor
     keys: Tensor | None
     """For each row's random draws."""
+    history: Tensor | None
+    """`(limit, batch * beams, words)`, to which each step writes its scores."""
 
 
 class SingleSearch(Search):
@@ -53,22 +70,25 @@ class SingleSearch(Search):
 
     def step(self, state: Any, logits: Tensor, count: Tensor) -> Step:
         (tokens, total, lengths), is_done = state
-        scores = rules.adjusted(logits[:, 0], tokens, count, self.recipe, self.numbers)
+        scores = rules.adjusted(logits[:, 0], tokens, self.padding, count, self.recipe, self.numbers)
+        if self.history is not None:
+            self.history[count] = scores if self.keys is None else rules.narrowed(scores, self.numbers)
         chosen = F.argmax(scores, 1) if self.keys is None else rules.sample(scores, self.keys, count, self.numbers)
         gain = F.indexing_one_hot(logits[:, 0], chosen) - F.logsumexp(logits[:, 0], 1)
         chosen = F.where(is_done, self.recipe.pad, chosen)[:, None]
         tokens = F.concat([tokens, chosen], 1)
         found = Generated(tokens, total + F.where(is_done, 0, gain), lengths + (~is_done).astype("int32"))
-        is_done = is_done | rules.has_stopped(tokens, self.recipe.stops, count + 1) | (count + 1 >= self.limit)
+        is_done = is_done | rules.has_stopped(tokens, count + 1, self.recipe, self.numbers) | (count + 1 >= self.limit)
         return Step(chosen, F.zeros_like(chosen), is_done, (found, is_done))
 
-    def result(self, state: Any) -> Any:
-        return state[0]
+    def result(self, state: Any, steps: Tensor) -> Any:
+        found: Generated = state[0]
+        return found if self.history is None else Scored(*found, self.history[:steps])
 
 
 class BeamSearch(Search):
     """For each prompt it keeps the open sequences with the best sums, and the ended ones with the best scores. A place
-    that holds no sequence yet has minus infinity."""
+    that holds no sequence yet has minus infinity. A token is kept as `parent * words + token`."""
 
     def start(self) -> Any:
         (batch, length), beams = self.prompt.shape, self.recipe.beams
@@ -82,18 +102,26 @@ class BeamSearch(Search):
 
     def step(self, state: Any, logits: Tensor, count: Tensor) -> Step:
         tokens, totals, ended, is_done = state
-        (batch, beams, length), words = tokens.shape, logits.shape[2]
+        (batch, beams, length), words = tokens.shape, self.words
         rows = places(batch)[:, None]
         gains = F.broadcast_to(F.logsoftmax(logits, 2), (batch, beams, words)).reshape(batch * beams, words)
-        gains = rules.adjusted(gains, tokens.reshape(batch * beams, length), count, self.recipe, self.numbers)
+        so_far, padding = tokens.reshape(batch * beams, length) % words, F.repeat(self.padding, beams)
+        gains = rules.adjusted(gains, so_far, padding, count, self.recipe, self.numbers)
+        if self.keys is not None:
+            gains = rules.narrowed(gains, self.numbers, self.recipe.candidates)
+        if self.history is not None:
+            self.history[count] = gains
 
-        # So many candidates that enough are left, whichever of them end.
-        wanted = min(beams * max(2, 1 + len(self.recipe.stops)), beams * words)
+        wanted = beams * min(self.recipe.candidates, words)
         totals = (gains.reshape(batch, beams, words) + totals[..., None]).reshape(batch, beams * words)
-        totals, flat = F.topk(totals, wanted)
+        totals, flat = (
+            F.topk(totals, wanted) if self.keys is None else rules.sample_several(totals, wanted, self.keys, count)
+        )
         parents, chosen = flat // words, flat % words
-        tokens = F.concat([tokens[rows, parents], chosen[..., None]], 2)
-        stops = rules.has_stopped(tokens.reshape(batch * wanted, length + 1), self.recipe.stops, count + 1)
+        tokens = F.concat([tokens[rows, parents], flat[..., None]], 2)
+        stops = rules.has_stopped(
+            tokens.reshape(batch * wanted, length + 1) % words, count + 1, self.recipe, self.numbers
+        )
         stops = stops.reshape(batch, wanted) | (count + 1 >= self.limit)
 
         # Only a candidate that would have been a beam may end as one.
@@ -115,7 +143,12 @@ class BeamSearch(Search):
         is_settled = ~(self._score(best_total, length) > worst_score)
         return is_settled | (worst_score > -math.inf) if self.recipe.early_stopping is True else is_settled
 
-    def result(self, state: Any) -> Any:
-        rows = self.prompt.shape[0] * self.recipe.results
-        tokens, scores, lengths = (each[:, : self.recipe.results].reshape(rows, *each.shape[2:]) for each in state[2])
-        return Generated(tokens[:, : F.max(lengths)], scores, lengths)
+    def result(self, state: Any, steps: Tensor) -> Any:
+        (batch, start), beams, results = self.prompt.shape, self.recipe.beams, self.recipe.results
+        tokens, scores, lengths = (each[:, :results].reshape(batch * results, *each.shape[2:]) for each in state[2])
+        tokens = tokens[:, : F.max(lengths)]
+        if self.history is None:
+            return Generated(tokens % self.words, scores, lengths)
+        sources = tokens // self.words + places(batch * results)[:, None] // results * beams
+        sources = F.where(places(tokens.shape[1]) < lengths[:, None], sources, -1)
+        return Scored(tokens % self.words, scores, lengths, self.history[:steps], sources[:, start:])

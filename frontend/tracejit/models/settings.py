@@ -10,12 +10,15 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from tracejit.models.stop_strings import automaton
+
 Sequences: TypeAlias = tuple[tuple[int, ...], ...]
 
 _COUNT = "an integer from 0 to 2**31 - 1", lambda x: isinstance(x, numbers.Integral) and 0 <= int(x) < 2**31
 _SOME = "an integer from 1 to 2**31 - 1", lambda x: isinstance(x, numbers.Integral) and 1 <= int(x) < 2**31
 _REAL = "a finite number", lambda x: isinstance(x, numbers.Real) and math.isfinite(x)
 _POSITIVE = "a positive number", lambda x: isinstance(x, numbers.Real) and 0 < float(x) < math.inf
+_SHARE = "from 0 to 1", lambda x: isinstance(x, numbers.Real) and 0 <= float(x) <= 1
 _FLAG = "True or False", lambda x: isinstance(x, bool)
 
 _SCALARS: dict[str, tuple[Any, tuple[str, Callable[[Any], bool]]]] = {
@@ -26,7 +29,8 @@ _SCALARS: dict[str, tuple[Any, tuple[str, Callable[[Any], bool]]]] = {
     "do_sample": (False, _FLAG),
     "temperature": (1.0, _POSITIVE),
     "top_k": (50, _COUNT),
-    "top_p": (1.0, ("from 0 to 1", lambda x: isinstance(x, numbers.Real) and 0 <= float(x) <= 1)),
+    "top_p": (1.0, _SHARE),
+    "min_p": (0.0, _SHARE),
     "num_beams": (1, _SOME),
     "length_penalty": (1.0, _REAL),
     "early_stopping": (False, ("True, False or 'never'", lambda x: isinstance(x, bool) or x == "never")),
@@ -34,12 +38,19 @@ _SCALARS: dict[str, tuple[Any, tuple[str, Callable[[Any], bool]]]] = {
     "repetition_penalty": (1.0, _POSITIVE),
     "presence_penalty": (0.0, _REAL),
     "no_repeat_ngram_size": (0, _COUNT),
+    "output_scores": (False, _FLAG),
 }
 _TOKENS = ("eos_token_id", "pad_token_id", "decoder_start_token_id", "bad_words_ids", "stop_sequences")
-_UNSUPPORTED = (
-    "begin_suppress_tokens diversity_penalty epsilon_cutoff eta_cutoff forced_bos_token_id forced_eos_token_id min_p "
-    "penalty_alpha sequence_bias stop_strings suppress_tokens"
-).split()
+_KEYWORDS = (*_SCALARS, *_TOKENS, "stop_strings")
+_UNSUPPORTED: dict[str, object] = {
+    **dict.fromkeys(["begin_suppress_tokens", "suppress_tokens", "forced_bos_token_id", "forced_eos_token_id"]),
+    **dict.fromkeys(["constraints", "dola_layers", "exponential_decay_length_penalty", "force_words_ids", "max_time"]),
+    **dict.fromkeys(["sequence_bias", "top_h", "watermarking_config"]),
+    **dict.fromkeys(["diversity_penalty", "encoder_no_repeat_ngram_size", "epsilon_cutoff", "eta_cutoff"], 0),
+    **dict.fromkeys(["penalty_alpha", "remove_invalid_values", "renormalize_logits", "token_healing"], 0),
+    **dict.fromkeys(["encoder_repetition_penalty", "guidance_scale", "num_beam_groups", "typical_p"], 1),
+}
+"""Those of transformers that would change the tokens, each with the value at which it does not."""
 _DEFAULT_NEW_TOKENS = 20
 
 
@@ -57,27 +68,31 @@ class Recipe(NamedTuple):
     start: int
     banned: Sequences
     stops: Sequences
+    keeps_scores: bool
+
+    @property
+    def candidates(self) -> int:
+        """For each beam: so many that one is left, whichever of them end."""
+        return max(2, 1 + len(self.stops))
 
 
 def from_generation_config(config: Mapping[str, Any]) -> dict[str, Any]:
     """The keywords for which a model's files give defaults."""
-    if ignored := [key for key in _UNSUPPORTED if config.get(key)]:
+    if ignored := [key for key in _UNSUPPORTED if config.get(key) not in (None, [], _UNSUPPORTED[key])]:
         warnings.warn(f"generate does not apply the model's {', '.join(ignored)}", stacklevel=3)
-    return {key: config[key] for key in (*_SCALARS, *_TOKENS) if config.get(key) is not None}
+    return {key: config[key] for key in _KEYWORDS if config.get(key) is not None}
 
 
 class Settings:
     """Checked keywords. One that is None is off, or has its plain default."""
 
-    def __init__(self, given: Mapping[str, Any], vocabulary: int, is_encoder_decoder: bool) -> None:
-        if unknown := sorted(given.keys() - {*_SCALARS, *_TOKENS}):
-            raise TypeError(f"generate has no keyword {unknown[0]!r}; it has {', '.join([*_SCALARS, *_TOKENS])}")
+    def __init__(self, given: Mapping[str, Any], vocabulary: int, is_encoder_decoder: bool, tokenizer: Any) -> None:
+        if unknown := sorted(given.keys() - _KEYWORDS):
+            raise TypeError(f"generate has no keyword {unknown[0]!r}; it has {', '.join(_KEYWORDS)}")
         self._given, self._vocabulary = given, vocabulary
         beams, results, samples = self["num_beams"], self["num_return_sequences"], self["do_sample"]
-        if samples and beams > 1:
-            raise ValueError("beams cannot be sampled: pass do_sample=False or num_beams=1")
-        if not samples and results > beams:
-            raise ValueError(f"num_return_sequences={results} needs as many beams, or do_sample=True")
+        if results > beams and (beams > 1 or not samples):
+            raise ValueError(f"num_return_sequences={results} needs as many beams, or do_sample=True and one beam")
         ends, pad, start = (self._ids(name, given.get(name)) for name in _TOKENS[:3])
         if is_encoder_decoder and not start:
             raise ValueError("this model's files have no decoder_start_token_id: pass one")
@@ -92,7 +107,10 @@ class Settings:
             (*start, 0)[0],
             tuple(words for words in self._sequences("bad_words_ids") if len(words) > 1 or words[0] not in ends),
             (*((end,) for end in ends), *self._sequences("stop_sequences")),
+            self["output_scores"],
         )
+        strings = given.get("stop_strings")
+        self._automaton = None if strings in (None, [], ()) else automaton(strings, tokenizer, vocabulary)
         self.marks_padding = bool(pad) and pad[0] not in ends
         """Whether a prompt's padding can be told by its token."""
 
@@ -116,19 +134,23 @@ class Settings:
             raise ValueError(f"{name} must be a list of lists of tokens, none of them empty, not {value!r}")
         return tuple(self._ids(name, each) for each in value)
 
-    def new_tokens(self, prompt_length: int) -> int:
-        if self["max_new_tokens"] or not self["max_length"]:
-            return int(self["max_new_tokens"] or _DEFAULT_NEW_TOKENS)
+    def new_tokens(self, prompt_length: int, max_positions: int | None) -> int:
+        if self["max_new_tokens"]:
+            return int(self["max_new_tokens"])
+        if not self["max_length"]:
+            return max(1, min(_DEFAULT_NEW_TOKENS, (max_positions or 2**31) - prompt_length))
         if self["max_length"] <= prompt_length:
             raise ValueError(f"the prompt has {prompt_length} tokens, which max_length={self['max_length']} counts too")
         return int(self["max_length"] - prompt_length)
 
-    def inputs(self) -> dict[str, int | float]:
+    def inputs(self) -> dict[str, Any]:
         """The numbers of the rules that are on. They may change without a new compile."""
-        names = ["min_new_tokens", "min_length", "repetition_penalty", "presence_penalty"]
+        least = "min_length" if self._given.get("min_new_tokens") is None else "min_new_tokens"
+        names = [least, "repetition_penalty", "presence_penalty", *(("top_p", "min_p") if self.recipe.samples else ())]
         names = [name for name in names if self[name] != _SCALARS[name][0]]
         if self.recipe.samples:
-            names += ["temperature", *(["top_k"] if self["top_k"] else []), *(["top_p"] if self["top_p"] < 1 else [])]
+            names += ["temperature", *(["top_k"] if self["top_k"] else [])]
         if self.recipe.beams > 1:
             names.append("length_penalty")
-        return {name: type(_SCALARS[name][0])(self[name]) for name in names}
+        found = {name: type(_SCALARS[name][0])(self[name]) for name in names}
+        return found if self._automaton is None else found | {"stop_strings": self._automaton}
