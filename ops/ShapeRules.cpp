@@ -211,9 +211,9 @@ TensorType ShapeRule::slide() const {
            "needs f32, 3 x 3 neighbouring taps, one group, and channels in whole panels");
   if (op == Op::WinogradConv)
     expect(operand(0).dtype == DType::F32 && numWindows == 2 && windows[0].size == windows[1].size &&
-               (windows[0].size == 4 || windows[0].size == 6) && kernels[0] == 1 &&
-               exactDiv(from.back(), kPanelColumns) && exactDiv(to.back(), kPanelColumns),
-           "needs f32, squares of 4 or 6 taps a side, one group, and channels in whole panels");
+               (windows[0].size == 4 || windows[0].size == 6) && kernels[0] == 1 && from.back().isConstant() &&
+               to.back().isConstant(),
+           "needs f32, squares of 4 or 6 taps a side, one group, and constant channels");
   return {typeOfProduct(), to};
 }
 

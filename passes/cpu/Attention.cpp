@@ -45,7 +45,8 @@ private:
                 bool isAligned);
   void emitBand(ArrayRef<Val> batch, const Val &firstRow, const Val &rows);
   void emitScores(ArrayRef<Val> batch, const Val &firstRow, const Val &rows);
-  Val emitWeights(ArrayRef<Val> batch, const Val &row, const Ptr &line);
+  Val emitLogits(ArrayRef<Val> batch, const Val &row, const Ptr &line);
+  Val emitWeights(const Ptr &line, const Val &highest);
   void emitSums(const Val &rows);
   /// Calls `step` for the columns up to `index`'s extent, with a count for the last.
   Vals forRuns(int index, int parts, ArrayRef<Val> initial,
@@ -110,14 +111,19 @@ Vals AttentionEmitter::multiply(RegisterTile tile, const Packed &right, const Va
 
 Vals AttentionEmitter::forRuns(int index, int parts, ArrayRef<Val> initial,
                                llvm::function_ref<Vals(const Val &, Width, const Count &, ArrayRef<Val>)> step) {
-  while (parts > 1 && (parts * lanes - 1 - extent(index)).isKnownNonNegative())
-    parts /= 2;
   const Width width{lanes, parts};
   const Val end = length(index), whole = end & -width.total();
-  Vals state = b.forLoop(0, whole, width.total(), initial,
-                         [&](const Val &first, ArrayRef<Val> carried) { return step(first, width, {}, carried); });
+  Vals state(initial);
+  if (whole.constantInt() != 0)
+    state = b.forLoop(0, whole, width.total(), initial,
+                      [&](const Val &first, ArrayRef<Val> carried) { return step(first, width, {}, carried); });
   if (exactDiv(extent(index), width.total()))
     return state;
+  if (extent(index).isConstant()) {
+    const auto left = static_cast<int>(extent(index).constant() % width.total());
+    return step(whole, {lanes, llvm::divideCeilSigned(left, lanes)}, left % lanes == 0 ? Count() : b.index(left),
+                state);
+  }
   return b.forLoop(whole, end, lanes, state, [&](const Val &first, ArrayRef<Val> carried) {
     return step(first, {lanes}, exactDiv(extent(index), lanes) ? Count() : end - first, carried);
   });
@@ -142,16 +148,20 @@ void AttentionEmitter::emitScores(ArrayRef<Val> batch, const Val &firstRow, cons
   });
 }
 
-/// Gives the factor that makes them sum to 1. The maximum may miss a NaN, which reaches that factor anyway.
-Val AttentionEmitter::emitWeights(ArrayRef<Val> batch, const Val &row, const Ptr &line) {
+/// Gives the highest. It may miss a NaN, which reaches the weights' total anyway.
+Val AttentionEmitter::emitLogits(ArrayRef<Val> batch, const Val &row, const Ptr &line) {
   auto larger = [](const Val &x, const Val &y) { return max(x, y); };
-  auto add = [](const Val &x, const Val &y) { return x + y; };
   auto toLogits = [&](const Val &first, Width width, const Count &count, ArrayRef<Val> carried) {
     const Val logits = logitsOf({batch, row, first, load(line + first, width), count});
     store(logits, line + first);
     return Vals{max(carried[0], reduceParts(logits, larger))};
   };
-  const Val highest = reduce(forRuns(key, 4, b.constant(dtype, -INFINITY, {lanes}), toLogits)[0], larger);
+  return reduce(forRuns(key, 4, b.constant(dtype, -INFINITY, {lanes}), toLogits)[0], larger);
+}
+
+/// Gives the factor that makes them sum to 1.
+Val AttentionEmitter::emitWeights(const Ptr &line, const Val &highest) {
+  auto add = [](const Val &x, const Val &y) { return x + y; };
   auto toWeights = [&](const Val &first, Width width, const Count &, ArrayRef<Val> carried) {
     const Val powers = math::expOfNonPositive(load(line + first, width) - highest);
     store(powers, line + first);
@@ -191,8 +201,12 @@ void AttentionEmitter::emitSums(const Val &rows) {
 void AttentionEmitter::emitBand(ArrayRef<Val> batch, const Val &firstRow, const Val &rows) {
   if (scores)
     emitScores(batch, firstRow, rows);
+  // In loops of their own, the work on one short row overlaps that on the next.
   b.forLoop(0, rows, 1, [&](const Val &row) {
-    store(emitWeights(batch, firstRow + row, weights + row * weightsPitch), scales + row);
+    store(emitLogits(batch, firstRow + row, weights + row * weightsPitch), scales + row);
+  });
+  b.forLoop(0, rows, 1, [&](const Val &row) {
+    store(emitWeights(weights + row * weightsPitch, load(scales + row)), scales + row);
   });
   emitSums(rows);
   b.forLoop(0, rows, 1, [&](const Val &row) {

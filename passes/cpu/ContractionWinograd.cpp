@@ -36,6 +36,10 @@ Size chooseBlocks(const Size &rowTiles, int tileRows) {
   return min(static_cast<std::int64_t>(std::min(std::bit_ceil(count), llvm::alignTo(count, 8))), rowTiles);
 }
 
+std::int64_t inWholePanels(std::int64_t channels) {
+  return static_cast<std::int64_t>(llvm::alignTo(channels, kPanelColumns));
+}
+
 class WinogradEmitter {
 public:
   WinogradEmitter(Builder &b, const Contraction &product, const ContractionValues &in, Epilogue epilogue);
@@ -57,7 +61,8 @@ private:
   Epilogue epilogue;
   const int side, points;
   const std::vector<double> pairs;
-  const std::int64_t inputs, outputs;
+  /// In scratch memory, channels are padded to whole panels.
+  const std::int64_t inputs, paddedInputs, outputs;
   const Width panel;
   const Size numSquares;
   const int tileRows;
@@ -69,7 +74,8 @@ private:
 
 WinogradEmitter::WinogradEmitter(Builder &b, const Contraction &product, const ContractionValues &in, Epilogue epilogue)
     : b(b), product(product), in(in), epilogue(epilogue), side(product.windows->winogradSide), points(side + 2),
-      pairs(winogradPairs(side)), inputs(product.windows->run), outputs(product.n.size.constant()),
+      pairs(winogradPairs(side)), inputs(product.windows->run), paddedInputs(inWholePanels(inputs)),
+      outputs(inWholePanels(product.n.size.constant())),
       panel{b.target().lanes(DType::F32), kPanelColumns / b.target().lanes(DType::F32)},
       numSquares(product.batch[0].size * ceilDiv(product.batch[1].size, side) * ceilDiv(product.m.size, side)),
       tileRows(chooseTileRows(numSquares)), tilePanels(std::max(1, b.target().vectorRegisters / 8 / panel.parts)) {
@@ -82,14 +88,14 @@ WinogradEmitter::WinogradEmitter(Builder &b, const Contraction &product, const C
                   ? std::min<std::int64_t>(ceilDiv(numSquares, tileRows).constant() * tileRows, kBlockSquares)
                   : kBlockSquares;
   // One line more keeps the points out of each other's cache sets.
-  inputsPitch = blockRows * inputs + kPanelColumns;
+  inputsPitch = blockRows * paddedInputs + kPanelColumns;
   sumsPitch = blockRows * groupColumns + kPanelColumns;
   auto allocate = [&](std::int64_t pitch) {
     return b.scratch(DType::F32) + std::exchange(scratchElements, scratchElements + pitch * points * points);
   };
   transformed = allocate(inputsPitch);
   sums = allocate(sumsPitch);
-  halfway = allocate(std::max<std::int64_t>(inputs, groupColumns) + kPanelColumns);
+  halfway = allocate(std::max<std::int64_t>(paddedInputs, groupColumns) + kPanelColumns);
 }
 
 ContractionLaunch WinogradEmitter::emit(SizeEmitter emitSize) {
@@ -101,7 +107,7 @@ ContractionLaunch WinogradEmitter::emit(SizeEmitter emitSize) {
     const Val first = firstTile * tileRows;
     // Squares past the end repeat the last one.
     b.forLoop(0, tiles * tileRows, 1,
-              [&](const Val &i) { transformSquare(min(first + i, squares - 1), transformed + i * inputs); });
+              [&](const Val &i) { transformSquare(min(first + i, squares - 1), transformed + i * paddedInputs); });
     b.forLoop(max(b.begin() - block * groups, 0), min(b.end() - block * groups, groups), 1, [&](const Val &group) {
       multiply(tiles, group * groupColumns);
       b.forLoop(0, min(tiles * tileRows, squares - first), 1,
@@ -127,10 +133,15 @@ Vals WinogradEmitter::loadLine(const Ptr &first, std::int64_t stride) const {
 void WinogradEmitter::transformSquare(const Val &square, const Ptr &to) {
   const Corner corner = cornerOf(square);
   auto read = [&](const Val &y, int x, const Val &channel) {
-    return product.windows->load({{corner.image, corner.row}, corner.column, y * points + x, channel, panel, {}});
+    return product.windows->load({{corner.image, corner.row},
+                                  corner.column,
+                                  y * points + x,
+                                  channel,
+                                  panel,
+                                  inputs == paddedInputs ? Count() : inputs - channel});
   };
   auto alongAxis = [&](ArrayRef<Val> taps) { return transformInputs(taps, pairs); };
-  SquareTransform{points, points, alongAxis, inputs, halfway}.emit(read, to, inputsPitch);
+  SquareTransform{points, points, alongAxis, paddedInputs, halfway}.emit(read, to, inputsPitch);
 }
 
 void WinogradEmitter::multiply(const Val &rowTiles, const Val &firstColumn) {
@@ -143,7 +154,8 @@ void WinogradEmitter::multiply(const Val &rowTiles, const Val &firstColumn) {
       b.forLoop(0, rowTiles, 1, [&](const Val &rowTile) {
         RegisterTile tile{{}, {}, b.index(1), b.index(kPanelColumns), kUnroll, {}};
         for (int row = 0; row < tileRows; ++row)
-          tile.rows.push_back(transformed + (point * inputsPitch + rowTile * (tileRows * inputs)) + row * inputs);
+          tile.rows.push_back(transformed + (point * inputsPitch + rowTile * (tileRows * paddedInputs)) +
+                              row * paddedInputs);
         for (int offset = 0; offset < tileColumns; offset += panel.lanes)
           tile.columns.push_back(weights + ((offset & -kPanelColumns) * depth + offset % kPanelColumns));
         // The next point's weights follow these, and each tile of rows brings a share of them.
@@ -154,7 +166,7 @@ void WinogradEmitter::multiply(const Val &rowTiles, const Val &firstColumn) {
                  b.index(kPanelColumns / kUnroll)});
         const Vals zeros(tileRows, b.constant(DType::F32, 0, {panel.lanes, tilePanels * panel.parts}));
         const Ptr to = sums + (point * sumsPitch + rowTile * (tileRows * groupColumns) + column);
-        for (auto [row, sum] : llvm::enumerate(accumulateTile(tile, b.index(inputs), /*isDepthAligned=*/true, zeros)))
+        for (auto [row, sum] : llvm::enumerate(accumulateTile(tile, b.index(inputs), inputs % kUnroll == 0, zeros)))
           store(sum, to + row * groupColumns);
       });
     });
@@ -177,8 +189,19 @@ void WinogradEmitter::finishSquare(const Val &square, const Ptr &from, const Val
         store(value, row + column + x * groupColumns);
     });
     b.forLoop(0, min(in.m - corner.column, side), 1, [&](const Val &x) {
-      const Val values = load(row + x * groupColumns, {panel.lanes, groupColumns / panel.lanes});
-      epilogue({{corner.image, corner.row + y}, corner.column + x, firstColumn, values, {}});
+      auto finish = [&](int columns) {
+        const Val values = load(row + x * groupColumns, {panel.lanes, llvm::divideCeilSigned(columns, panel.lanes)});
+        epilogue({{corner.image, corner.row + y},
+                  corner.column + x,
+                  firstColumn,
+                  values,
+                  columns % panel.lanes == 0 ? Count() : b.index(columns)});
+      };
+      const auto lastColumns = static_cast<int>(product.n.size.constant() - outputs + groupColumns);
+      if (lastColumns == groupColumns || outputs == groupColumns)
+        finish(lastColumns);
+      else
+        b.ifThen(firstColumn + groupColumns < outputs, [&] { finish(groupColumns); }, [&] { finish(lastColumns); });
     });
   });
 }

@@ -368,6 +368,12 @@ Refusal FusionPlanner::refuseInlining(Operation *op, ArrayRef<Access> accesses) 
     if (isa<ir::TransposeOp>(op) && op->getOperand(0).hasOneUse() && ir::definedBy(op->getOperand(0), Op::Gather) &&
         llvm::any_of(accesses, std::mem_fn(&Access::needsMemory)))
       return "a matmul or a gather reads it from memory";
+    auto isGatheredForEachQuery = [&](const Access &access) {
+      return access.isInLogits && IndexSet::in(access.index) != access.scope &&
+             !llvm::all_of(space.operandOfView(op, access.index), isLinear);
+    };
+    if (isa<ir::ReshapeOp>(op) && llvm::any_of(accesses, isGatheredForEachQuery))
+      return "its consumer reshapes it in a way that would cost a division for each element";
     bool outlives = llvm::any_of(accesses, [&](const Access &a) { return a.kernel->position > value.expires; });
     // Only a part is worth copying to save an update from copying the whole.
     return outlives && isa<ir::SliceOp>(op) ? "what it reads is updated in place before its consumer runs" : nullptr;

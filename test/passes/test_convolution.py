@@ -169,6 +169,8 @@ def test_margins_do_not_hide_or_spread_nan():
     [
         ((1, 32, 23, 26), 48, (SAME, SAME), 4),
         ((2, 16, 20, 14), 64, (Window(3), Window(3, before=2)), 4),
+        ((1, 24, 23, 26), 24, (SAME, SAME), 4),
+        ((1, 37, 21, 30), 101, (SAME, SAME), 4),
         ((1, 128, 7, 7), 128, (SAME, SAME), 2),
     ],
 )
