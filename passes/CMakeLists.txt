@@ -1,9 +1,17 @@
 add_subdirectory(emit)
 add_subdirectory(routines)
 
+add_custom_command(
+  OUTPUT Passes.inc
+  COMMAND llvm-tblgen -gen-searchable-tables "-I$<JOIN:${LLVM_INCLUDE_DIRS},;-I>" ${CMAKE_CURRENT_SOURCE_DIR}/Passes.td -o
+          Passes.inc
+  DEPENDS Passes.td
+  COMMAND_EXPAND_LISTS)
+
 tj_add_mlir_library(
   tj_passes
   Passes.cpp
+  ${CMAKE_CURRENT_BINARY_DIR}/Passes.inc
   cpu/Attention.cpp
   cpu/EmitKernels.cpp
   cpu/KernelGradient.cpp

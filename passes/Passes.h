@@ -15,7 +15,7 @@ struct PassOptions {
   bool remarks = false;
 };
 
-// Passes.cpp describes each. They throw `Error` for IR that they cannot take.
+// Passes.td describes each. They throw `Error` for IR that they cannot take.
 void splitComplex(mlir::ModuleOp module, const PassOptions &options);
 void prune(mlir::ModuleOp module, const PassOptions &options);
 void simplify(mlir::ModuleOp module, const PassOptions &options);
