@@ -66,6 +66,7 @@ private:
 
 constexpr llvm::StringLiteral kOverview = R"(tracejit's optimizer: runs passes on the text that ir() prints
 
+Examples:
   tj-opt graph.mlir -O2 --mlir-print-ir-after-all
   tj-opt graph.mlir --emit=file -o graph.tj
 )";

@@ -1,4 +1,4 @@
-"""The format of checkpoints: a safetensors file, whose metadata tells how its arrays nest. See docs/files.md."""
+"""The format of checkpoints: a safetensors file, whose metadata tells how its arrays nest. See docs/format.md."""
 
 from __future__ import annotations
 

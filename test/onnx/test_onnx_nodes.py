@@ -1,4 +1,4 @@
-"""ONNX's node tests. docs/onnx.md explains those that fail, and each explanation is tested here."""
+"""ONNX's node tests. docs/importing.md explains those that fail, and each explanation is tested here."""
 
 import numpy as np
 import pytest

@@ -1,12 +1,10 @@
 """Threads, forks, and processes that share a cache of compiled code."""
 
 import os
-import re
 import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -141,16 +139,3 @@ def test_results_do_not_depend_on_the_number_of_threads(function):
     finally:
         tj.set_num_threads(before)
     assert len(results) == 1
-
-
-def test_the_manual_s_c_program_runs(tmp_path):
-    weight = np.float32([[1], [10], [100]])
-    traced = tj.trace(lambda x: x @ weight, capture_as_const=True)
-    traced(np.zeros((2, 3), np.float32))
-    traced.dump(tmp_path / "model.tj")
-    manual = (Path(__file__).parents[2] / "docs/runtime.md").read_text()
-    (tmp_path / "main.c").write_text(re.search(r"```c\n(.*?)```", manual, re.DOTALL)[1])
-    package = Path(tj.__file__).parent
-    flags = [f"-I{package}/include", f"-L{package}/lib", f"-Wl,-rpath,{package}/lib", "-ltracejit_runtime"]
-    subprocess.run(["clang-22", "-std=c99", "-pedantic", "-Werror", "main.c", *flags], cwd=tmp_path, check=True)
-    assert subprocess.check_output(["./a.out"], cwd=tmp_path, text=True) == "321\n"

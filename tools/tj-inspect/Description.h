@@ -1,4 +1,4 @@
-// All that a graph file says of itself, as docs/inspecting.md lays it out.
+// All that a graph file says of itself, as docs/format.md lays it out.
 #pragma once
 
 #include "runtime/format/CheckedFile.h"

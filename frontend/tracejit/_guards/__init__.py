@@ -1,4 +1,4 @@
-"""Decides when a traced function's Python body may be skipped. docs/guards.md gives the rules."""
+"""Decides when a traced function's Python body may be skipped. docs/tracing.md gives the rules."""
 
 from tracejit._guards.judge import Judge, Trial, describe_change
 

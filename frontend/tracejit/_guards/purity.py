@@ -1,4 +1,4 @@
-"""The functions, types and objects that are known to be pure. docs/guards.md lists them for users."""
+"""The functions, types and objects that are known to be pure. docs/tracing.md lists them for users."""
 
 import abc
 import collections

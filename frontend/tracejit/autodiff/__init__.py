@@ -1,4 +1,4 @@
-"""Gradients. docs/gradients.md describes them."""
+"""Gradients. docs/training.md describes them."""
 
 from tracejit.autodiff.function import Function
 from tracejit.autodiff.grad_manager import GradManager

@@ -107,7 +107,7 @@ def dump(
     compat_older_version: str | None = None,
     **inference_options: bool,
 ) -> DumpResult:
-    """docs/files.md describes each argument."""
+    """docs/deployment.md and docs/porting.md describe each argument."""
     for option in inference_options:
         check_option("an inference option", option, _HALF_PRECISION + _HINTS)
     check_option("keep_var_name", keep_var_name, (0, 1, 2))

@@ -232,7 +232,7 @@ class Listing:
     def document(
         self, output_names: Sequence[str], keep_var_name: int, keep_opr_name: bool, keep_param_name: bool
     ) -> dict[str, Any]:
-        """As docs/files.md describes it. A name that is not kept is made up of the kind, the operands and the id."""
+        """As docs/porting.md describes it. A name that is not kept is made up of the kind, the operands and the id."""
         briefs = {value: self._brief(operator) for operator in self._operators for value in operator.outputs}
         exported = dict(zip(reversed(self._outputs), reversed(output_names), strict=True)) if keep_var_name else {}
         operators = []

@@ -57,7 +57,7 @@ class Stats:
 
 
 class trace(_core.Function):
-    """Compiles a function of Tensors or ndarrays. Use it as `@trace` or `@trace(...)`; docs/api.md has the options."""
+    """Compiles a function of Tensors or ndarrays. Use it as `@trace` or `@trace(...)`: see docs/tracing.md."""
 
     _options: dict[str, Any]
 
@@ -268,7 +268,7 @@ class trace(_core.Function):
 
     def dump(self, file: files.File, **options: Any) -> DumpResult:
         """Writes the latest call's graph and its weights. If that fails, a file that was at the path stays whole.
-        docs/files.md has the options, such as `arg_names` and `output_names`."""
+        docs/deployment.md has the options, such as `arg_names` and `output_names`."""
         from tracejit.jit import dumping  # Few programs need it, and importing it takes time.
 
         if not self._capture_as_const:

@@ -1,4 +1,4 @@
-"""Imports ONNX models. docs/onnx.md is the manual."""
+"""Imports ONNX models. docs/importing.md is the manual."""
 
 try:
     import onnx as _onnx  # noqa: F401

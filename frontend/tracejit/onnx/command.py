@@ -44,7 +44,11 @@ def _profile(text: str) -> dict[str, Dim]:
 
 def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
-        "tj-import", description="Compiles an ONNX model to a file for tj-run and tj.load."
+        "tj-import",
+        description="Compiles an ONNX model to a file for tj-run and tj.load.",
+        epilog="Examples:\n  tj-import model.onnx -o model.tj --size batch=1 --size length=1:128:512\n"
+        "  tj-import retrained.onnx --refit model.tj",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
     add("model", type=Path, help="the ONNX file")

@@ -1,4 +1,4 @@
-"""A traced function as a page, and as a picture. docs/inspecting.md is the manual."""
+"""A traced function as a page, and as a picture. docs/performance.md is the manual."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Runs PyTorch models: a back end for `torch.compile`, and `export` for graph files. See docs/pytorch.md."""
+"""Runs PyTorch models: a back end for `torch.compile`, and `export` for graph files. See docs/importing.md."""
 
 import torch
 

@@ -1,0 +1,1 @@
+"""The manual. It is a package so that the tests can import its scripts."""
