@@ -15,7 +15,7 @@ int chooseWinogradSide(Operation *convolution, const ir::SizeEstimates &estimate
   const std::int64_t inputs = ir::shapeOf(convolution->getOperand(0)).back().constant();
   const std::int64_t outputs = shape.back().constant();
   auto padded = [](std::int64_t channels) { return static_cast<std::int64_t>(llvm::alignTo(channels, kPanelColumns)); };
-  if (ir::shapeOf(convolution->getOperand(1))[0] != 1 ||
+  if (ir::shapeOf(convolution->getOperand(1))[0] != 1 || std::min(inputs, outputs) < kPanelColumns ||
       !suitsWinograd(dtype, windows, padded(inputs), padded(outputs)))
     return 0;
   auto squares = [&](int side) { return estimates.of(shape[0] * ceilDiv(shape[1], side) * ceilDiv(shape[2], side)); };

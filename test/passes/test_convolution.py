@@ -82,6 +82,10 @@ CASES = {  # The batch and the space; groups, outputs and inputs; the windows.
 }
 
 
+DIRECT = {"capture_as_const": True, "strict_math": True}
+"""Packed kernels, but not by Winograd's method, so that sums of small integers are exact."""
+
+
 def operands(case, dtype=np.float32):
     (batch, *space), (groups, outputs, inputs), windows = CASES[case]
     kernels = small(groups, outputs, inputs, *(w.size for w in windows), dtype=dtype)
@@ -93,7 +97,7 @@ def test_live_and_constant_kernels(case):
     x, kernels, windows = operands(case)
     expected = plain_convolution(x, kernels, windows)
     np.testing.assert_array_equal(convolution(x, kernels, windows).numpy(), expected)
-    frozen = tj.trace(lambda x: convolution(x, kernels, windows), capture_as_const=True)
+    frozen = tj.trace(lambda x: convolution(x, kernels, windows), **DIRECT)
     np.testing.assert_array_equal(frozen(x).numpy(), expected)
 
 
@@ -109,7 +113,7 @@ def test_dtypes(case, dtype):
 def test_one_compile_serves_every_image(case):
     x, kernels, windows = operands(case)
     axes = {"x": {0: "batch", 2: "height", 3: "width"}}
-    traced = tj.trace(lambda x: convolution(x, kernels, windows), capture_as_const=True, dynamic_axes=axes)
+    traced = tj.trace(lambda x: convolution(x, kernels, windows), dynamic_axes=axes, **DIRECT)
     for batch, height, width in [(2, 9, 8), (3, 2, 13), (2, 5, 2)]:
         x = small(batch, x.shape[1], height, width)
         np.testing.assert_array_equal(traced(x).numpy(), plain_convolution(x, kernels, windows))
