@@ -24,7 +24,11 @@ def main() -> int:
         list(dict.fromkeys([*ENGINES, *PROGRAM_ENGINES, *MODEL_ENGINES, *GENERATION_ENGINES])),
         SUITES | MODEL_SUITES | QUANTIZED_SUITES | TRAINING_SUITES | GENERATION_SUITES | GPU_SUITES,
     )
-    parser = argparse.ArgumentParser(prog="./dev bench", description="Times tracejit against its peers.")
+    parser = argparse.ArgumentParser(
+        prog="./dev bench",
+        description="Times tracejit against its peers.",
+        epilog="Example: ./dev bench kernels --case '*softmax*' --quick",
+    )
     parser.add_argument(
         "suites",
         nargs="*",

@@ -26,10 +26,12 @@ static PyObject *getTensorShape(PyObject *self, void * /*closure*/) {
 
 static PyGetSetDef tensorProperties[] = {
     {"shape", getTensorShape, nullptr, "The sizes: ints, or symbolic ints inside a trace.", nullptr},
-    {"ndim", [](PyObject *self, void *) { return PyLong_FromLong(cellOf(self).rank()); }, nullptr, nullptr, nullptr},
+    {"ndim", [](PyObject *self, void *) { return PyLong_FromLong(cellOf(self).rank()); }, nullptr,
+     "The number of axes.", nullptr},
     {"dtype", [](PyObject *self, void *) { return dtypeObject(cellOf(self).dtype()).release().ptr(); }, nullptr,
-     nullptr, nullptr},
-    {"T", [](PyObject *self, void *) { return guarded([&] { return transpose(self); }); }, nullptr, nullptr, nullptr},
+     "The elements' type, as a numpy.dtype.", nullptr},
+    {"T", [](PyObject *self, void *) { return guarded([&] { return transpose(self); }); }, nullptr,
+     "The axes in reverse order.", nullptr},
     {},
 };
 
@@ -42,7 +44,8 @@ static PyObject *reshapeMethod(PyObject *self, PyObject *sizes) {
   });
 }
 
-static PyMethodDef tensorMethods[] = {{"reshape", reshapeMethod, METH_VARARGS, nullptr}, {}};
+static PyMethodDef tensorMethods[] = {
+    {"reshape", reshapeMethod, METH_VARARGS, "Takes the sizes, or one sequence of them. One may be -1."}, {}};
 
 void addTensorType(py::module_ &module) {
   std::vector<PyType_Slot> slots = operatorSlots();

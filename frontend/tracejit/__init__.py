@@ -22,6 +22,10 @@ from tracejit.tensor import tensor  # This hides the submodule, which imports st
 
 if TYPE_CHECKING:
     from tracejit import amp, core, cuda, distributed, models, module, optimizer, quantization, traced_module, utils
+    from tracejit import logger as logger
+    from tracejit import onnx as onnx  # These need extras, so `import *` leaves them out.
+    from tracejit import summary as summary
+    from tracejit import torch as torch
     from tracejit.logger import enable_debug_log, get_logger, set_log_file, set_log_level
 
 __version__ = "0.1.0"
@@ -75,7 +79,7 @@ _LAZY_PACKAGES = (
 _LOGGER_FUNCTIONS = ("enable_debug_log", "get_logger", "set_log_file", "set_log_level")
 
 
-def __getattr__(name: str) -> Any:
+def _import_lazily(name: str) -> Any:
     """What few programs need is imported on first use."""
     if name in _LAZY_PACKAGES:
         return importlib.import_module(f"tracejit.{name}")
@@ -83,6 +87,9 @@ def __getattr__(name: str) -> Any:
         return globals().setdefault(name, getattr(importlib.import_module("tracejit.logger"), name))
     raise AttributeError(f"module 'tracejit' has no attribute {name!r}")
 
+
+if not TYPE_CHECKING:  # Or a type checker would take any name for one of the package.
+    __getattr__ = _import_lazily
 
 _core.register_package(
     Tensor,

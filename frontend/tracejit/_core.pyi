@@ -1,7 +1,7 @@
 """The extension module. Functions that record an op need a recorder: call them from a composite or a lowering."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any, Final, TypeAlias, final
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,14 +27,14 @@ class _Operators:
     @property
     def T(self) -> Tensor: ...
     def reshape(self, *shape: Any) -> Tensor: ...
-    def __getitem__(self, key: Any) -> Tensor: ...
-    def __setitem__(self, key: Any, value: Any) -> None: ...
+    def __getitem__(self, key: Any, /) -> Tensor: ...
+    def __setitem__(self, key: Any, value: Any, /) -> None: ...
     def __neg__(self) -> Tensor: ...
     def __abs__(self) -> Tensor: ...
     def __invert__(self) -> Tensor: ...
-    def __add__(self, other: Any) -> Tensor: ...
-    def __eq__(self, other: object) -> Tensor: ...  # type: ignore[override]
-    def __ne__(self, other: object) -> Tensor: ...  # type: ignore[override]
+    def __add__(self, other: Any, /) -> Tensor: ...
+    def __eq__(self, other: object, /) -> Tensor: ...  # type: ignore[override]
+    def __ne__(self, other: object, /) -> Tensor: ...  # type: ignore[override]
     __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = __add__
     __floordiv__ = __rfloordiv__ = __mod__ = __rmod__ = __pow__ = __rpow__ = __matmul__ = __rmatmul__ = __add__
     __lshift__ = __rlshift__ = __rshift__ = __rrshift__ = __and__ = __rand__ = __or__ = __ror__ = __add__
@@ -48,9 +48,11 @@ class StandInBase(_Operators):
     @property
     def shape(self) -> tuple[int, ...]: ...
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any: ...
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any, /) -> Any: ...
+    def sum(self, *args: Any, **options: Any) -> Any: ...
+    all = any = max = mean = min = prod = sum
 
-class SymIntBase:
-    def __int__(self) -> int: ...
+class SymIntBase: ...
 
 def register_package(
     tensor: type,
@@ -264,16 +266,16 @@ class Pause:
 # Functions, and their calls: see python/Function.h and python/Call.h.
 class Function:
     def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
-    def __get__(self, instance: object, owner: type | None = None) -> Any: ...
+    def __get__(self, instance: object, owner: type | None = None, /) -> Any: ...
 
 class Call:
-    objects: tuple[object, ...]
-    arrays: tuple[object, ...]
-    obstacle: str
-    novelty: str
-    surrender: str | None
-    has_escaped_value: bool
-    has_new_constants: bool
+    objects: Final[tuple[object, ...]]
+    arrays: Final[tuple[object, ...]]
+    obstacle: Final[str]
+    novelty: Final[str]
+    surrender: Final[str | None]
+    has_escaped_value: Final[bool]
+    has_new_constants: Final[bool]
     def __init__(self, function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None: ...
     def start(
         self, axes: list[tuple[Any, int, str, int, int, int]], names: list[str], trusted: bool
@@ -315,13 +317,13 @@ def explain_graphs(function: Function) -> list[str]: ...
 _Range: TypeAlias = tuple[str, int, int, int]  # A name, and the least, tuned and greatest size.
 
 class Executable:
-    inputs: list[_Port]
-    outputs: list[_Port]
-    weights: list[_Port]
-    listing: str
-    target: str
-    profiles: list[list[_Range]]
-    is_refittable: bool
+    inputs: Final[list[_Port]]
+    outputs: Final[list[_Port]]
+    weights: Final[list[_Port]]
+    listing: Final[str]
+    target: Final[str]
+    profiles: Final[list[list[_Range]]]
+    is_refittable: Final[bool]
     @staticmethod
     def open(source: bytes, is_path: bool, target: str | None, verifies: bool) -> Executable: ...
     def refit(self, names: Sequence[str], arrays: tuple[Any, ...]) -> Executable: ...
@@ -333,9 +335,9 @@ class Executable:
 class Program:
     """One compiled graph of a call: see core/Sample.h."""
 
-    has_contents: bool
-    has_effects: bool
-    device: int
+    has_contents: Final[bool]
+    has_effects: Final[bool]
+    device: Final[int]
     def inspect(self) -> str: ...
     def outline(self) -> str: ...
     def time(self) -> list[tuple[int, float]]: ...
@@ -414,9 +416,10 @@ class Generator:
 # Guards.
 TensorType: type
 
+@final
 class Guards:
     expired: bool
-    def __init__(self, rows: tuple[object, ...], objects: tuple[object, ...]) -> None: ...
+    def __new__(cls, rows: tuple[object, ...], objects: tuple[object, ...]) -> Guards: ...
     def find_change(
         self, objects: tuple[object, ...], arrays: tuple[object, ...]
     ) -> tuple[str, str | None, object] | None: ...

@@ -68,10 +68,12 @@ class Group:
 
     @property
     def ranks(self) -> tuple[int, ...]:
+        """Its members' ranks in the job. The first is the root."""
         return self._ranks or tuple(range(get_world_size()))
 
     @property
     def size(self) -> int:
+        """The number of members."""
         return len(self.ranks)
 
     @property
@@ -98,4 +100,5 @@ def group_of(ranks: tuple[int, ...]) -> Group:
 
 
 def new_group(ranks: Iterable[int]) -> Group:
+    """The group of these ranks. Only members need to make it."""
     return group_of(tuple(map(operator.index, ranks)))

@@ -119,10 +119,12 @@ class Tensor(_core.TensorBase):
 
     @property
     def device(self) -> CompNode:
+        """Where its data is."""
         return numbered(_core.device_of(self))
 
     @property
     def size(self) -> int:
+        """The number of elements."""
         return math.prod(self.shape)
 
     @property
@@ -134,12 +136,15 @@ class Tensor(_core.TensorBase):
         return _core.copy_to_numpy(self, "a Tensor's value is read")
 
     def item(self, *index: int) -> Any:
+        """The only element, or that at `index`, as a Python number. In a trace this is a host read."""
         return self.numpy().item(*index)
 
     def tolist(self) -> Any:
+        """The value as nested lists. In a trace this is a host read."""
         return self.numpy().tolist()
 
     def astype(self, dtype: DTypeLike) -> Tensor:
+        """A float that does not fit an integer type saturates, and an integer wraps."""
         return _astype(self, dtype)
 
     def _complete_shape(self, shape: Tensor) -> Tensor:
@@ -156,9 +161,11 @@ class Tensor(_core.TensorBase):
         return self[...]
 
     def to(self, device: Device) -> Tensor:
+        """A copy on that device."""
         return F.copy(self, device)
 
     def reset_zero(self) -> None:
+        """Gives this object the value zero, in the same shape."""
         _core.reset(self, F.zeros_like(self))
 
     def _reset(self, value: Operand) -> None:

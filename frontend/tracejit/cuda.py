@@ -53,6 +53,7 @@ def stream(handle: Any, device: Device = "gpu0") -> Iterator[None]:
 
 
 def get_auxiliary_streams() -> int:
+    """What `set_auxiliary_streams` set."""
     return _core.get_auxiliary_streams()
 
 
@@ -62,6 +63,8 @@ def set_auxiliary_streams(count: int) -> None:
 
 
 class MemoryStats(NamedTuple):
+    """The state of a GPU's pool."""
+
     live_bytes: int
     retained_bytes: int
     """Freed, and kept for reuse."""
@@ -70,6 +73,7 @@ class MemoryStats(NamedTuple):
 
 
 def memory_stats(device: Device = "gpu0") -> MemoryStats:
+    """The bytes in use and kept by a GPU's pool, and how often it has asked the driver for more."""
     return MemoryStats(*_core.pool_stats(_gpu(device)))
 
 
@@ -79,6 +83,7 @@ def empty_cache() -> None:
 
 
 def get_tactic_sources() -> list[str]:
+    """The names of the sources that a product may use."""
     return [name for name, bit in _SOURCES.items() if _core.get_tactic_sources() & bit]
 
 
@@ -91,6 +96,7 @@ def set_tactic_sources(sources: str | Iterable[str]) -> None:
 
 
 def save_timing_cache(path: str | os.PathLike[str]) -> None:
+    """Writes the times of tactics that this process knows, for `load_timing_cache`."""
     _core.save_timings(os.fsencode(path))
 
 
@@ -100,4 +106,5 @@ def load_timing_cache(path: str | os.PathLike[str]) -> None:
 
 
 def clear_timing_cache() -> None:
+    """Forgets the times of tactics."""
     _core.clear_timings()

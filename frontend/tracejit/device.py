@@ -88,6 +88,7 @@ def place(tensor: Tensor, device: Device) -> Tensor:
 
 
 def get_default_device() -> str:
+    """The device that new Tensors go to."""
     return _default
 
 
@@ -106,4 +107,5 @@ def get_device_count(device_type: str) -> int:
 
 
 def is_cuda_available() -> bool:
+    """Whether the driver has a GPU."""
     return _core.gpu_count() > 0

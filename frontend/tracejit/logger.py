@@ -32,6 +32,7 @@ def get_logger(name: str | None = None) -> logging.Logger:
 
 
 def set_log_level(level: int | str, update_existing: bool = True) -> None:
+    """Sets the level of the loggers to come and, with `update_existing`, of those so far."""
     global _level
     _level = level
     for logger in _loggers.values() if update_existing else ():
@@ -39,6 +40,7 @@ def set_log_level(level: int | str, update_existing: bool = True) -> None:
 
 
 def enable_debug_log() -> None:
+    """Sets the level to `logging.DEBUG`."""
     set_log_level(logging.DEBUG)
 
 

@@ -56,6 +56,7 @@ class SummaryWriter:
         self._writer.add_event(Event(wall_time=time.time(), step=operator.index(step), summary=summary))
 
     def add_scalar(self, tag: str, value: Operand, step: int) -> None:
+        """Writes one number."""
         number = np.asarray(value)
         if number.size != 1:
             raise ValueError(f"add_scalar: {tag!r} must be one number, but has shape {number.shape}")
@@ -84,6 +85,7 @@ class SummaryWriter:
             self._writer.flush()
 
     def close(self) -> None:
+        """Writes what is pending, and closes the file."""
         self._close()
 
     def __enter__(self) -> Self:

@@ -29,6 +29,7 @@ from tracejit._numpy.lowering import (
 from tracejit._numpy.matrices import above_diagonal
 from tracejit._numpy.views import at_least
 from tracejit._ops import DTypeLike
+from tracejit._sizes import SymInt
 
 REAL = dict(vars(np))
 
@@ -36,7 +37,7 @@ REAL = dict(vars(np))
 def _computed_by(name: str, *args: Any, **kwargs: Any) -> Any:
     """NumPy makes the array, and the graph takes it as a constant."""
     expect(not any(map(_core.is_traced, (*args, *kwargs.values()))))
-    real = REAL[name](*(int(value) if isinstance(value, _core.SymIntBase) else value for value in args), **kwargs)
+    real = REAL[name](*(int(value) if isinstance(value, SymInt) else value for value in args), **kwargs)
     try:
         return array(real) if type(real) is np.ndarray else real
     except (_core.NoLowering, TypeError):

@@ -148,6 +148,7 @@ class GradScaler:
             self.scale_factor = new_scale
 
     def state_dict(self) -> dict[str, Any]:
+        """The scale, the options and the count of clean updates. It reads values on the host."""
         return {
             "scale_factor": self.scale_factor,
             "growth_factor": self.growth_factor,
@@ -157,6 +158,7 @@ class GradScaler:
         }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Takes what `state_dict` gave."""
         factors = state["growth_factor"], state["backoff_factor"], state["growth_interval"]
         streak = Tensor(state["_growth_tracker"], "int32")
         _check_factors(*factors)

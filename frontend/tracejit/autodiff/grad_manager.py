@@ -51,6 +51,7 @@ class GradManager:
         return self
 
     def attached_tensors(self) -> list[Tensor]:
+        """Those that still live."""
         return [tensor for tensor, _ in self._living()]
 
     def _living(self) -> list[tuple[Tensor, list[Callback]]]:
@@ -62,6 +63,7 @@ class GradManager:
             self._leaves.append((tensor, callbacks))
 
     def record(self) -> None:
+        """Begins a recording, which `backward` or `release` ends."""
         if self._recording is not None:
             raise RuntimeError(f"{_core.current_line()}: this GradManager is already recording")
         self._recording, self._leaves = _core.GradientRecording(), []

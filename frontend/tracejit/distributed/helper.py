@@ -79,6 +79,7 @@ class AllreduceCallback:
         self._options = group, reduce_method.lower() == "mean", bucket_bytes
 
     def apply_all(self, tensors: Sequence[Tensor], grads: Sequence[Tensor]) -> list[Tensor]:
+        """Reduces all gradients at once, in buckets."""
         return _all_reduce_all(list(grads), *self._options) if self._options[0].size > 1 else list(grads)
 
     def __call__(self, tensor: Tensor, grad: Tensor) -> Tensor:

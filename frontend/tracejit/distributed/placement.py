@@ -52,6 +52,7 @@ class Mesh:
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The number of ranks along each axis."""
         return self._ranks.shape
 
     @property

@@ -37,21 +37,25 @@ __all__ = [
 
 @composite
 def relu(x: Operand) -> Tensor:
+    """`max(x, 0)`."""
     return maximum(x, 0)
 
 
 @composite
 def relu6(x: Operand) -> Tensor:
+    """`x` clipped to the range from 0 to 6."""
     return clip(x, 0, 6)
 
 
 @composite
 def leaky_relu(inp: Operand, negative_slope: float = 0.01) -> Tensor:
+    """`inp`, times `negative_slope` where it is negative."""
     return prelu(inp, negative_slope)
 
 
 @composite
 def prelu(x: Operand, y: Operand) -> Tensor:
+    """`x`, times `y` where it is negative."""
     x = as_float(x)
     return select(x >= 0, x, x * y)
 
@@ -59,21 +63,25 @@ def prelu(x: Operand, y: Operand) -> Tensor:
 @float_formula
 @sloped(lambda y, _: [y * (1 - y)])
 def sigmoid(x: Tensor) -> Tensor:
+    """`1 / (1 + exp(-x))`."""
     return logistic(x)
 
 
 @float_formula
 def hsigmoid(x: Tensor) -> Tensor:
+    """`relu6(x + 3) / 6`."""
     return relu6(x + 3) / 6
 
 
 @float_formula
 def hswish(x: Tensor) -> Tensor:
+    """`x * hsigmoid(x)`."""
     return x * hsigmoid(x)
 
 
 @float_formula
 def silu(x: Tensor) -> Tensor:
+    """`x * sigmoid(x)`."""
     return x / (1 + exp(-x))
 
 
@@ -92,11 +100,13 @@ def gelu(x: Tensor) -> Tensor:
 @float_formula
 @sloped(lambda _, x: [logistic(x)])
 def softplus(inp: Tensor) -> Tensor:
+    """`log(1 + exp(inp))`, without overflow."""
     return maximum(inp, 0) + log1p(exp(-abs(inp)))
 
 
 @float_formula
 def logsigmoid(inp: Tensor) -> Tensor:
+    """`log(sigmoid(inp))`, without overflow."""
     return -softplus(-inp)
 
 
@@ -114,6 +124,7 @@ def softmax(inp: Operand, axis: Axes = None) -> Tensor:
 
 @composite
 def logsoftmax(inp: Operand, axis: Axes) -> Tensor:
+    """`log(softmax(inp, axis))`, without overflow."""
     inp = as_float(inp)
     x = widened(inp)
     shifted = x - detached(max(x, axis, True))
@@ -122,6 +133,7 @@ def logsoftmax(inp: Operand, axis: Axes) -> Tensor:
 
 @composite
 def logsumexp(inp: Operand, axis: Axes, keepdims: bool = False) -> Tensor:
+    """`log(sum(exp(inp), axis))`, without overflow."""
     inp = as_float(inp)
     x = widened(inp)
     peak = detached(max(x, axis, True))

@@ -13,16 +13,21 @@ if TYPE_CHECKING:
 
 __all__ = ["angle", "complex", "conj", "imag", "polar", "real"]
 
-complex = _core.elementwise["complex"]
+
+def complex(real: Operand, imag: Operand) -> Tensor:
+    """The complex numbers with these parts."""
+    return _core.elementwise["complex"](real, imag)
 
 
 def real(inp: Operand) -> Tensor:
+    """The real part."""
     inp = as_tensor(inp)
     return _core.complex_part(inp, False) if inp.dtype.kind == "c" else inp[...]
 
 
 @composite
 def imag(inp: Operand) -> Tensor:
+    """The imaginary part, which is zero for a real input."""
     inp = as_tensor(inp)
     return (
         _core.complex_part(inp, True)
@@ -33,15 +38,18 @@ def imag(inp: Operand) -> Tensor:
 
 @composite
 def conj(inp: Operand) -> Tensor:
+    """The complex conjugate."""
     inp = as_tensor(inp)
     return complex(real(inp), -imag(inp)) if inp.dtype.kind == "c" else inp[...]
 
 
 @composite
 def angle(inp: Operand) -> Tensor:
+    """The argument, from -pi to pi."""
     return elemwise.atan2(imag(inp), real(inp))
 
 
 @composite
 def polar(abs: Operand, angle: Operand) -> Tensor:
+    """The complex number with this magnitude and argument."""
     return complex(elemwise.cos(angle) * abs, elemwise.sin(angle) * abs)

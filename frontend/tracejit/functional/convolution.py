@@ -97,6 +97,7 @@ def conv1d(
     conv_mode: str = "cross_correlation",
     compute_mode: str = "default",
 ) -> Tensor:
+    """As `conv2d`, on `(N, C, L)`."""
     return _biased(_convolution(inp, weight, 1, stride, padding, dilation, groups, conv_mode), bias, compute_mode)
 
 
@@ -127,6 +128,7 @@ def conv3d(
     groups: int = 1,
     conv_mode: str = "cross_correlation",
 ) -> Tensor:
+    """As `conv2d`, on `(N, C, D, H, W)`."""
     return _biased(_convolution(inp, weight, 3, stride, padding, dilation, groups, conv_mode), bias)
 
 
@@ -159,6 +161,7 @@ def conv_transpose3d(
     dilation: PerAxis = 1,
     groups: int = 1,
 ) -> Tensor:
+    """As `conv_transpose2d`, on `(N, C, D, H, W)`."""
     mode = "cross_correlation"
     result = _transposed_convolution(inp, weight, 3, stride, padding, output_padding, dilation, groups, mode)
     return _biased(result, bias)

@@ -84,6 +84,7 @@ def _stacked(kind: str, inp: Tensor, group: Group, receives: bool) -> Any:
 
 @composite
 def all_reduce_sum(inp: Operand, group: Group = WORLD, device: Device = None) -> Tensor:
+    """Gives each rank the sum of all inputs."""
     inp = as_tensor(inp)
     total = reduce("all_reduce", group, inp, inp.shape)
     return place(_linear(inp, total, lambda grad: all_reduce_sum(grad, group)), device)
@@ -101,11 +102,13 @@ def _all_reduce_extreme(reduction: str, inp: Tensor, group: Group) -> Tensor:
 
 @composite
 def all_reduce_max(inp: Operand, group: Group = WORLD, device: Device = None) -> Tensor:
+    """Gives each rank the largest of all inputs; NaN if any is."""
     return place(_all_reduce_extreme("max", as_tensor(inp), group), device)
 
 
 @composite
 def all_reduce_min(inp: Operand, group: Group = WORLD, device: Device = None) -> Tensor:
+    """Gives each rank the smallest of all inputs; NaN if any is."""
     return place(_all_reduce_extreme("min", as_tensor(inp), group), device)
 
 

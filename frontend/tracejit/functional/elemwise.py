@@ -27,10 +27,49 @@ __all__ = [
 # fmt: on
 
 _op = _core.elementwise
+_DOCSTRINGS = {
+    "abs": "The absolute value; the lowest integer wraps.",
+    "add": "`x + y`; integers wrap.",
+    "ceil": "Rounds up.",
+    "copysign": "The magnitude of `x`, with the sign of `y`.",
+    "cos": "The cosine.",
+    "div": "`x / y`, as floats.",
+    "equal": "`x == y`.",
+    "erf": "The error function.",
+    "exp": "e to the power `x`.",
+    "expm1": "`exp(x) - 1`, accurate near zero.",
+    "floor": "Rounds down.",
+    "floor_div": "`x // y`, rounded down.",
+    "greater": "`x > y`.",
+    "greater_equal": "`x >= y`.",
+    "left_shift": "`x << y`; a count out of range gives 0.",
+    "less": "`x < y`.",
+    "less_equal": "`x <= y`.",
+    "log": "The natural logarithm.",
+    "log1p": "`log(1 + x)`, accurate near zero.",
+    "logical_and": "`x & y`, of bools.",
+    "logical_not": "`~x`, of bools.",
+    "logical_or": "`x | y`, of bools.",
+    "logical_xor": "`x ^ y`, of bools.",
+    "maximum": "The larger; NaN if either is.",
+    "minimum": "The smaller; NaN if either is.",
+    "mod": "`x % y`. For floats it has the sign of `x`.",
+    "mul": "`x * y`; integers wrap.",
+    "neg": "`-x`; integers wrap.",
+    "not_equal": "`x != y`; true if either is NaN.",
+    "pow": "`x ** y`, as floats.",
+    "right_shift": "`x >> y`; a count out of range leaves the sign.",
+    "sin": "The sine.",
+    "sqrt": "The square root.",
+    "sub": "`x - y`; integers wrap.",
+    "tanh": "The hyperbolic tangent.",
+    "trunc": "Rounds toward zero.",
+}
 
 
 def _named(function: Callable[..., Tensor], name: str) -> Callable[..., Tensor]:
     function.__name__ = function.__qualname__ = name
+    function.__doc__ = _DOCSTRINGS.get(name)
     return function
 
 
@@ -46,6 +85,7 @@ def _binary(name: str) -> Callable[..., Tensor]:
 
 
 def atan2(y: Operand, x: Operand) -> Tensor:
+    """The angle of the point `(x, y)`, from -pi to pi."""
     return _op["atan2"](y, x)
 
 
@@ -112,21 +152,25 @@ def _sensitive_formula(formula: Callable[..., Tensor]) -> Callable[..., Tensor]:
 
 @_sensitive_formula
 def tan(x: Tensor) -> Tensor:
+    """The tangent."""
     return sin(x) / cos(x)
 
 
 @_sensitive_formula
 def asin(x: Tensor) -> Tensor:
+    """The inverse sine."""
     return atan2(x, sqrt((1 - x) * (1 + x)))
 
 
 @_sensitive_formula
 def acos(x: Tensor) -> Tensor:
+    """The inverse cosine."""
     return atan2(sqrt((1 - x) * (1 + x)), x)
 
 
 @_sensitive_formula
 def atan(x: Tensor) -> Tensor:
+    """The inverse tangent."""
     return atan2(x, 1)
 
 
@@ -139,6 +183,7 @@ def _half_exp(x: Tensor) -> Tensor:
 @_sensitive_formula
 @sloped(lambda _, x: [cosh(x)])
 def sinh(x: Tensor) -> Tensor:
+    """The hyperbolic sine."""
     size = abs(x)
     grown = expm1(size)
     return copysign(select(size < 20, 0.5 * (grown + grown / (grown + 1)), _half_exp(size)), x)
@@ -147,6 +192,7 @@ def sinh(x: Tensor) -> Tensor:
 @_sensitive_formula
 @sloped(lambda _, x: [sinh(x)])
 def cosh(x: Tensor) -> Tensor:
+    """The hyperbolic cosine."""
     half = _half_exp(abs(x))
     return half + 0.25 / half
 
@@ -154,6 +200,7 @@ def cosh(x: Tensor) -> Tensor:
 @_sensitive_formula
 @sloped(lambda _, x: [div(1, hypot(x, 1))])
 def asinh(x: Tensor) -> Tensor:
+    """The inverse hyperbolic sine."""
     size = abs(x)
     near = log1p(size + size * size / (1 + sqrt(1 + size * size)))
     return copysign(select(size < _HUGE, near, log(size) + _LN2), x)
@@ -162,6 +209,7 @@ def asinh(x: Tensor) -> Tensor:
 @_sensitive_formula
 @sloped(lambda _, x: [div(1, mul(sqrt(x - 1), sqrt(x + 1)))])
 def acosh(x: Tensor) -> Tensor:
+    """The inverse hyperbolic cosine."""
     excess = x - 1
     return select(x < _HUGE, log1p(excess + sqrt(excess) * sqrt(x + 1)), log(x) + _LN2)
 
@@ -169,6 +217,7 @@ def acosh(x: Tensor) -> Tensor:
 @_sensitive_formula
 @sloped(lambda _, x: [1 / ((1 - x) * (1 + x))])
 def atanh(x: Tensor) -> Tensor:
+    """The inverse hyperbolic tangent."""
     size = abs(x)
     return copysign(0.5 * log1p(2 * size / (1 - size)), x)
 
@@ -186,24 +235,28 @@ def _logarithm(x: Tensor, base: int) -> Tensor:
 @_sensitive_formula
 @sloped(lambda _, x: [1 / (x * _LN2)])
 def log2(x: Tensor) -> Tensor:
+    """The logarithm to the base 2, exact at its powers."""
     return _logarithm(x, 2)
 
 
 @_sensitive_formula
 @sloped(lambda _, x: [1 / (x * math.log(10))])
 def log10(x: Tensor) -> Tensor:
+    """The logarithm to the base 10, exact at its powers."""
     return _logarithm(x, 10)
 
 
 @_sensitive_formula
 @sloped(lambda _, x, y: [logistic(lead(x, y)), logistic(lead(y, x))])
 def logaddexp(x: Tensor, y: Tensor) -> Tensor:
+    """`log(exp(x) + exp(y))`, without overflow."""
     return select(x == y, x + _LN2, maximum(x, y) + log1p(exp(-abs(x - y))))
 
 
 @_sensitive_formula
 @sloped(lambda length, *sides: [side / select(length == 0, 1, length) for side in sides])
 def hypot(x: Tensor, y: Tensor) -> Tensor:
+    """`sqrt(x * x + y * y)`, without overflow."""
     x, y = abs(x), abs(y)
     larger = maximum(x, y)
     ratio = select(larger == 0, 0, minimum(x, y) / larger)
@@ -212,12 +265,14 @@ def hypot(x: Tensor, y: Tensor) -> Tensor:
 
 @composite
 def square(x: Operand) -> Tensor:
+    """`x * x`."""
     x = as_tensor(x)
     return mul(x, x)
 
 
 @composite
 def sign(x: Operand) -> Tensor:
+    """-1, 0 or 1; NaN stays."""
     x = as_tensor(x)
     if x.dtype.kind in "ub":
         return _core.cast(x != 0, x.dtype)
@@ -236,17 +291,20 @@ def round(x: Operand) -> Tensor:
 
 @composite
 def isnan(inp: Operand) -> Tensor:
+    """Where it is NaN."""
     inp = as_tensor(inp)
     return not_equal(inp, inp)
 
 
 @composite
 def isinf(inp: Operand) -> Tensor:
+    """Where it is infinite, with either sign."""
     return equal(abs(as_float(inp)), math.inf)
 
 
 @composite
 def isfinite(inp: Operand) -> Tensor:
+    """Where it is neither infinite nor NaN."""
     return less(abs(as_float(inp)), math.inf)
 
 

@@ -33,11 +33,13 @@ def _errors(pred: Operand, label: Operand) -> Tensor:
 
 @composite
 def l1_loss(pred: Operand, label: Operand, reduction: str = "mean") -> Tensor:
+    """`abs(pred - label)`, reduced by "mean", "sum" or "none"."""
     return _reduced(abs(_errors(pred, label)), reduction)
 
 
 @composite
 def square_loss(pred: Operand, label: Operand, reduction: str = "mean") -> Tensor:
+    """`(pred - label) ** 2`, reduced by "mean", "sum" or "none"."""
     return _reduced(square(_errors(pred, label)), reduction)
 
 
@@ -75,6 +77,7 @@ def cross_entropy(
 
 @composite
 def binary_cross_entropy(pred: Operand, label: Operand, with_logits: bool = True, reduction: str = "mean") -> Tensor:
+    """Of labels from 0 to 1 and logits, or probabilities if not `with_logits`."""
     pred, label = as_precise(pred), as_precise(label)
     yes, no = (logsigmoid(pred), logsigmoid(-pred)) if with_logits else (log(pred), log(1 - pred))
     return _reduced(-(label * yes + (1 - label) * no), reduction)

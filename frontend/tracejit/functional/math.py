@@ -21,21 +21,25 @@ __all__ = ["argmax", "argmin", "dot", "matmul", "max", "mean", "min", "norm", "n
 
 @composite
 def sum(inp: Operand, axis: Axes = None, keepdims: bool = False) -> Tensor:
+    """The sum over `axis`, by default of all elements."""
     return _core.reduce("sum", as_tensor(inp), axis, keepdims, None)
 
 
 @composite
 def prod(inp: Operand, axis: Axes = None, keepdims: bool = False) -> Tensor:
+    """The product over `axis`, by default of all elements."""
     return _core.reduce("prod", as_tensor(inp), axis, keepdims, None)
 
 
 @composite
 def max(inp: Operand, axis: Axes = None, keepdims: bool = False) -> Tensor:
+    """The largest over `axis`, by default of all elements; NaN if any is."""
     return _core.reduce("max", as_tensor(inp), axis, keepdims, None)
 
 
 @composite
 def min(inp: Operand, axis: Axes = None, keepdims: bool = False) -> Tensor:
+    """The smallest over `axis`, by default of all elements; NaN if any is."""
     return _core.reduce("min", as_tensor(inp), axis, keepdims, None)
 
 
@@ -55,6 +59,7 @@ def var(inp: Operand, axis: Axes = None, keepdims: bool = False) -> Tensor:
 
 @composite
 def std(inp: Operand, axis: Axes = None, keepdims: bool = False) -> Tensor:
+    """The root of `var`."""
     return elemwise.sqrt(var(inp, axis, keepdims))
 
 
@@ -67,11 +72,13 @@ def place_of_extreme(name: str, inp: Tensor, axis: Axes, keepdims: bool, dtype: 
 
 @composite
 def argmax(inp: Operand, axis: Axes = None, keepdims: bool = False) -> Tensor:
+    """The int32 place of the first NaN, or else of the first maximum. Several axes count as one, row-major."""
     return place_of_extreme("max", as_tensor(inp), axis, keepdims, np.int32)
 
 
 @composite
 def argmin(inp: Operand, axis: Axes = None, keepdims: bool = False) -> Tensor:
+    """As `argmax`, for the minimum."""
     return place_of_extreme("min", as_tensor(inp), axis, keepdims, np.int32)
 
 
@@ -95,6 +102,7 @@ def norm(inp: Operand, ord: float | None = None, axis: Axes = None, keepdims: bo
 
 @composite
 def normalize(inp: Operand, ord: float | None = None, axis: Axes = None, eps: float = 1e-12) -> Tensor:
+    """`inp` over its `norm` along `axis`, which is taken as at least `eps`."""
     x = as_float(inp)
     return x / elemwise.maximum(norm(x, ord, axis, True), eps)
 

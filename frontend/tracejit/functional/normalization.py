@@ -78,6 +78,7 @@ def layer_norm(
 def group_norm(
     inp: Operand, num_groups: int, affine: bool, weight: Operand = None, bias: Operand = None, eps: float = 1e-5
 ) -> Tensor:
+    """Standardizes each sample of `(N, C, ...)` over each group of channels; `affine` applies to each channel."""
     inp = _with_channels("group_norm", as_precise(inp))
     batch, channels, *space = inp.shape
     if num_groups < 1 or channels % num_groups:
@@ -93,6 +94,7 @@ def group_norm(
 def instance_norm(
     inp: Operand, affine: bool, weight: Operand = None, bias: Operand = None, eps: float = 1e-5
 ) -> Tensor:
+    """Standardizes each channel of each sample of `(N, C, ...)`; `affine` applies to each channel."""
     inp = _with_channels("instance_norm", as_precise(inp))
     result = _standardized(widened(inp), tuple(range(2, inp.ndim)), eps)
     if affine:

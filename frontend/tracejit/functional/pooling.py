@@ -76,11 +76,13 @@ def _adaptive(x: Tensor, oshp: Any, reduction: str) -> Tensor:
 
 @composite
 def adaptive_max_pool2d(inp: Operand, oshp: Any) -> Tensor:
+    """The maxima of windows that cover `(N, C, H, W)`, such that the result's height and width are `oshp`."""
     return _adaptive(_images("adaptive_max_pool2d", as_tensor(inp)), oshp, "max")
 
 
 @composite
 def adaptive_avg_pool2d(inp: Operand, oshp: Any) -> Tensor:
+    """As `adaptive_max_pool2d`, for the means."""
     return _adaptive(_images("adaptive_avg_pool2d", as_float(inp)), oshp, "mean")
 
 

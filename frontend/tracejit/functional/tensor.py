@@ -44,28 +44,34 @@ Sizes = Any
 
 @creator
 def full(shape: Sizes, value: Operand, *, dtype: DTypeLike = None, device: Device = None) -> Tensor:
+    """A Tensor of `shape`, filled with `value`."""
     return place(_core.broadcast_to(_core.convert(value, dtype), shape), device)
 
 
 def zeros(shape: Sizes, *, dtype: DTypeLike = "float32", device: Device = None) -> Tensor:
+    """Zeros, by default in float32."""
     return full(shape, 0, dtype=dtype or "float32", device=device)
 
 
 def ones(shape: Sizes, *, dtype: DTypeLike = "float32", device: Device = None) -> Tensor:
+    """Ones, by default in float32."""
     return full(shape, 1, dtype=dtype or "float32", device=device)
 
 
 @composite
 def full_like(inp: Operand, value: Operand) -> Tensor:
+    """`value` in the shape and dtype of `inp`, and on its device."""
     inp = as_tensor(inp)
     return full(inp.shape, value, dtype=inp.dtype, device=inp.device)
 
 
 def zeros_like(inp: Operand) -> Tensor:
+    """Zeros in the shape and dtype of `inp`, and on its device."""
     return full_like(inp, 0)
 
 
 def ones_like(inp: Operand) -> Tensor:
+    """Ones in the shape and dtype of `inp`, and on its device."""
     return full_like(inp, 1)
 
 
@@ -77,6 +83,7 @@ def _is_integer(value: object) -> bool:
 def arange(
     start: Operand = 0, stop: Operand = None, step: Operand = 1, *, dtype: DTypeLike = "float32", device: Device = None
 ) -> Tensor:
+    """From `start` up to `stop`, or from 0 up to a lone `start`. It gives float32 by default."""
     if stop is None:
         start, stop = 0, start
     if all(map(_is_integer, (start, stop, step))):
@@ -96,6 +103,7 @@ def arange(
 def linspace(
     start: Operand, stop: Operand, num: Sizes, *, dtype: DTypeLike = "float32", device: Device = None
 ) -> Tensor:
+    """`num` evenly spaced values, with both ends. It gives float32 by default."""
     count = _core.as_size(num)
     first, last = (_core.cast(bound, np.float64).reshape(()) for bound in (start, stop))
     fraction = _core.iota(count, np.float64) / _core.combine_sizes("max", count - 1, 1)
@@ -104,6 +112,7 @@ def linspace(
 
 @creator
 def eye(N: Sizes, M: Sizes = None, *, dtype: DTypeLike = "float32", device: Device = None) -> Tensor:
+    """An `N` by `M` matrix with ones on its diagonal. `N` may also be the shape."""
     sizes = as_sizes(N if M is None else (N, M))
     if len(sizes) not in (1, 2):
         raise shape_error("eye", f"takes one or two sizes, not {len(sizes)}")
@@ -129,6 +138,7 @@ def diag(inp: Operand, k: int = 0) -> Tensor:
 
 
 def meshgrid(*inputs: Operand, indexing: str = "xy") -> list[Tensor]:
+    """A grid for each vector, all of one shape. With `indexing="xy"`, the first two axes are swapped."""
     check_option("indexing", indexing, ("xy", "ij"))
     vectors = [reshape(vector, -1) for vector in inputs]
     axes = list(range(len(vectors)))
@@ -139,10 +149,12 @@ def meshgrid(*inputs: Operand, indexing: str = "xy") -> list[Tensor]:
 
 
 def copy(inp: Operand, device: Device = None) -> Tensor:
+    """The same value as another Tensor, on `device` if that is given."""
     return as_tensor(inp)[...] if device is None else place(as_tensor(inp), device)
 
 
 def reshape(inp: Operand, target_shape: Sizes) -> Tensor:
+    """The same elements in row-major order. One size may be -1."""
     return as_tensor(inp).reshape(target_shape)
 
 
@@ -172,6 +184,7 @@ def transpose(inp: Operand, pattern: Sequence[int | str]) -> Tensor:
 
 
 def swapaxes(inp: Operand, axis1: int, axis2: int) -> Tensor:
+    """Exchanges two axes."""
     inp = as_tensor(inp)
     return _core.transpose(inp, swapped_axes(inp.ndim, axis1, axis2))
 
@@ -184,6 +197,7 @@ def swapped_axes(rank: int, first: int, second: int) -> list[int]:
 
 
 def flatten(inp: Operand, start_axis: int = 0, end_axis: int = -1) -> Tensor:
+    """Joins the axes from `start_axis` to `end_axis`, both included."""
     inp = as_tensor(inp)
     shape = inp.shape or (1,)
     start, end = _core.normalize_axis(start_axis, len(shape)), _core.normalize_axis(end_axis, len(shape)) + 1
@@ -199,6 +213,7 @@ def expanded_shape(shape: Sequence[int], axis: int | Sequence[int]) -> list[int]
 
 
 def expand_dims(inp: Operand, axis: int | Sequence[int]) -> Tensor:
+    """Adds axes of size 1, at these places of the result."""
     inp = as_tensor(inp)
     return _core.reshape(inp, expanded_shape(inp.shape, axis))
 
@@ -213,18 +228,21 @@ def squeezed_shape(shape: Sequence[int], axis: Axes) -> list[int]:
 
 
 def squeeze(inp: Operand, axis: Axes = None) -> Tensor:
+    """Drops these axes of size 1, or by default all of them."""
     inp = as_tensor(inp)
     return _core.reshape(inp, squeezed_shape(inp.shape, axis))
 
 
 @composite
 def concat(inps: Sequence[Operand], axis: int = 0, device: Device = None) -> Tensor:
+    """Joins along an axis that they have, in their common dtype."""
     dtype = _core.common_type("concat", inps)
     return place(_core.concat([_core.convert(part, dtype) for part in inps], axis), device)
 
 
 @composite
 def stack(inps: Sequence[Operand], axis: int = 0, device: Device = None) -> Tensor:
+    """Joins along a new axis, in their common dtype."""
     dtype = _core.common_type("stack", inps)
     return place(_core.concat([expand_dims(_core.convert(part, dtype), axis) for part in inps], axis), device)
 
@@ -245,6 +263,7 @@ def split(inp: Operand, nsplits_or_sections: Sizes, axis: int = 0) -> list[Tenso
 
 @composite
 def repeat(inp: Operand, repeats: Sizes, axis: int | None = None) -> Tensor:
+    """Repeats each element along `axis`, or of the flattened input."""
     inp = flatten(inp) if axis is None else as_tensor(inp)
     axis, count = _core.normalize_axis(axis or 0, inp.ndim), _core.as_size(repeats)
     before, length, after = inp.shape[:axis], inp.shape[axis], inp.shape[axis + 1 :]
@@ -254,6 +273,7 @@ def repeat(inp: Operand, repeats: Sizes, axis: int | None = None) -> Tensor:
 
 @composite
 def tile(inp: Operand, reps: Sizes) -> Tensor:
+    """Repeats the whole, so often along each axis."""
     inp = as_tensor(inp)
     counts = as_sizes(reps)
     rank = max(inp.ndim, len(counts))
@@ -265,6 +285,7 @@ def tile(inp: Operand, reps: Sizes) -> Tensor:
 
 @composite
 def roll(inp: Operand, shift: int | Sequence[int], axis: Axes = None) -> Tensor:
+    """Shifts along axes, or the flattened input. What leaves at one end enters at the other."""
     result = as_tensor(inp)
     if axis is None:
         return _core.reshape(roll(flatten(result), shift, 0), result.shape)

@@ -44,6 +44,8 @@ _MANY_TRACES = 16
 
 @dataclass(frozen=True)
 class Stats:
+    """What a traced function has done so far."""
+
     traces: int
     """Calls that recorded a graph not seen before, or gave one new constants."""
     compiles: int
@@ -222,6 +224,7 @@ class trace(_core.Function):
 
     @property
     def stats(self) -> Stats:
+        """Counts of traces, compiles and runs of the body, and the latest call's kernels and arena."""
         return Stats(self._traces, _core.compiles(self), self._body_runs, **_core.measure(self))
 
     def ir(self, stage: str = "optimized") -> str:

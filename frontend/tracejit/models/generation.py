@@ -31,9 +31,13 @@ _LENGTH = Dim("length", min=1, opt=64)
 
 
 class Streamer(Protocol):
-    def put(self, tokens: NDArray[Any], /) -> object: ...
+    """What `generate` tells of its tokens."""
 
-    def end(self) -> object: ...
+    def put(self, tokens: NDArray[Any], /) -> object:
+        """Gets the prompts, and then a token for each row as it is chosen."""
+
+    def end(self) -> object:
+        """Comes after the last token."""
 
 
 def _axes(batch: Dim | None, has_seeds: bool) -> Any:
@@ -75,6 +79,7 @@ class TextGenerator(Module):
         return None
 
     def logits(self, hidden: Tensor) -> Any:
+        """The score of each word."""
         return self.head(hidden)
 
     def _predict(self, ids: Tensor, is_real: Tensor, memory: Any) -> Output:

@@ -34,6 +34,8 @@ def _block(config: Config, layer: Checkpoint) -> Block:
 
 
 class GPT2(TextGenerator):
+    """A decoder with learned positions."""
+
     def __init__(self, config: Config, checkpoint: Checkpoint) -> None:
         config.require(scale_attn_weights=True, scale_attn_by_inverse_layer_idx=False, add_cross_attention=False)
         trunk = checkpoint.trunk("transformer")

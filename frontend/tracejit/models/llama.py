@@ -51,6 +51,8 @@ def _feed_forward(config: Config, layer: Checkpoint) -> Module:
 
 
 class Llama(TextGenerator):
+    """A decoder with rotary positions and RMS norms: Llama, Mistral, Mixtral or Qwen2."""
+
     ties_head = False
 
     def __init__(self, config: Config, checkpoint: Checkpoint) -> None:

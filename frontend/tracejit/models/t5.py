@@ -77,6 +77,8 @@ class _Layer(Block):
 
 
 class T5(TextGenerator):
+    """An encoder and a decoder, with relative positions."""
+
     is_encoder_decoder = True
 
     def __init__(self, config: Config, checkpoint: Checkpoint) -> None:

@@ -11,6 +11,8 @@ from tracejit.module.module import Module
 
 
 class ViT(Module):
+    """A vision transformer."""
+
     def __init__(self, config: Config, checkpoint: Checkpoint) -> None:
         super().__init__()
         config.require(pooler_act="tanh")

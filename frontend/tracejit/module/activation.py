@@ -6,26 +6,36 @@ from tracejit.module.module import Module, new_parameter
 
 
 class ReLU(Module):
+    """`F.relu` as a layer."""
+
     def forward(self, inputs: Tensor) -> Tensor:
         return F.relu(inputs)
 
 
 class Sigmoid(Module):
+    """`F.sigmoid` as a layer."""
+
     def forward(self, inputs: Tensor) -> Tensor:
         return F.sigmoid(inputs)
 
 
 class SiLU(Module):
+    """`F.silu` as a layer."""
+
     def forward(self, inputs: Tensor) -> Tensor:
         return F.silu(inputs)
 
 
 class GELU(Module):
+    """`F.gelu` as a layer."""
+
     def forward(self, inputs: Tensor) -> Tensor:
         return F.gelu(inputs)
 
 
 class LeakyReLU(Module):
+    """`F.leaky_relu` as a layer."""
+
     _shown = ("negative_slope",)
 
     def __init__(self, negative_slope: float = 0.01, name: str | None = None) -> None:
@@ -52,6 +62,8 @@ class PReLU(Module):
 
 
 class Softmax(Module):
+    """`F.softmax` as a layer."""
+
     _shown = ("axis",)
 
     def __init__(self, axis: int | None = None, name: str | None = None) -> None:

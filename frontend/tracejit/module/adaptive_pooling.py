@@ -16,10 +16,14 @@ class _AdaptivePool(Module):
 
 
 class AdaptiveMaxPool2d(_AdaptivePool):
+    """`F.adaptive_max_pool2d` as a layer."""
+
     def forward(self, inp: Tensor) -> Tensor:
         return F.adaptive_max_pool2d(inp, self.oshp)
 
 
 class AdaptiveAvgPool2d(_AdaptivePool):
+    """`F.adaptive_avg_pool2d` as a layer."""
+
     def forward(self, inp: Tensor) -> Tensor:
         return F.adaptive_avg_pool2d(inp, self.oshp)

@@ -47,11 +47,13 @@ class _BatchNorm(Module):
         self.running_var = Tensor(np.ones(shape)) if track_running_stats else None
 
     def reset_running_stats(self) -> None:
+        """Sets the running mean to 0, and the variance to 1."""
         if self.running_mean is not None and self.running_var is not None:
             init.zeros_(self.running_mean)
             init.ones_(self.running_var)
 
     def reset_parameters(self) -> None:
+        """Also resets the running statistics."""
         self.reset_running_stats()
         if self.weight is not None and self.bias is not None:
             init.ones_(self.weight)
@@ -71,10 +73,14 @@ class _BatchNorm(Module):
 
 
 class BatchNorm1d(_BatchNorm):
+    """Batch normalization of `(N, C)` or `(N, C, L)`. In `eval()` mode it uses the running statistics."""
+
     _ranks = (2, 3)
 
 
 class BatchNorm2d(_BatchNorm):
+    """Batch normalization of `(N, C, H, W)`. In `eval()` mode it uses the running statistics."""
+
     _ranks = (4,)
 
 

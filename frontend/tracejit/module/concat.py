@@ -8,5 +8,7 @@ from tracejit.module.module import Module
 
 
 class Concat(Module):
+    """`F.concat` as a layer."""
+
     def forward(self, inps: Iterable[Tensor], axis: int = 0) -> Tensor:
         return F.concat(list(inps), axis)

@@ -65,6 +65,7 @@ class _Convolution(Module):
         return int(np.prod(self.kernel_size)) * self.in_channels
 
     def reset_parameters(self) -> None:
+        """Draws the weight from a normal distribution, scaled by its fan-in, and zeroes the bias."""
         init.normal_(self.weight, 0, self._fan_in() ** -0.5)
         if self.bias is not None:
             init.zeros_(self.bias)
@@ -78,6 +79,8 @@ class _Convolution(Module):
 
 
 class Conv1d(_Convolution):
+    """`F.conv1d` with a weight and a bias of its own."""
+
     _rank = 1
 
     def forward(self, inp: Tensor) -> Tensor:
@@ -85,7 +88,10 @@ class Conv1d(_Convolution):
 
 
 class Conv2d(_Convolution):
+    """`F.conv2d` with a weight and a bias of its own."""
+
     def calc_conv(self, inp: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        """This layer's convolution, with another weight and bias."""
         return self._convolve(F.conv2d, inp, weight, bias)
 
     def forward(self, inp: Tensor) -> Tensor:
@@ -93,6 +99,8 @@ class Conv2d(_Convolution):
 
 
 class Conv3d(_Convolution):
+    """`F.conv3d` with a weight and a bias of its own."""
+
     _rank = 3
 
     def forward(self, inp: Tensor) -> Tensor:
@@ -100,6 +108,8 @@ class Conv3d(_Convolution):
 
 
 class ConvRelu2d(Conv2d):
+    """`Conv2d`, and then a ReLU."""
+
     def forward(self, inp: Tensor) -> Tensor:
         return F.relu(super().forward(inp))
 
@@ -136,11 +146,15 @@ class _TransposedConvolution(_Convolution):
 
 
 class ConvTranspose2d(_TransposedConvolution):
+    """`F.conv_transpose2d` with a weight and a bias of its own."""
+
     def forward(self, inp: Tensor) -> Tensor:
         return F.conv_transpose2d(inp, self.weight, self.bias, *self._geometry(), self.conv_mode)
 
 
 class ConvTranspose3d(_TransposedConvolution):
+    """`F.conv_transpose3d` with a weight and a bias of its own."""
+
     _rank = 3
 
     def forward(self, inp: Tensor) -> Tensor:
@@ -182,6 +196,8 @@ class LocalConv2d(_Convolution):
 
 
 class DeformableConv2d(_Convolution):
+    """`F.deformable_conv2d` with a weight and a bias of its own. A call also takes the offsets and the mask."""
+
     def forward(self, inp: Tensor, offset: Tensor, mask: Tensor) -> Tensor:
         check_option("padding_mode", self.padding_mode, ("zeros",))
         geometry = (self.stride, self.padding, self.dilation, self.groups)

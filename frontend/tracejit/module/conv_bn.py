@@ -11,6 +11,8 @@ from tracejit.module.module import Module
 
 
 class ConvBn2d(Module):
+    """A `Conv2d`, and then a `BatchNorm2d`."""
+
     def __init__(
         self,
         in_channels: int,
@@ -40,5 +42,7 @@ class ConvBn2d(Module):
 
 
 class ConvBnRelu2d(ConvBn2d):
+    """`ConvBn2d`, and then a ReLU."""
+
     def forward(self, inp: Tensor) -> Tensor:
         return F.relu(super().forward(inp))

@@ -6,6 +6,8 @@ from tracejit.module.module import Module
 
 
 class Dropout(Module):
+    """`F.dropout` in training mode, and else the identity."""
+
     _shown = ("drop_prob",)
 
     def __init__(self, drop_prob: float = 0.0, name: str | None = None) -> None:

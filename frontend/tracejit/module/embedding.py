@@ -49,12 +49,14 @@ class Embedding(Module):
         max_norm: None = None,
         norm_type: None = None,
     ) -> Self:
+        """A layer whose table is the matrix `embeddings`."""
         if len(embeddings.shape) != 2:
             raise ValueError(f"Embedding: the weight must be a matrix, not {embeddings.shape}")
         count, width = embeddings.shape
         return cls(count, width, padding_idx, max_norm, norm_type, embeddings, freeze)
 
     def reset_parameters(self) -> None:
+        """Draws the table from the standard normal distribution."""
         init.normal_(self.weight)
 
     def forward(self, inputs: Tensor) -> Tensor:

@@ -6,5 +6,7 @@ from tracejit.module.module import Module
 
 
 class Identity(Module):
+    """Gives a copy of its input."""
+
     def forward(self, x: Tensor) -> Tensor:
         return F.copy(x)

@@ -20,14 +20,17 @@ _GAINS = {
 
 
 def fill_(tensor: Tensor, val: float) -> None:
+    """Sets each element to `val`."""
     tensor._reset(Tensor(np.full(tensor.shape, val), tensor.dtype))
 
 
 def zeros_(tensor: Tensor) -> None:
+    """Sets each element to 0."""
     fill_(tensor, 0)
 
 
 def ones_(tensor: Tensor) -> None:
+    """Sets each element to 1."""
     fill_(tensor, 1)
 
 
@@ -37,10 +40,12 @@ def _take(tensor: Tensor, flat: Tensor) -> None:
 
 
 def uniform_(tensor: Tensor, a: float = 0.0, b: float = 1.0) -> None:
+    """Draws each element from `a` to `b`."""
     _take(tensor, random.uniform(Tensor(a, np.float32), Tensor(b, np.float32), tensor.size))
 
 
 def normal_(tensor: Tensor, mean: float = 0.0, std: float = 1.0) -> None:
+    """Draws each element from a normal distribution."""
     _take(tensor, random.normal(Tensor(mean, np.float32), Tensor(std, np.float32), tensor.size))
 
 
@@ -61,6 +66,7 @@ def calculate_fan_in_and_fan_out(tensor: Tensor) -> tuple[float, float]:
 
 
 def calculate_correct_fan(tensor: Tensor, mode: str) -> float:
+    """The "fan_in" or the "fan_out" of a weight."""
     check_option("mode", mode.lower(), ("fan_in", "fan_out"))
     return calculate_fan_in_and_fan_out(tensor)[mode.lower() == "fan_out"]
 
@@ -74,11 +80,13 @@ def _msra_std(tensor: Tensor, a: float, mode: str, nonlinearity: str) -> float:
 
 
 def xavier_uniform_(tensor: Tensor, gain: float = 1.0) -> None:
+    """Draws uniformly, with the deviation `gain * sqrt(2 / (fan_in + fan_out))`."""
     bound = math.sqrt(3) * _xavier_std(tensor, gain)
     uniform_(tensor, -bound, bound)
 
 
 def xavier_normal_(tensor: Tensor, gain: float = 1.0) -> None:
+    """As `xavier_uniform_`, from a normal distribution."""
     normal_(tensor, 0, _xavier_std(tensor, gain))
 
 
@@ -89,4 +97,5 @@ def msra_uniform_(tensor: Tensor, a: float = 0, mode: str = "fan_in", nonlineari
 
 
 def msra_normal_(tensor: Tensor, a: float = 0, mode: str = "fan_in", nonlinearity: str = "leaky_relu") -> None:
+    """As `msra_uniform_`, from a normal distribution."""
     normal_(tensor, 0, _msra_std(tensor, a, mode, nonlinearity))

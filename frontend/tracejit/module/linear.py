@@ -27,6 +27,7 @@ class Linear(Module):
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
+        """Draws the weight from a normal distribution, scaled by its fan-in, and zeroes the bias."""
         init.normal_(self.weight, 0, max(self.in_features, 1) ** -0.5)
         if self.bias is not None:
             init.zeros_(self.bias)
@@ -39,5 +40,7 @@ class Linear(Module):
 
 
 class LinearRelu(Linear):
+    """`Linear`, and then a ReLU."""
+
     def forward(self, x: Tensor) -> Tensor:
         return F.relu(super().forward(x))

@@ -6,6 +6,8 @@ from tracejit.module.module import Module
 
 
 class LocalResponseNorm(Module):
+    """`F.local_response_norm` as a layer."""
+
     _shown = ("kernel_size", "k", "alpha", "beta")
 
     def __init__(

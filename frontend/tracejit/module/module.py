@@ -45,6 +45,7 @@ class Module:
             self.name = name
 
     def forward(self, *inputs: Any, **options: Any) -> Any:
+        """What a call computes, between the hooks. A subclass defines it; call the module, not this."""
         raise NotImplementedError(f"{type(self).__name__} must define forward")
 
     def __call__(self, *inputs: Any, **options: Any) -> Any:
@@ -109,15 +110,19 @@ class Module:
         return walk(self, prefix)
 
     def named_parameters(self, prefix: str | None = None, recursive: bool = True) -> Iterator[tuple[str, Parameter]]:
+        """Each Parameter once, with its dotted path."""
         return self._flatten(with_key=True, prefix=prefix, recursive=recursive, predicate=_is_parameter)
 
     def named_buffers(self, prefix: str | None = None, recursive: bool = True) -> Iterator[tuple[str, Tensor]]:
+        """Each Tensor that is no Parameter once, with its dotted path."""
         return self._flatten(with_key=True, prefix=prefix, recursive=recursive, predicate=_is_buffer)
 
     def named_tensors(self, prefix: str | None = None, recursive: bool = True) -> Iterator[tuple[str, Tensor]]:
+        """Each Parameter and buffer once, with its dotted path."""
         return self._flatten(with_key=True, prefix=prefix, recursive=recursive, predicate=_is_tensor)
 
     def named_children(self, prefix: str | None = None) -> Iterator[tuple[str, Module]]:
+        """Each direct submodule once, with its name."""
         return self._flatten(with_key=True, prefix=prefix, recursive=False, predicate=_is_module)
 
     def named_modules(self, prefix: str | None = None) -> Iterator[tuple[str, Module]]:
@@ -126,31 +131,39 @@ class Module:
         yield from self._flatten(with_key=True, prefix=prefix, predicate=_is_module)
 
     def parameters(self, recursive: bool = True) -> Iterator[Parameter]:
+        """Each Parameter once."""
         return self._flatten(recursive=recursive, predicate=_is_parameter)
 
     def buffers(self, recursive: bool = True) -> Iterator[Tensor]:
+        """Each Tensor that is no Parameter once."""
         return self._flatten(recursive=recursive, predicate=_is_buffer)
 
     def tensors(self, recursive: bool = True) -> Iterator[Tensor]:
+        """Each Parameter and buffer once."""
         return self._flatten(recursive=recursive, predicate=_is_tensor)
 
     def children(self) -> Iterator[Module]:
+        """Each direct submodule once."""
         return self._flatten(recursive=False, predicate=_is_module)
 
     def modules(self) -> Iterator[Module]:
+        """This module, and each below it once."""
         return (module for _, module in self.named_modules())
 
     def apply(self, fn: Callable[[Module], Any]) -> None:
+        """Calls `fn` on each of `modules()`."""
         for module in self.modules():
             fn(module)
 
     def train(self, mode: bool = True, recursive: bool = True) -> None:
+        """Sets `training`, by default also in all submodules."""
         if recursive:
             self.apply(lambda module: module.train(mode, recursive=False))
         else:
             self.training = mode
 
     def eval(self) -> None:
+        """`train(False)`. It returns None."""
         self.train(False)
 
     def to(self, device: Device) -> Self:

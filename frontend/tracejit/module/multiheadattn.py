@@ -45,6 +45,7 @@ class MultiHeadAttention(Module):
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
+        """Draws the weights by Xavier's rule, and zeroes the projections' biases."""
         init.xavier_uniform_(self.io_weight_bias)
         if self.bias:
             self.io_weight_bias[0, -4 * self.embed_dim :] = 0

@@ -19,12 +19,15 @@ class _Normalization(Module):
         self.bias = new_parameter(*shape) if affine else None
 
     def reset_parameters(self) -> None:
+        """Sets the weight to 1, and the bias to 0."""
         if self.weight is not None and self.bias is not None:
             init.ones_(self.weight)
             init.zeros_(self.bias)
 
 
 class LayerNorm(_Normalization):
+    """`F.layer_norm`, with a weight and a bias of its own if `affine`."""
+
     _shown = ("normalized_shape", "eps", "affine")
 
     def __init__(
@@ -40,6 +43,8 @@ class LayerNorm(_Normalization):
 
 
 class GroupNorm(_Normalization):
+    """`F.group_norm`, with a weight and a bias of its own if `affine`."""
+
     _shown = ("num_groups", "num_channels", "eps", "affine")
 
     def __init__(
@@ -56,6 +61,8 @@ class GroupNorm(_Normalization):
 
 
 class InstanceNorm(_Normalization):
+    """`F.instance_norm`, with a weight and a bias of its own if `affine`."""
+
     _shown = ("num_channels", "eps", "affine")
 
     def __init__(self, num_channels: int, eps: float = 1e-5, affine: bool = True, name: str | None = None) -> None:

@@ -8,6 +8,8 @@ from tracejit.module.module import Module
 
 
 class Pad(Module):
+    """`F.pad` as a layer."""
+
     _shown = ("pad_width", "mode", "constant_val")
 
     def __init__(

@@ -6,6 +6,8 @@ from tracejit.module.module import Module
 
 
 class PixelShuffle(Module):
+    """`F.pixel_shuffle` as a layer."""
+
     _shown = ("upscale_factor",)
 
     def __init__(self, upscale_factor: int, name: str | None = None) -> None:

@@ -19,11 +19,15 @@ class _Pool(Module):
 
 
 class MaxPool2d(_Pool):
+    """`F.max_pool2d` as a layer."""
+
     def forward(self, inp: Tensor) -> Tensor:
         return F.max_pool2d(inp, self.kernel_size, self.stride, self.padding)
 
 
 class AvgPool2d(_Pool):
+    """`F.avg_pool2d` as a layer."""
+
     def __init__(
         self,
         kernel_size: PerAxis,

@@ -5,10 +5,14 @@ from tracejit.module.module import Module
 
 
 class QuantStub(Module):
+    """Passes its input on. `quantization.quantize` needs no marks."""
+
     def forward(self, inp: Tensor) -> Tensor:
         return inp
 
 
 class DequantStub(Module):
+    """Passes its input on. `quantization.quantize` needs no marks."""
+
     def forward(self, inp: Tensor) -> Tensor:
         return inp

@@ -28,6 +28,7 @@ class RNNCellBase(Module):
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
+        """Draws all weights anew."""
         _initialize(self, self.hidden_size)
 
     def _step(self, kind: str, x: Tensor, state: Sequence[Tensor] | None) -> tuple[Tensor, ...]:
@@ -40,6 +41,8 @@ def _initialize(module: Module, hidden_size: int) -> None:
 
 
 class RNNCell(RNNCellBase):
+    """One step of an Elman network: a call takes the input and the hidden state, and gives the next."""
+
     def __init__(
         self, input_size: int, hidden_size: int, bias: bool = True, nonlinearity: str = "tanh", name: str | None = None
     ) -> None:
@@ -52,6 +55,8 @@ class RNNCell(RNNCellBase):
 
 
 class LSTMCell(RNNCellBase):
+    """One step of an LSTM: a call takes the input and `(h, c)`, and gives the next pair."""
+
     def __init__(self, input_size: int, hidden_size: int, bias: bool = True, name: str | None = None) -> None:
         super().__init__(input_size, hidden_size, bias, 4, name)
 
@@ -98,6 +103,7 @@ class RNNBase(Module):
         raise NotImplementedError
 
     def reset_parameters(self) -> None:
+        """Draws all weights anew."""
         _initialize(self, self.hidden_size)
 
     def _run(self, kind: str, x: Tensor, state: Sequence[Tensor] | None) -> tuple[Tensor, tuple[Tensor, ...]]:
@@ -107,6 +113,8 @@ class RNNBase(Module):
 
 
 class RNN(RNNBase):
+    """An Elman network over a sequence. A call gives each step's output, and the last hidden state."""
+
     def __init__(self, *args: Any, nonlinearity: str = "tanh", **options: Any) -> None:
         self.nonlinearity = nonlinearity
         super().__init__(*args, **options)
@@ -120,6 +128,8 @@ class RNN(RNNBase):
 
 
 class LSTM(RNNBase):
+    """An LSTM over a sequence. A call gives each step's output, and the last `(h, c)`."""
+
     def _new_cell(self, input_size: int) -> LSTMCell:
         return LSTMCell(input_size, self.hidden_size, self.bias)
 

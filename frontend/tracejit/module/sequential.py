@@ -18,10 +18,12 @@ class Sequential(Module):
 
     @property
     def layer_keys(self) -> list[str]:
+        """The layers' names, in order."""
         return list(self._layers)
 
     @property
     def layer_values(self) -> list[Module]:
+        """The layers, in order."""
         return list(self._layers.values())
 
     # `forward` could use getattr, but guards would then have to cover every attribute of all that a call reaches.

@@ -7,6 +7,8 @@ from tracejit.module.module import Module
 
 
 class SlidingWindow(Module):
+    """`F.sliding_window` as a layer."""
+
     _shown = ("kernel_size", "padding", "stride", "dilation")
 
     def __init__(

@@ -288,6 +288,7 @@ class Model:
 
     @property
     def stats(self) -> Stats:
+        """As for a traced function."""
         return self._traced.stats
 
     def ir(self, stage: str = "optimized") -> str:
@@ -310,6 +311,7 @@ class Model:
         return self._traced._repr_html_()
 
     def get_profile(self) -> dict[str, Any]:
+        """As for a traced function. It needs `profiling=True`."""
         return self._traced.get_profile()
 
     def dump(self, file: File, **options: Any) -> DumpResult:

@@ -35,6 +35,7 @@ class LRScheduler:
         return [group["initial_lr"] for group in self.optimizer.param_groups]
 
     def get_lr(self) -> list[float]:
+        """The rate of each group of parameters at `current_epoch`. A subclass defines it."""
         raise NotImplementedError(f"{type(self).__name__} must define get_lr")
 
     def step(self, epoch: int | None = None) -> None:

@@ -63,24 +63,29 @@ class RNG:
         return distributions.uniform(self._next_key(), low, high, size)
 
     def normal(self, mean: Operand = 0, std: Operand = 1, size: Any = None) -> Tensor:
+        """Gaussian float32, of shape `size` followed by that of the parameters."""
         _check("std", std, may_be_zero=True)
         return distributions.normal(self._next_key(), mean, std, size)
 
     def exponential(self, rate: Operand = 1, size: Any = None) -> Tensor:
+        """float32 with the mean `1 / rate`, of shape `size` followed by that of `rate`."""
         _check("rate", rate)
         return distributions.exponential(self._next_key(), rate, size)
 
     def gamma(self, shape: Operand, scale: Operand = 1, size: Any = None) -> Tensor:
+        """float32 with the mean `shape * scale`, of shape `size` followed by that of the parameters."""
         _check("shape", shape)
         _check("scale", scale)
         return distributions.gamma(self._next_key(), shape, scale, size)
 
     def beta(self, alpha: Operand, beta: Operand, size: Any = None) -> Tensor:
+        """float32 from 0 to 1, of shape `size` followed by that of the parameters."""
         _check("alpha", alpha)
         _check("beta", beta)
         return distributions.beta(self._next_key(), alpha, beta, size)
 
     def poisson(self, lam: Operand, size: Any = None) -> Tensor:
+        """Counts with the mean `lam`, as float32, of shape `size` followed by that of `lam`."""
         _check("lam", lam, may_be_zero=True)
         return distributions.poisson(self._next_key(), lam, size)
 

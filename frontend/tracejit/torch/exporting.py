@@ -43,6 +43,7 @@ class Exported:
         return self._function(*map(_as_tensor, self._signature.bind(*args, **kwargs).args))
 
     def dump(self, file: File, **options: Any) -> DumpResult:
+        """Writes a graph file with the model's names. The options are those of `trace.dump`."""
         return self._function.dump(file, **{"arg_names": self.input_names, "output_names": self.output_names} | options)
 
     def _wrapped(self, wrap: Callable[[Any], Any], options: Mapping[str, Any]) -> Exported:

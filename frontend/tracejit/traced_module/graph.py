@@ -64,9 +64,11 @@ class InternalGraph:
 
     @property
     def outputs(self) -> list[Node]:
+        """The nodes in its result."""
         return leaves(self.result, Node)
 
     def new_node(self, expr: Expr, name: str, example: Any) -> Node:
+        """A node that `expr` computes, like `example`. A number is added to a name that is taken."""
         names = itertools.chain([name], (f"{name}_{number}" for number in itertools.count(1)))
         self._names.add(name := next(each for each in names if each not in self._names))
         expr.top_graph = self
@@ -77,6 +79,7 @@ class InternalGraph:
         return expr.outputs[-1]
 
     def new_input(self, name: str, example: Any) -> Node:
+        """Appends an input that is like `example`."""
         self.inputs.append(self.new_node(Input(), name, example))
         return self.inputs[-1]
 
@@ -99,6 +102,7 @@ class InternalGraph:
         return {node: Tensor(value) if isinstance(value, np.ndarray) else value for node, value in values.items()}
 
     def interpret(self, module: Module, values: dict[Node, Any]) -> Any:
+        """Runs the graph for `module`. `values` has those of the inputs, and gets all others."""
         values[self.inputs[0]] = module
         for expr in self._exprs:
             values.update(zip(expr.outputs, expr.run(values), strict=True))
@@ -118,23 +122,29 @@ class InternalGraph:
         return Found(found)
 
     def nodes(self, recursive: bool = True) -> Found[Node]:
+        """The inputs, and then what each expression gives; if `recursive`, also in submodules."""
         inputs = [node for graph in (self._graphs() if recursive else [self]) for node in graph.inputs]
         return Found([*inputs, *(node for expr in self.exprs(recursive) for node in expr.outputs)])
 
     def get_function_by_type(self, func: Callable[..., Any] | None = None, recursive: bool = True) -> Found[Expr]:
+        """The calls of this function, or of any."""
         wanted = patching.original(func)
         return Found(e for e in self.exprs(recursive) if isinstance(e, CallFunction) and wanted in (None, e.func))
 
     def get_method_by_type(self, method: str | None = None, recursive: bool = True) -> Found[Expr]:
+        """The calls of the method with this name, or of any."""
         return Found(e for e in self.exprs(recursive) if isinstance(e, CallMethod) and method in (None, e.method))
 
     def get_expr_by_id(self, expr_id: int | Sequence[int] | None = None, recursive: bool = True) -> Found[Expr]:
+        """The expressions with this id, or these."""
         return Found(expr for expr in self.exprs(recursive) if _ids(expr_id)(expr._id))
 
     def get_node_by_id(self, node_id: int | Sequence[int] | None = None, recursive: bool = True) -> Found[Node]:
+        """The nodes with this id, or these."""
         return Found(node for node in self.nodes(recursive) if _ids(node_id)(node._id))
 
     def get_module_by_type(self, module_cls: type, recursive: bool = True) -> Found[Node]:
+        """The nodes of the modules of this class."""
         return Found(n for n in self.nodes(recursive) if isinstance(n, ModuleNode) and isinstance(n.owner, module_cls))
 
     def get_node_by_name(self, name: str = "*", ignorecase: bool = True, recursive: bool = True) -> Found[Node]:
@@ -169,6 +179,7 @@ class InternalGraph:
         self.number()
 
     def insert(self, expr: Expr, after: Iterable[Expr]) -> None:
+        """Puts `expr` right behind the last of `after`."""
         earlier = set(after)
         places = [place for place, other in enumerate(self._exprs) if other in earlier]
         self._exprs.insert(max(places, default=-1) + 1, expr)

@@ -44,6 +44,7 @@ def enable_expr_checker() -> None:
 
 
 def disable_default_checker() -> None:
+    """Keeps `trace_module` from running its result once, to compare it with the original."""
     _checks["result"] = False
 
 

@@ -24,14 +24,17 @@ def _as_list(variables: Vars) -> list[VarNode]:
 
 
 def get_owner_opr_inputs(var: VarNode) -> list[VarNode]:
+    """The inputs of the operator that computes `var`."""
     return var.owner.inputs
 
 
 def get_owner_opr_type(var: VarNode) -> str:
+    """The type of the operator that computes `var`."""
     return var.owner.type
 
 
 def get_opr_type(opr: OpNode) -> str:
+    """Its type, such as "MatrixMul"."""
     return opr.type
 
 
@@ -48,6 +51,7 @@ def get_dep_vars(var: Vars, var_type: str | Sequence[str] | None = None) -> list
 
 
 def find_vars_by_name(dest_vars: Vars, names: Iterable[str]) -> list[VarNode]:
+    """For each name, the first such variable that `dest_vars` depend on."""
     by_name = {variable.name: variable for variable in reversed(get_dep_vars(dest_vars))}
     return [by_name[name] for name in names]
 
@@ -99,6 +103,7 @@ def replace_vars(dst: Vars, varmap: Mapping[VarNode, VarNode] | Iterable[tuple[V
 
 
 def replace_oprs(dst: Vars, oprmap: Mapping[OpNode, OpNode] | Iterable[tuple[OpNode, OpNode]]) -> list[VarNode]:
+    """As `replace_vars`, for the outputs of operators."""
     pairs = [zip(old.outputs, new.outputs, strict=True) for old, new in dict(oprmap).items()]
     return replace_vars(dst, [pair for outputs in pairs for pair in outputs])
 
