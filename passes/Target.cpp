@@ -30,7 +30,7 @@ std::vector<Target> makeTargets() {
   avx2.name = "avx2";
   avx2.cpu = avx2.tune = "x86-64-v3";
   avx2.vectorBytes = 32;
-  avx2.hasFma = avx2.hasF16c = avx2.hasRound = true;
+  avx2.hasFma = avx2.hasF16c = avx2.hasRound = avx2.hasBytePairs = true;
   avx2.narrowestMaskedBytes = 4;
   avx2.runsHere = __builtin_cpu_supports("x86-64-v3");
 

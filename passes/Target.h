@@ -29,6 +29,8 @@ struct Target {
   bool hasAvx512 = false;
   /// Sums of four products of bytes, and of two of bfloat16, as one instruction. "avx512-split" spells both out.
   bool hasByteDots = false, hasBfloatDots = false;
+  /// Sums of two products of bytes, which saturate at 16 bits.
+  bool hasBytePairs = false;
   /// The narrowest element, in bytes, with a masked load and store; 0 if there is none.
   int narrowestMaskedBytes = 0;
 

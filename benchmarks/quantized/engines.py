@@ -2,6 +2,7 @@
 
 import functools
 import logging
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,12 @@ from benchmarks.quantized.networks import PRETRAINED
 from benchmarks.workloads import Array, Results
 
 Ways = dict[str, Callable[[Array], Array]]
+
+
+def has_vnni() -> bool:
+    if os.environ.get("TRACEJIT_TARGET") in ("x86-64", "avx2", "avx512"):
+        return False
+    return "avx512_vnni" in Path("/proc/cpuinfo").read_text().split()
 
 
 def _made_once(path: Path, make: Callable[[Path], object]) -> Path:
@@ -79,7 +86,8 @@ def tracejit_float32(files: PretrainedFiles) -> Ways:
 def tracejit(files: PretrainedFiles) -> Ways:
     import tracejit as tj
 
-    return {"default": tj.quantization.quantize(tj.onnx.load(files.path("onnx")), files.batches("calibration")).model}
+    model, bits = tj.onnx.load(files.path("onnx")), 8 if has_vnni() else 7
+    return {f"{bits}-bit weights": tj.quantization.quantize(model, files.batches("calibration"), bits=bits).model}
 
 
 QUANTIZED_ENGINES = {"onnxruntime": onnx_runtime, "tracejit.float32": tracejit_float32, "tracejit": tracejit}

@@ -1,25 +1,17 @@
 """The suite of INT8 models, and the bars that it is held to."""
 
 import contextlib
-import os
 import statistics
-from pathlib import Path
 
 from benchmarks import report
 from benchmarks.harness import Session
 from benchmarks.models.suites import exported
-from benchmarks.quantized.engines import QUANTIZED_ENGINES, prepare
+from benchmarks.quantized.engines import QUANTIZED_ENGINES, has_vnni, prepare
 from benchmarks.quantized.files import PretrainedFiles
 from benchmarks.quantized.networks import PRETRAINED
 from benchmarks.worker import Worker
 
 _LEAST_COSINE = 0.99
-
-
-def _has_vnni() -> bool:
-    if os.environ.get("TRACEJIT_TARGET") in ("x86-64", "avx2", "avx512"):
-        return False
-    return not {"avx512_vnni", "avx_vnni"}.isdisjoint(Path("/proc/cpuinfo").read_text().split())
 
 
 def int8(session: Session) -> None:
@@ -36,7 +28,7 @@ def int8(session: Session) -> None:
                     figures = [f"{figure:.4f}" for figure in (statistics.mean(cosines), min(cosines))]
                     accuracy.append([name, engine, way, *figures, report.verdict(min(cosines) > _LEAST_COSINE)])
             times[name] = dict.fromkeys(engines) | session.alternate(ready)
-    vnni = _has_vnni()
+    vnni = has_vnni()
     for title, rival, bar in [
         (
             f"INT8 against float32, batch 1, {'with' if vnni else 'without'} VNNI",

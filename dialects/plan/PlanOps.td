@@ -278,7 +278,8 @@ def Plan_ContractOp : Plan_KernelPart<"contract", [Pure]> {
     The kernel's indices are the batch indices, then m, n and k, and the rest of it is the epilogue. The addresses are
     linear in them, but for the second if it is `packed`: that matrix lies in whole panels of 16 columns, with
     as many rows interleaved as `interleavedRows` says. With `scales`, a load from panels too, each `group` of its rows
-    is scaled by one row of those; with `nibbles`, each of its bytes holds two rows, the first in the low bits.
+    is scaled by one row of those; with `nibbles`, each of its bytes holds two rows, the first in the low bits. With
+    `small`, its bytes are from -64 to 64.
 
     With `windows`, k is two indices of constant extents: a tap, and a place in that tap's run. The first load may then
     have a condition, and need be linear only in the last. With `winograd` too, the batch is the image and its row, and
@@ -293,15 +294,16 @@ def Plan_ContractOp : Plan_KernelPart<"contract", [Pure]> {
   }];
   let arguments = (ins Tj_Value:$lhs, Tj_Value:$rhs, Optional<Tj_Value>:$scales, OptionalAttr<I64Attr>:$group,
                        UnitAttr:$nibbles, UnitAttr:$packed, UnitAttr:$windows,
-                       OptionalAttr<I64Attr>:$winograd, UnitAttr:$over_pixels, UnitAttr:$softmax, UnitAttr:$drops_nan);
+                       OptionalAttr<I64Attr>:$winograd, UnitAttr:$over_pixels, UnitAttr:$softmax, UnitAttr:$drops_nan,
+                       UnitAttr:$small);
   let results = (outs Tj_Value:$result);
   let builders = [OpBuilder<(ins "::mlir::Type":$type, "::mlir::Value":$lhs, "::mlir::Value":$rhs, "bool":$packed), [{
-    build($_builder, $_state, type, lhs, rhs, {}, {}, false, packed, false, {}, false, false, false);
+    build($_builder, $_state, type, lhs, rhs, {}, {}, false, packed, false, {}, false, false, false, false);
   }]>];
   let assemblyFormat = [{
     $lhs `,` $rhs (`scaled_by` $scales^ `:` type($scales) `group` $group)?
                   oilist(`nibbles` $nibbles | `packed` $packed | `windows` $windows | `winograd` $winograd | `over_pixels` $over_pixels |
-                         `softmax` $softmax | `drops_nan` $drops_nan) attr-dict `:` type($lhs) `,` type($rhs) `->` type($result)
+                         `softmax` $softmax | `drops_nan` $drops_nan | `small` $small) attr-dict `:` type($lhs) `,` type($rhs) `->` type($result)
   }];
 }
 

@@ -181,9 +181,9 @@ static ParseResult parseScalar(AsmParser &parser, Scalar &value) {
 }
 
 namespace {
-/// The words before a primitive's lists, and the one that stands for `bits == 1`.
+/// The words before a primitive's lists, and those for the two lowest of its `bits`.
 struct Keywords {
-  StringRef sizes = "", axes = "axes", flag = "";
+  StringRef sizes = "", axes = "axes", flag = "", secondFlag = "";
 };
 } // namespace
 
@@ -195,14 +195,15 @@ static Keywords keywordsOf(Op op) {
   case Op::Div:
     return {.flag = "tensors"};
   case Op::Matmul:
-    return {.flag = "packed"};
+    return {.flag = "packed", .secondFlag = "small"};
   case Op::ScaledMatmul:
     return {.axes = "bits", .flag = "packed"};
   case Op::Conv:
+    return {.sizes = "before", .axes = "windows", .flag = "packed", .secondFlag = "small"};
   case Op::WinogradConv:
   case Op::WindowSum:
   case Op::WindowMax:
-    return {.sizes = "before", .axes = "windows", .flag = op == Op::Conv ? "packed" : ""};
+    return {.sizes = "before", .axes = "windows"};
   case Op::ConvGradient:
     return {.sizes = "before", .axes = "windows", .flag = "winograd"};
   case Op::Again:
@@ -263,6 +264,7 @@ ParseResult parsePrimitive(Op op, OpAsmParser &parser, OperationState &state) {
       (has(keywords.sizes) && parseList(parser, attrs.sizes)) || (has(keywords.axes) && parseList(parser, attrs.axes)))
     return failure();
   attrs.bits = has(keywords.flag);
+  attrs.bits |= has(keywords.secondFlag) ? 2 : 0;
   if (op == Op::Assert && parseAssertion(parser, attrs))
     return failure();
 
@@ -308,8 +310,10 @@ void printPrimitive(Operation *op, OpAsmPrinter &printer) {
     printList(printer << " " << keywords.sizes << " ", attrs.sizes);
   if (!attrs.axes.empty())
     printList(printer << " " << keywords.axes << " ", attrs.axes);
-  if (!keywords.flag.empty() && attrs.bits)
+  if (!keywords.flag.empty() && (attrs.bits & 1))
     printer << " " << keywords.flag;
+  if (!keywords.secondFlag.empty() && (attrs.bits & 2))
+    printer << " " << keywords.secondFlag;
   if (!op->getNumResults())
     return;
   printer << " : ";

@@ -41,6 +41,8 @@ namespace tj::ir {
 constexpr std::uint64_t kSumOfProducts = 1;
 /// `Attrs::bits` of a `Matmul` or a `Conv` whose second operand is a view of a matrix packed in panels.
 constexpr std::uint64_t kPackedMatrix = 1;
+/// With that: its bytes are from -64 to 64, so that two of their products with unsigned bytes sum in 16 bits.
+constexpr std::uint64_t kSmallBytes = 2;
 
 inline const TensorType &typeOf(mlir::Value value) { return mlir::cast<ValueType>(value.getType()).getTensor(); }
 inline const Shape &shapeOf(mlir::Value value) { return typeOf(value).shape; }

@@ -51,6 +51,9 @@ void chooseTile(const Contraction &product, const Target &target, Blocking &bloc
   auto neededVectors = static_cast<unsigned>(atMost(1024, product.n, blocking.lanes) / blocking.lanes);
   int widest = static_cast<int>(std::bit_ceil(neededVectors));
   blocking.tileRows = widest < fullVectors ? kNarrowTileRows : kTileRows;
+  // Those take two more registers, for a product and for the ones that add its pairs.
+  if (blocking.terms == Terms::SmallBytes && target.vectorRegisters <= 16 && widest >= fullVectors)
+    blocking.tileRows = kTileRows - 1;
   blocking.shortTileRows = kShortTileRows;
   if (product.m.size.isConstant()) {
     std::int64_t m = product.m.size.constant();
@@ -96,7 +99,9 @@ void chooseTerms(const Contraction &product, const Target &target, Blocking &blo
   const int interleaved =
       product.isBPacked ? interleavedRows(product.a.first.dtype, product.b.first.dtype, product.k.size) : 1;
   if (interleaved == 4)
-    blocking.terms = target.hasByteDots ? Terms::ByteDots : Terms::Bytes;
+    blocking.terms = target.hasByteDots                             ? Terms::ByteDots
+                     : target.hasBytePairs && product.hasSmallBytes ? Terms::SmallBytes
+                                                                    : Terms::Bytes;
   else if (interleaved == 2)
     blocking.terms = target.hasBfloatDots ? Terms::BfloatDots : Terms::Bfloats;
   else
@@ -106,7 +111,8 @@ void chooseTerms(const Contraction &product, const Target &target, Blocking &blo
                      blocking.terms != Terms::BfloatDots && product.m.estimate() >= kRowsThatRepayWidening;
   if (blocking.widensB)
     blocking.terms = Terms::Single;
-  const bool readsWords = blocking.terms == Terms::ByteDots || blocking.terms == Terms::BfloatDots;
+  const bool readsWords =
+      blocking.terms == Terms::ByteDots || blocking.terms == Terms::SmallBytes || blocking.terms == Terms::BfloatDots;
   const bool hasWords = product.a.columnStride == 1 && exactDiv(product.k.size, interleaved);
   blocking.copiesStrips = product.windows || blocking.terms == Terms::Bytes || (readsWords && !hasWords);
   blocking.stripType = readsWords                       ? product.a.first.dtype
@@ -135,8 +141,9 @@ Blocking chooseBlocking(const Contraction &product, const Target &target) {
   const bool isDoubled = blocking.terms == Terms::Bfloats || blocking.terms == Terms::Nibbles;
   unsigned steps = kUnrolledProducts / (blocking.tileRows * blocking.tileVectors * (isDoubled ? 2 : 1));
   // LLVM regroups the integer sums of unrolled steps, and then spills them.
-  blocking.unroll =
-      blocking.terms == Terms::Bytes ? 1 : std::min(static_cast<int>(std::bit_floor(steps | 1)), kMaxUnroll);
+  blocking.unroll = blocking.terms == Terms::Bytes || blocking.terms == Terms::SmallBytes
+                        ? 1
+                        : std::min(static_cast<int>(std::bit_floor(steps | 1)), kMaxUnroll);
 
   const bool isAStrided =
       product.a.columnStride != 1 && product.m.size != 1 && !isCompact(product.k.size, product.a.columnStride, dtype);

@@ -30,6 +30,9 @@ void emitStep(const RegisterTile &tile, ArrayRef<Ptr> rows, ArrayRef<Ptr> column
   case Terms::ByteDots:
     return forEachRow(
         [&](const Ptr &row, const Val &sum) { return addByteDots(sum, load(row.as(DType::I32)), right); });
+  case Terms::SmallBytes:
+    return forEachRow(
+        [&](const Ptr &row, const Val &sum) { return sum + smallByteDots(load(row.as(DType::I32)), right); });
   case Terms::BfloatDots:
     return forEachRow(
         [&](const Ptr &row, const Val &sum) { return addBfloatDots(sum, load(row.as(DType::I32)), right); });

@@ -13,6 +13,7 @@ enum class Terms : std::uint8_t {
   BfloatDots, ///< The same, with the row's two side by side in bfloat16.
   Bytes,      ///< Four, in an I32; the row's four lie side by side as I16. It takes two registers for each of sums.
   ByteDots,   ///< The same, with the row's as U8.
+  SmallBytes, ///< The same, where pairs of products cannot saturate 16 bits.
 };
 
 constexpr int termsPerStep(Terms terms) { return terms == Terms::Single ? 1 : terms < Terms::Bytes ? 2 : 4; }

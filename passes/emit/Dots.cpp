@@ -40,6 +40,21 @@ Val addByteDots(const Val &sums, const Val &a, const Val &b) {
   return total;
 }
 
+Val smallByteDots(const Val &a, const Val &b) {
+  Builder &builder = a.builder();
+  const int lanes = commonWidth({a, b}).lanes;
+  const auto name = mlir::StringAttr::get(builder.function().getContext(),
+                                          lanes == 16 ? "llvm.x86.avx512.pmaddubs.w.512" : "llvm.x86.avx2.pmadd.ub.sw");
+  const Val pairs = builder.map(DType::I32, {a, b}, [&](Type type, ArrayRef<Value> parts) {
+    llvm::SmallVector<Value> bytes;
+    for (Value part : parts)
+      bytes.push_back(builder.create<mlir::LLVM::BitcastOp>(builder.typeOf(DType::I8, 4 * lanes), part));
+    auto shorts = builder.create<mlir::LLVM::CallIntrinsicOp>(builder.typeOf(DType::I16, 2 * lanes), name, bytes);
+    return builder.create<mlir::LLVM::BitcastOp>(type, shorts.getResult(0)).getResult();
+  });
+  return shortDots(pairs, builder.constant(DType::I32, 0x10001));
+}
+
 Val shortDots(const Val &a, const Val &b) {
   Builder &builder = a.builder();
   const int lanes = commonWidth({a, b}).lanes;

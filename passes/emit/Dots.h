@@ -7,6 +7,8 @@ namespace tj::emit {
 
 /// I32 `sums` plus four products of an unsigned byte of `a` and a signed byte of `b`.
 Val addByteDots(const Val &sums, const Val &a, const Val &b);
+/// Those four products alone, for a target with `hasBytePairs`. The bytes of `b` must be from -64 to 64.
+Val smallByteDots(const Val &a, const Val &b);
 /// Two products of signed 16-bit integers.
 Val shortDots(const Val &a, const Val &b);
 /// F32 `sums` plus two products of bfloat16, the high halves first. Subnormal numbers count as 0.

@@ -100,7 +100,7 @@ bool suitsTiles(Operation *op) {
 
 bool hasPackedOperand(Operation *op) {
   return isa<ir::WinogradConvOp>(op) ||
-         (isa<ir::MatmulOp, ir::ScaledMatmulOp, ir::ConvOp>(op) && ir::attrsOf(op).bits == ir::kPackedMatrix);
+         (isa<ir::MatmulOp, ir::ScaledMatmulOp, ir::ConvOp>(op) && (ir::attrsOf(op).bits & ir::kPackedMatrix));
 }
 
 bool hasOwnLoops(Operation *op) {

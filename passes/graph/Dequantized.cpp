@@ -71,6 +71,14 @@ static std::pair<std::int64_t, std::int64_t> rangeOf(Value bytes, int depth) {
   if (std::optional<Scalar> constant = ir::constantOf(bytes))
     return {constant->toInt(), constant->toInt()};
   Operation *op = bytes.getDefiningOp();
+  if (depth > 0 && isa_and_nonnull<ir::ConcatOp>(op)) {
+    std::pair<std::int64_t, std::int64_t> all{0, 0};
+    for (Value part : op->getOperands()) {
+      const auto [least, greatest] = rangeOf(part, depth - 1);
+      all = {std::min(all.first, least), std::max(all.second, greatest)};
+    }
+    return all;
+  }
   if (depth == 0 || !isa_and_nonnull<ir::MinOp, ir::MaxOp>(op))
     return {INT8_MIN, INT8_MAX};
   const auto a = rangeOf(op->getOperand(0), depth - 1), b = rangeOf(op->getOperand(1), depth - 1);
@@ -79,9 +87,9 @@ static std::pair<std::int64_t, std::int64_t> rangeOf(Value bytes, int depth) {
   return {std::max(a.first, b.first), std::max(a.second, b.second)};
 }
 
-bool fitsNibbles(Value steps) {
-  const auto [least, greatest] = rangeOf(steps, 2);
-  return ir::dtypeOf(steps) == DType::I8 && least >= -8 && greatest <= 7;
+bool areBytesWithin(Value steps, int low, int high) {
+  const auto [least, greatest] = rangeOf(steps, 3);
+  return ir::dtypeOf(steps) == DType::I8 && least >= low && greatest <= high;
 }
 
 } // namespace tj

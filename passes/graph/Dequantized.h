@@ -23,7 +23,7 @@ mlir::Value onlyElementOf(mlir::Value value, const GraphBuilder &build);
 /// The first elements along an axis, which keeps the size 1.
 mlir::Value firstAlong(mlir::Value value, int axis, const GraphBuilder &build);
 mlir::Value belowViews(mlir::Value value);
-/// True for i8 values that have been clipped to what 4 bits hold.
-bool fitsNibbles(mlir::Value steps);
+/// True for i8 values that have been clipped to that range, ends included.
+bool areBytesWithin(mlir::Value steps, int low, int high);
 
 } // namespace tj

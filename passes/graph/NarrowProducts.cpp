@@ -177,7 +177,7 @@ Value Narrower::run(bool widensWeights) {
       return sums;
   if (!widensWeights || type.dtype != DType::F32)
     return {};
-  const bool hasNibbles = fitsNibbles(weights->steps);
+  const bool hasNibbles = areBytesWithin(weights->steps, -8, 7);
   Value columnScale = weights->scale ? forEachColumn(weights->scale) : Value();
   if (weights->scale && (hasNibbles || !columnScale))
     if (Value sums = inGroups(*weights, hasNibbles ? 4 : 8))

@@ -1,6 +1,7 @@
 #include "passes/graph/Panels.h"
 
 #include "ops/Window.h"
+#include "passes/graph/Dequantized.h"
 #include "passes/graph/WinogradWeights.h"
 
 #include <numeric>
@@ -84,6 +85,8 @@ void usePanels(Operation *product, Value matrix, int side, PanelSupplier supply)
     window.size = side ? side + 2 : window.size;
   Attrs attrs = attrsWith(windows, ir::shapeOf(product->getResult(0)));
   attrs.bits = side ? 0 : ir::kPackedMatrix;
+  if (ir::dtypeOf(product->getOperand(0)) == DType::U8 && areBytesWithin(matrix, -64, 64))
+    attrs.bits |= ir::kSmallBytes;
   product->getResult(0).replaceAllUsesWith(
       build(side ? Op::WinogradConv : *ir::primitiveOf(product), {product->getOperand(0), view}, attrs));
 }

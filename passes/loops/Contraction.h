@@ -55,6 +55,8 @@ struct Contraction {
   emit::Ptr scales = {};
   /// Each byte of `b` holds two rows.
   bool hasNibbles = false;
+  /// Its bytes are from -64 to 64.
+  bool hasSmallBytes = false;
 
   DType sumType() const { return workingTypeOf(productType(a.first.dtype, b.first.dtype).value_or(a.first.dtype)); }
 };

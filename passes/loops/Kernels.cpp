@@ -39,6 +39,7 @@ static Contraction describeProduct(emit::Builder &b, const KernelShape &shape, V
   product.b = matrices(contract.getRhs(), k, n, contract.getPacked());
   if (contract.getWindows())
     product.a = {product.b.first.as(ir::dtypeOf(contract.getLhs())), std::vector<Size>(m), 0, 1};
+  product.hasSmallBytes = contract.getSmall();
   if (contract.getScales()) {
     product.groupRows = static_cast<int>(contract.getGroup().value_or(0));
     product.scales = matrices(contract.getScales(), k, n, true).first;

@@ -152,8 +152,10 @@ bool KernelBuilder::isMatrix(Value value, bool isPacked) const {
 }
 
 plan::ContractOp KernelBuilder::contract(Operation *op, Value lhs, Value rhs) {
-  return plan::ContractOp::create(builder, op->getLoc(), elementType(workingTypeOf(ir::dtypeOf(op->getResult(0)))), lhs,
-                                  rhs, hasPackedOperand(op));
+  auto product = plan::ContractOp::create(
+      builder, op->getLoc(), elementType(workingTypeOf(ir::dtypeOf(op->getResult(0)))), lhs, rhs, hasPackedOperand(op));
+  product.setSmall(hasPackedOperand(op) && (ir::attrsOf(op).bits & ir::kSmallBytes));
+  return product;
 }
 
 std::pair<Index, Index> KernelBuilder::operandsOfProduct(Index place, const Size &k) {

@@ -53,6 +53,17 @@ def test_integers(m, k, n):
     check(lambda a: a.astype("int32") @ w.astype("int32"), [a], expected, ("u8", "i8"))
 
 
+@pytest.mark.parametrize(("m", "k", "n"), [*SHAPES, (5, 67, 33)])
+@pytest.mark.parametrize("bound", [64, 65])
+def test_clipped_weights_sum_in_pairs_only_where_those_cannot_saturate(m, k, n, bound):
+    a, w = extremes(np.uint8, m, k), tj.Tensor(extremes(np.int8, k, n))
+    expected = a.astype(np.int64) @ w.numpy().clip(-bound, bound)
+    traced = check(lambda a: a.astype("int32") @ F.clip(w, -bound, bound).astype("int32"), [a], expected, ("u8", "i8"))
+    assert (" small " in traced.ir("plan")) == (IS_ON_CPU and bound == 64)
+    if os.environ.get("TRACEJIT_TARGET") in ("avx2", "avx512"):
+        assert ("vpmaddubsw" in traced.ir("asm")) == (bound == 64)
+
+
 def test_any_number_of_rows_in_any_layout():
     w = tj.Tensor(extremes(np.int8, 40, 68))
     for rows in (11, 1, 0):

@@ -33,7 +33,7 @@ def test_it_gives_the_same_model_with_no_data(calibrated, tmp_path, encoding, ne
         ({"range": [-1, float("nan")]}, "range must be"),
         ({"range": None}, "static activations need a range"),
         ({"smoothing": [1, 2]}, "has 64 channels, but 2 factors"),
-        ({"bits": 5}, "bits must be 8 or 4"),
+        ({"bits": 5}, "bits must be 8, 7 or 4"),
         ({"group_size": 96}, "group_size does not divide"),
         ({"scale": 1}, "layer 1 has the unknown field 'scale'"),
         ({"name": "head.weight"}, "layer 2 repeats the name"),

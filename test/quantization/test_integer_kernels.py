@@ -28,6 +28,13 @@ def test_every_matmul_reads_integers(activations, data):
         assert results_of_kernels(fast) == ["u8[8, 64]", "u8[8, 48]", "f32[8, 20]"]
 
 
+def test_7_bit_weights_are_known_to_be_small():
+    for model, batch in (Perceptron(), normal(8, 64)), (Residual(), normal(2, 3, 9, 9)):
+        fast, report = quantize(model, [batch], bits=7)
+        assert report.cosine > 0.999
+        assert fast.ir().count("packed small") == len(report.layers)
+
+
 def test_a_residual_stream_is_stored_in_8_bits():
     def floats_stored(**options):
         fast = quantize(Residual(), [normal(2, 3, 9, 9)], **options).model

@@ -27,7 +27,7 @@ def test_each_value_is_within_half_a_step_of_its_group(weight, bits, group_size)
 
 
 def test_bad_arguments_are_named(weight):
-    with pytest.raises(ValueError, match="bits must be one of 8, 4"):
+    with pytest.raises(ValueError, match="bits must be one of 8, 7, 4"):
         quantize_weight(weight, 3)
     with pytest.raises(ValueError, match="multiple of 32"):
         quantize_weight(weight, 4, 48)

@@ -13,6 +13,7 @@ import numpy as np
 
 from tracejit._atomic import write_atomically
 from tracejit.quantization.layers import ACTIVATIONS, Layer
+from tracejit.quantization.matrices import WIDTHS
 from tracejit.quantization.report import Report
 from tracejit.quantization.weights import GROUP_STEP
 
@@ -43,7 +44,7 @@ _FIELDS: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "shape": ("2 integers, or 4 or more", lambda value: _is_list(value, _is_count) and len(value) not in (0, 1, 3)),
     "line": ("text", lambda value: type(value) is str),
     "activations": (f"one of {', '.join(ACTIVATIONS)}", lambda value: value in ACTIVATIONS),
-    "bits": ("8 or 4", lambda value: _is_count(value) and value in (8, 4)),
+    "bits": ("8, 7 or 4", lambda value: _is_count(value) and value in WIDTHS),
     "group_size": (
         f"null or a multiple of {GROUP_STEP}",
         lambda value: value is None or (_is_count(value) and value % GROUP_STEP == 0),

@@ -10,14 +10,17 @@ from tracejit._ops import composite, detached, with_rule
 from tracejit._tensor import Tensor
 from tracejit.quantization import grids
 
+WIDTHS = (8, 7, 4)
+"""The bits that a weight may have."""
+
 
 @composite
 def round_matrix(weight: Tensor, bits: int, groups: int) -> tuple[Tensor, Tensor]:
     depth, width = weight.shape
     blocks = _core.cast(detached(weight), np.float32).reshape(groups, depth // groups, width)
     low, high = F.min(blocks, 1), F.max(blocks, 1)
-    if bits == 8:
-        scales = F.maximum(high, -low) / 127
+    if bits > 4:
+        scales = F.maximum(high, -low) / ((1 << bits - 1) - 1)
     else:
         # Of 16 levels none can be spared: the sign of the scale gives -8 to the value that is farthest from zero.
         scales = F.where(high > -low, F.maximum(high / 8, -low / 7) * -1, F.maximum(-low / 8, high / 7))
@@ -27,8 +30,8 @@ def round_matrix(weight: Tensor, bits: int, groups: int) -> tuple[Tensor, Tensor
 
 @composite
 def restore_matrix(values: Tensor, scales: Tensor, bits: int) -> Tensor:
-    # The clip changes nothing: it tells the compiler that it may pack two values in a byte.
-    values = F.clip(values, -8, 7) if bits == 4 else values
+    # The clip changes nothing: it tells the compiler that two values fit a byte, or two products 16 bits.
+    values = values if bits == 8 else F.clip(values, -(1 << bits - 1), (1 << bits - 1) - 1)
     if scales.shape[0] == 1:
         return grids.restored(values, scales)
     return grids.restored_in_blocks(values, scales, 0, values.shape[0] // scales.shape[0])

@@ -1,4 +1,4 @@
-"""Weights of 8 or 4 bits, for products whose other operand stays in float."""
+"""Weights of 8, 7 or 4 bits, for products whose other operand stays in float."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from tracejit import functional as F
 from tracejit._ops import Operand, as_tensor, check_option, kind_of, shape_error
 from tracejit._tensor import Tensor
 from tracejit.module.module import Module
-from tracejit.quantization.matrices import restore_matrix, round_matrix
+from tracejit.quantization.matrices import WIDTHS, restore_matrix, round_matrix
 
 GROUP_STEP = 32
 """The kernels take groups of rows in multiples of this."""
@@ -19,7 +19,7 @@ class QuantizedWeight(Module):
 
     def __init__(self, values: Tensor, scales: Tensor, bits: int = 8) -> None:
         super().__init__()
-        check_option("bits", bits, (8, 4))
+        check_option("bits", bits, WIDTHS)
         if values.dtype != np.int8 or scales.dtype != np.float32:
             raise TypeError(f"needs int8 values and float32 scales, not {values.dtype} and {scales.dtype}")
         if values.ndim != 2 or scales.shape[1:] != values.shape[1:] or values.shape[0] % scales.shape[0]:
@@ -35,7 +35,7 @@ class QuantizedWeight(Module):
 
 
 def check_grouping(bits: int, group_size: int | None) -> None:
-    check_option("bits", bits, (8, 4))
+    check_option("bits", bits, WIDTHS)
     if group_size is not None and (type(group_size) is not int or group_size <= 0 or group_size % GROUP_STEP):
         raise ValueError(f"group_size must be None or a positive multiple of {GROUP_STEP}, not {group_size!r}")
 
