@@ -48,7 +48,7 @@ def draw(suites: list[tuple[str, list[float]]]) -> str:
         parts.append(label(across(tick), bottom + 20, f"{tick:g}x", "middle"))
     for place, (heading, ratios) in enumerate(suites):
         y, mean = TOP + ROW * place + ROW // 2, statistics.geometric_mean(ratios)
-        parts += [label(LEFT - 14, y + 4, heading, "end"), label(WIDTH - 12, y + 4, f"{mean:.1f}x", "end", "bold")]
+        parts += [label(LEFT - 14, y + 4, heading, "end"), label(WIDTH - 12, y + 4, f"{mean:.2f}x", "end", "bold")]
         parts += [f'<circle cx="{across(ratio)}" cy="{y}" r="5" fill="{ACCENT}" opacity="0.5"/>' for ratio in ratios]
         parts.append(f'<path d="M{across(mean)} {y - 12}v24" stroke="{INK}" stroke-width="3"/>')
     return "\n".join([*parts, "</svg>\n"])
