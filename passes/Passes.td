@@ -38,7 +38,7 @@ def reduceRowsFirst : PassEntry<"tj-reduce-rows-first",
 def lowerConvGradients : PassEntry<"tj-lower-conv-gradients",
   "Sum the gradient of a convolution's kernels in chunks of images: in one kernel on a CPU, and else as a matmul">;
 def narrowProducts : PassEntry<"tj-narrow-products",
-  "Multiply 8-bit data and weights as integers, and on a CPU floats by weights in 16, 8 or 4 bits as they are">;
+  "Multiply 8-bit data and weights as integers, and floats by weights in 16, 8 or 4 bits as they are">;
 def foldScales : PassEntry<"tj-fold-scales",
   "Fold batch norm, or any known scale of each channel, into the weights before it">;
 def formAttention : PassEntry<"tj-form-attention",

@@ -20,6 +20,8 @@ KnownValues findKnownValues(ir::GraphOp main) {
         !isStatic(ir::shapeOf(op->getResult(0))) || !isStatic(ir::attrsOf(op).sizes) ||
         !llvm::all_of(op->getOperands(), [&](Value v) { return known.contains(v); }))
       continue;
+    if (isa<ir::AgainOp>(op) && !ir::attrsOf(op).bits) // Work on it is meant for each call.
+      continue;
     double sources = 0;
     for (Value operand : op->getOperands())
       sources += known[operand];

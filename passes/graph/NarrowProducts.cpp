@@ -15,6 +15,7 @@ namespace {
 /// Of u8 by i8, no more fit in i32.
 constexpr std::int64_t kMaxTerms = 1 << 16;
 constexpr std::int64_t kLargestGroup = 256;
+constexpr double kFewRows = 8;
 
 class Narrower {
 public:
@@ -22,12 +23,13 @@ public:
       : product(product), builder(product), build(builder, product->getLoc()), type(ir::typeOf(product->getResult(0))),
         isConvolution(isa<ir::ConvOp>(product)), rowAxis(ir::typeOf(product->getOperand(1)).rank() - 2) {}
 
-  /// What replaces the product, or null. Only a CPU's kernels widen weights for data that are floats.
-  Value run(bool widensWeights);
+  /// What replaces the product, or null.
+  Value run(bool isGpu, const ir::SizeEstimates &estimates);
 
 private:
   Value inIntegers(const Dequantized &data, const Dequantized &weights);
   Value inGroups(const Dequantized &weights, std::int64_t bits);
+  Value asReduction(const Dequantized &weights);
   Value multiply(Value data, Value weights, std::span<const Window> windows);
   Value withMargins(Value image, Value fill, std::vector<Window> &windows);
   /// These give what broadcasts to the result, or null if the value varies along a sum.
@@ -156,7 +158,22 @@ Value Narrower::inGroups(const Dequantized &weights, std::int64_t bits) {
   return {};
 }
 
-Value Narrower::run(bool widensWeights) {
+/// A GPU's tiles take no narrow weights for floats. For the few rows of decoding, a reduction serves better anyway.
+Value Narrower::asReduction(const Dequantized &weights) {
+  Value data = product->getOperand(0);
+  const Shape terms{type.shape[0], type.shape[1], ir::shapeOf(data)[1]};
+  auto byColumns = [&](Value matrix) { return build(Op::Transpose, matrix, {.axes = {1, 0}}); };
+  // They are stored ahead with each column in one run, and widened on each call.
+  Value steps = build(Op::Again, build(Op::Again, byColumns(weights.steps), {.bits = 1}));
+  Value factors = cast(steps, DType::F32), columnScale = weights.scale ? forEachColumn(weights.scale) : Value();
+  if (weights.scale && !columnScale)
+    factors = build(Op::Mul, {factors, byColumns(weights.scale)});
+  Value rows = spread(build.view(Op::Reshape, data, {terms[0], 1, terms[2]}), terms);
+  Value sums = build(Op::ReduceSum, build(Op::Mul, {rows, spread(factors, terms)}), {.axes = {2}});
+  return columnScale ? build(Op::Mul, {sums, spread(columnScale, type.shape)}) : sums;
+}
+
+Value Narrower::run(bool isGpu, const ir::SizeEstimates &estimates) {
   std::optional<Dequantized> weights = findDequantized(product->getOperand(1), build);
   if (!weights)
     return {};
@@ -175,8 +192,10 @@ Value Narrower::run(bool widensWeights) {
   if (data && isInteger(ir::dtypeOf(data->steps)) && isInteger(ir::dtypeOf(weights->steps)))
     if (Value sums = inIntegers(*data, *weights))
       return sums;
-  if (!widensWeights || type.dtype != DType::F32)
+  if (type.dtype != DType::F32)
     return {};
+  if (isGpu)
+    return !isConvolution && estimates.of(type.shape[0]) <= kFewRows ? asReduction(*weights) : Value();
   const bool hasNibbles = areBytesWithin(weights->steps, -8, 7);
   Value columnScale = weights->scale ? forEachColumn(weights->scale) : Value();
   if (weights->scale && (hasNibbles || !columnScale))
@@ -212,8 +231,9 @@ void narrowProducts(ModuleOp module, const PassOptions &options) {
     return !isa<ir::MatmulOp, ir::ConvOp>(op) || hasPackedOperand(op) || !suitsTiles(op) || !hasWeights(op, known);
   });
   const bool isGpu = Target::lookUp(options.target).isGpu;
+  const ir::SizeEstimates estimates(module);
   for (Operation *product : products)
-    if (Value narrow = Narrower(product).run(/*widensWeights=*/!isGpu))
+    if (Value narrow = Narrower(product).run(isGpu, estimates))
       product->getResult(0).replaceAllUsesWith(narrow);
   simplify(module, options); // It also drops what was built in vain, and lets products share their weights again.
 }

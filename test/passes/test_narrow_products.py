@@ -43,6 +43,9 @@ def check(function, arguments, expected, operands, *, kernels=1, rtol=0, **optio
         assert kernels is None or traced.stats.kernels == kernels
     else:
         assert (".s32.u8.s8.s32" in traced.ir("ptx")) == (operands == ("u8", "i8"))
+        if operands == ("f32", "i8") and len(result) <= 8:
+            assert re.search(r"tj.weight derived.* : i8\[", traced.ir())
+            assert "plan.contract" not in traced.ir("plan")
     return traced
 
 
