@@ -135,6 +135,11 @@ def test_settings_that_config_json_leaves_out(pair, tmp_path):
     got = tj.trace(tj.models.load(tmp_path))(ids).logits
     assert_allclose(got.numpy(), theirs(torch.from_numpy(ids)).logits, atol=3e-5, rtol=1e-5)
 
+    pair("llama")[1].save_pretrained(folder := tmp_path / "mistral")
+    config = json.loads((folder / "config.json").read_text())
+    (folder / "config.json").write_text(json.dumps(config | {"model_type": "mistral"}))
+    assert tj.models.load(folder).window == transformers.AutoConfig.from_pretrained(folder).sliding_window
+
 
 SCORED = {"return_dict_in_generate": True, "output_scores": True}
 
