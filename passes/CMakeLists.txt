@@ -58,6 +58,7 @@ tj_add_mlir_library(
   graph/SparseUpdates.cpp
   graph/SplitComplex.cpp
   graph/SplitConcat.cpp
+  graph/SplitDeepProducts.cpp
   graph/Stabilize.cpp
   graph/Unmask.cpp
   graph/WinogradWeights.cpp

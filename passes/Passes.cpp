@@ -93,6 +93,7 @@ void addPhase(OpPassManager &passes, Phase phase, const PassOptions &options) {
     add(turnRows, isGpu);
     add(prepareWeights, options.level >= 1);
     add(packKernels, options.level >= 2 && !isGpu);
+    add(splitDeepProducts, options.level >= 2);
     add(formFma, options.level >= 2 && !options.strictMath);
     add(splitConcat);
     add(fuse);

@@ -33,6 +33,7 @@ void foldScales(mlir::ModuleOp module, const PassOptions &options);
 void formAttention(mlir::ModuleOp module, const PassOptions &options);
 void mergeProducts(mlir::ModuleOp module, const PassOptions &options);
 void prepareWeights(mlir::ModuleOp module, const PassOptions &options);
+void splitDeepProducts(mlir::ModuleOp module, const PassOptions &options);
 void formFma(mlir::ModuleOp module, const PassOptions &options);
 void splitConcat(mlir::ModuleOp module, const PassOptions &options);
 void fuse(mlir::ModuleOp module, const PassOptions &options);

@@ -51,6 +51,8 @@ def prepareWeights : PassEntry<"tj-prepare-weights",
   "Move work on weights into @prepare; at level 2, pack matrices and transform Winograd's kernels there">;
 def packKernels : PassEntry<"tj-pack-kernels",
   "Pack or transform on each call the kernels of a large convolution that are no weights">;
+def splitDeepProducts : PassEntry<"tj-split-deep-products",
+  "Cut a matmul with few results and a long sum into a batch of shorter ones">;
 def formFma : PassEntry<"tj-form-fma",
   "Fuse a product with one use into its sum, also a computed matrix times a vector">;
 def splitConcat : PassEntry<"tj-split-concat",

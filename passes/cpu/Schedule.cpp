@@ -69,7 +69,8 @@ void Scheduler::joinNarrowRows() {
 }
 
 /// Makes one index of a narrow axis and the one around it, such as the groups of a norm and their channels, if only
-/// small operands tell the two apart. Those are then staged.
+/// small operands tell the two apart. Those are then staged. If even both together are narrow, the lanes will run
+/// across rows, so that any load may tell them apart.
 void Scheduler::joinNarrowAxis() {
   constexpr double kLeastReuse = 16;
   const IndexSet &grid = body().grid();
@@ -84,13 +85,13 @@ void Scheduler::joinNarrowAxis() {
   double most = 0;
   for (Operation &op : body().block())
     most = std::max(most, shape.count(loopsOf(&op)));
+  const bool staysNarrow = grid.size() > 2 && shape.count({outer, inner}) < target.lanes(DType::F32);
   auto allows = [&](Operation &op) {
     if (!KernelBody::addressIn(&op) || !body().freeIn(&op).intersects({outer, inner}))
       return !isa<plan::ReduceOp, plan::ScanOp>(op) || body().freeIn(&op).includes({outer, inner});
     const bool runsStraight = body().strideOf(&op, inner) == 1 && body().strideOf(&op, outer) == width;
-    const bool isSmall =
-        isa<plan::LoadOp>(op) && shape.count(body().freeIn(&op) | IndexSet{outer, inner}) * kLeastReuse <= most;
-    return KernelBody::isPlainAccess(&op) && (runsStraight || isSmall);
+    const bool isSmall = shape.count(body().freeIn(&op) | IndexSet{outer, inner}) * kLeastReuse <= most;
+    return KernelBody::isPlainAccess(&op) && (runsStraight || (isa<plan::LoadOp>(op) && (isSmall || staysNarrow)));
   };
   if (!llvm::all_of(body().block(), allows))
     return;
@@ -110,7 +111,7 @@ bool Scheduler::needsTiles(int index) const {
 /// For a load or a store that is strided across the lanes: the index along which it is dense, if a block of that index
 /// can be staged within the lanes' loop.
 std::optional<int> Scheduler::runsAlong(Operation *op, const IndexSet &vectors) const {
-  constexpr double kLongestStagedRow = 256;
+  constexpr double kLongestStagedRow = 2048;
   IndexSet lanes = body().freeIn(op) & vectors;
   if (!KernelBody::isPlainAccess(op) || handlesComplex(op) || lanes.empty() || !body().grid().includes(lanes) ||
       isSameForAllRows(op, vectors))

@@ -36,6 +36,15 @@ bool isAlwaysBelow(const Size &size, const Size &limit, ArrayRef<Size> extents) 
   return bounded && (limit - 1 - highest).isKnownNonNegative();
 }
 
+/// If what the terms leave over never adds up to the divisor, each can be divided by itself.
+static std::optional<Size> quotientWithin(const Size &dividend, const Size &divisor, ArrayRef<Size> extents) {
+  Size quotient;
+  for (Term term : divisor.isConstant() && divisor.constant() > 0 ? dividend.terms() : std::span<const Term>())
+    if ((term.coefficient /= divisor.constant()) > 0)
+      quotient = quotient + Size::fromTerms(0, {term});
+  return isAlwaysBelow(dividend - quotient * divisor, divisor, extents) ? std::optional(quotient) : std::nullopt;
+}
+
 Size simplifyWithin(const Size &size, ArrayRef<Size> extents) {
   auto isLinear = [](const Term &term) {
     return llvm::all_of(term.factors, [](const Factor &factor) { return factor.kind == Factor::Kind::Symbol; });
@@ -51,8 +60,9 @@ Size simplifyWithin(const Size &size, ArrayRef<Size> extents) {
         continue;
       }
       Size lhs = simplifyWithin(factor.lhs, extents);
-      bool vanishes = factor.kind == Factor::Kind::FloorDiv && isAlwaysBelow(lhs, factor.rhs, extents);
-      product = product * (vanishes ? Size(0) : combine(factor.kind, lhs, factor.rhs));
+      const std::optional<Size> quotient =
+          factor.kind == Factor::Kind::FloorDiv ? quotientWithin(lhs, factor.rhs, extents) : std::nullopt;
+      product = product * (quotient ? *quotient : combine(factor.kind, lhs, factor.rhs));
     }
     sum = sum + product;
   }

@@ -151,6 +151,37 @@ def test_few_columns_of_many_rows(rows, symbolic_shape, target):
     assert_same_as_numpy(lambda x: (x.sum(axis=0), x.max(axis=0), x.min(axis=0)), x, symbolic_shape=symbolic_shape)
 
 
+@pytest.mark.parametrize("symbolic_shape", [False, True])
+@pytest.mark.parametrize("rows", [16384, 20011])
+def test_a_deep_product_is_a_batch(rows, symbolic_shape):
+    x, y = np.random.default_rng(0).integers(-9, 9, (2, rows, 12)).astype(np.float64)
+    traced = assert_same_as_numpy(lambda x, y: x.T @ y[:, :7], x, y, symbolic_shape=symbolic_shape)
+    assert re.search(r"tj.matmul .* -> f64\[16, ", traced.ir())
+    np.testing.assert_array_equal(traced(x[:5], y[:5]), x[:5].T @ y[:5, :7])
+
+
+def test_sliding_windows_and_repeats_run_in_vectors(target):
+    x = np.random.default_rng(0).standard_normal((37, 41, 3))
+    assert_same_as_numpy(lambda x: (x.repeat(2, 1), np.tile(x, (1, 1, 2))), x)
+    windows = assert_same_as_numpy(lambda x: np.lib.stride_tricks.sliding_window_view(x, 9).sum(-1), x.ravel())
+    assert "floordiv" not in windows.ir("plan")
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        lambda x: np.einsum("ij,jk,kl->il", x + 1, x * 2, x),
+        lambda x: tj.functional.vision.grid_sample(x[None, None] + 1, x.reshape(1, 4, 2, 2)),
+    ],
+    ids=["einsum", "grid_sample"],
+)
+def test_an_op_keeps_no_operand_alive(program):
+    """Whatever outlives the body must be stored, as a closure's values do if it calls itself."""
+    traced = tj.trace(program)
+    traced(np.ones((4, 4), np.float32))
+    assert traced.ir().count("tj.output") == 1
+
+
 def test_arms_of_a_select_share_their_dear_op():
     def program(p, label):
         return np.where(label > 0.5, 3 * np.log(p), p * np.log(1 - p))

@@ -180,6 +180,21 @@ def _multiply(a: _Term, b: _Term, kept: Sequence[int]) -> _Term:
     return _Term(_core.reshape(product, a.size_of(batch + rows) + b.size_of(columns)), (*batch, *rows, *columns))
 
 
+def _labels_in(plan: _Plan, terms: Sequence[_Term]) -> Labels:
+    return terms[plan].labels if isinstance(plan, int) else _labels_in(plan[0], terms) + _labels_in(plan[1], terms)
+
+
+def _carry_out(plan: _Plan, terms: Sequence[_Term], kept: Labels) -> _Term:
+    if isinstance(plan, int):
+        return terms[plan].summed(kept)
+    left, right = plan
+    return _multiply(
+        _carry_out(left, terms, tuple(dict.fromkeys(kept + _labels_in(right, terms)))),
+        _carry_out(right, terms, tuple(dict.fromkeys(_labels_in(left, terms) + kept))),
+        kept,
+    )
+
+
 def contract(operands: Sequence[Tensor], labels: Sequence[Labels], output: Labels) -> Tensor:
     """The operands have one dtype. Only for use in a composite."""
     terms = _broadcast_away([_Term(*without_repeats(*pair)) for pair in zip(operands, labels, strict=True)])
@@ -188,22 +203,8 @@ def contract(operands: Sequence[Tensor], labels: Sequence[Labels], output: Label
         for term in terms
         for label, size in zip(term.labels, term.value.shape, strict=True)
     }
-
-    def labels_in(plan: _Plan) -> Labels:
-        return terms[plan].labels if isinstance(plan, int) else labels_in(plan[0]) + labels_in(plan[1])
-
-    def run(plan: _Plan, kept: Labels) -> _Term:
-        if isinstance(plan, int):
-            return terms[plan].summed(kept)
-        left, right = plan
-        return _multiply(
-            run(left, tuple(dict.fromkeys(kept + labels_in(right)))),
-            run(right, tuple(dict.fromkeys(labels_in(left) + kept))),
-            kept,
-        )
-
     plan = _plan(tuple(term.labels for term in terms), output, tuple(sizes.items()))
-    return run(plan, output).arranged(output)[...]
+    return _carry_out(plan, terms, output).arranged(output)[...]
 
 
 def contract_axes(a: Tensor, b: Tensor, axes: int | Sequence[int | Sequence[int]]) -> Tensor:

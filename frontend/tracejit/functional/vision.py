@@ -217,14 +217,19 @@ def grid_sample(
     planes = [along(_core.iota(size, np.int32), axis, inp.ndim) for axis, size in enumerate(inp.shape[:2])]
 
     def read(*places: Tensor) -> Tensor:
-        if len(places) < len(space):
-            return _blend(around[len(places)], lambda place: read(*places, place))
         pixels = _core.gather(inp, planes + [_fold(*pair, border) for pair in zip(places, space, strict=True)])
         if padding_mode != "zeros":
             return pixels
         return select(functools.reduce(operator.and_, map(_is_inside, places, space)), pixels, _core.cast(0, inp.dtype))
 
-    return _like(read(), inp)
+    return _like(_blend_each(around, read), inp)
+
+
+def _blend_each(around: Sequence[_Taps], read: Callable[..., Tensor]) -> Tensor:
+    """`read` takes a place along each axis."""
+    return (
+        _blend(around[0], lambda place: _blend_each(around[1:], functools.partial(read, place))) if around else read()
+    )
 
 
 def _resize(image: Tensor, axis: int, size: int, mode: str, align_corners: bool) -> Tensor:
