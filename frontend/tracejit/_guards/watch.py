@@ -1,6 +1,8 @@
 """Records which lines run on this thread, outside NumPy and tracejit."""
 
+import gc
 import sys
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from types import CodeType, FrameType
@@ -28,8 +30,12 @@ class Watch:
         self.blind = True
         """Whether lines may have run unseen: others had the hooks, or hooks were off, as at a debugger's prompt."""
         self._line_hooks: dict[int, _Hook] = {}
+        self._collector: int | None = None
+        """The thread that is collecting garbage. Callbacks and finalizers are no part of what they interrupt."""
 
     def __enter__(self) -> None:
+        gc.callbacks.insert(0, self._before_collecting)
+        gc.callbacks.append(self._after_collecting)
         if sys.gettrace() is None:
             sys.settrace(self._on_call)
         elif sys.getprofile() is None:
@@ -42,9 +48,21 @@ class Watch:
             sys.setprofile(None)
         else:
             self.blind = True
+        for own in self._before_collecting, self._after_collecting:
+            if own in gc.callbacks:
+                gc.callbacks.remove(own)
+
+    def _before_collecting(self, phase: str, _: object) -> None:
+        self._collector = threading.get_ident()
+
+    def _after_collecting(self, phase: str, _: object) -> None:
+        if phase == "stop":
+            self._collector = None
 
     def _on_call(self, frame: FrameType, event: str, argument: object) -> _Hook | None:
         self.blind = False
+        if self._collector is not None and self._collector == threading.get_ident():
+            return None
         module = frame.f_globals.get("__name__")
         if type(module) is not str:
             module = ""
