@@ -14,9 +14,15 @@ KnownValues findKnownValues(ir::GraphOp main) {
   KnownValues known;
   for (auto weight : main.getOps<ir::WeightOp>())
     known[weight] = numElements(weight);
+  // An index can be out of range. That error may come early only if it would surely come, and nothing before it shows.
+  const bool hasEffects =
+      main.walk([](Operation *op) {
+            return isa<ir::WriteBackOp, ir::CustomCallOp>(op) ? WalkResult::interrupt() : WalkResult::advance();
+          })
+          .wasInterrupted();
   for (Operation *op : unfusedPrimitives(main)) {
-    // An index can be out of range, and that error belongs to the call.
-    if (ir::kindOf(op) == OpKind::Effect || ir::kindOf(op) == OpKind::Scatter || isa<ir::GatherOp>(op) ||
+    const bool canFail = ir::kindOf(op) == OpKind::Scatter || isa<ir::GatherOp>(op);
+    if (ir::kindOf(op) == OpKind::Effect || (canFail && (hasEffects || op->getParentOp() != main)) ||
         !isStatic(ir::shapeOf(op->getResult(0))) || !isStatic(ir::attrsOf(op).sizes) ||
         !llvm::all_of(op->getOperands(), [&](Value v) { return known.contains(v); }))
       continue;

@@ -72,6 +72,14 @@ Value sinkPast(Operation *op, Order order, const GraphBuilder &build) {
   return build(Op::Transpose, build(*ir::primitiveOf(op), operands, attrs), {.axes = order});
 }
 
+/// If the op ends a shuffle of channels or pixels, as a transposed convolution does, the image that it started from.
+Value imageShuffledBy(Operation *op) {
+  Operation *shuffle = isa<ir::ReshapeOp>(op) ? ir::definedBy(op->getOperand(0), Op::Transpose) : nullptr;
+  Operation *split = shuffle ? ir::definedBy(shuffle->getOperand(0), Op::Reshape) : nullptr;
+  return split && ir::typeOf(split->getOperand(0)).rank() == ir::typeOf(op->getResult(0)).rank() ? split->getOperand(0)
+                                                                                                 : Value();
+}
+
 } // namespace
 
 void sinkTransposes(ModuleOp module, const PassOptions &options) {
@@ -80,6 +88,16 @@ void sinkTransposes(ModuleOp module, const PassOptions &options) {
   for (Operation *op : unfusedPrimitives(module)) {
     if (isa<ir::TransposeOp>(op) && ir::definedBy(op->getOperand(0), Op::Conv))
       sinking.insert(op->getResult(0));
+    if (Value image = imageShuffledBy(op); image && sinks(image)) {
+      OpBuilder builder(op);
+      const GraphBuilder build(builder, op->getLoc());
+      const Order &order = ir::attrsOf(image.getDefiningOp()).axes;
+      Value result = build(Op::Transpose, asStored(builder.clone(*op)->getResult(0), order, build), {.axes = order});
+      sinking.insert(result);
+      op->getResult(0).replaceAllUsesWith(result);
+      op->erase();
+      continue;
+    }
     auto operand = llvm::find_if(op->getOperands(), sinks);
     if (operand == op->operand_end() || !worksInAnyLayout(op, sinks))
       continue;

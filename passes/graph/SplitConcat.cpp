@@ -43,10 +43,12 @@ void splitConcat(ModuleOp module, const PassOptions &options) {
   SmallVector<Operation *> ops = unfusedPrimitives(module);
   for (Operation *op : llvm::reverse(ops)) {
     bool isUsedSo = llvm::any_of(op->getUsers(), [&](Operation *user) { return feedsArithmetic.contains(user); });
+    // What is transposed and then reshaped is copied anyway.
+    const bool isCopiedAnyway = isa<ir::TransposeOp>(op) && llvm::all_of(op->getUsers(), llvm::IsaPred<ir::ReshapeOp>);
     if (isa<ir::ConcatOp>(op) && (options.level < 2 || !isUsedSo || !onlyRearranges(op)))
       split(op);
-    else if (ir::isPointwise(op) || ir::kindOf(op) == OpKind::Reduce ||
-             (isUsedSo && isa<ir::SliceOp, ir::TransposeOp, ir::ConcatOp>(op)))
+    else if (ir::isPointwise(op) || ir::kindOf(op) == OpKind::Reduce || isCopiedAnyway ||
+             (isUsedSo && isa<ir::SliceOp, ir::TransposeOp, ir::ReshapeOp, ir::ConcatOp>(op)))
       feedsArithmetic.insert(op);
   }
 }

@@ -4,6 +4,7 @@ Where elements are small integers, every order of summation gives exactly NumPy'
 """
 
 import itertools
+import re
 
 import gpu
 import numpy as np
@@ -265,3 +266,15 @@ def test_ops_after_a_convolution_see_the_users_layout(tail):
         *([each] if isinstance(each, tj.Tensor) else each for each in (actual, expected)), strict=True
     ):
         np.testing.assert_allclose(got.numpy(), wanted.numpy(), rtol=1e-5, atol=1e-6)
+
+
+def test_channels_stay_last_through_a_transposed_convolution():
+    up, down = normal(8, 8, 2, 2), normal(8, 16, 3, 3)
+
+    def block(x, skip):
+        return F.conv2d(F.concat([F.relu(F.conv_transpose2d(x, up, stride=2)), skip], 1), down)
+
+    x, skip = normal(1, 8, 5, 6), normal(1, 8, 10, 12)
+    traced = tj.trace(block, capture_as_const=True)
+    np.testing.assert_allclose(traced(x, skip).numpy(), block(tj.Tensor(x), tj.Tensor(skip)).numpy(), atol=1e-4)
+    assert re.findall(r"tj.empty : (.*?\])", main_of(traced)) == ["f32[1, 10, 12, 16]"]

@@ -204,3 +204,25 @@ def test_a_dear_value_is_stored_only_if_its_parts_overlap(second, kernels):
         return dear[:, :8] * dear[:, second]
 
     assert launches(assert_same_as_numpy(program, np.random.default_rng(0).standard_normal((50, 16)))) == kernels
+
+
+def test_a_lookup_among_weights_is_done_ahead_unless_its_error_would_lose_a_write():
+    table, places = tj.Tensor(np.arange(8.0)), tj.Tensor([5, 1])
+
+    def scale(x):
+        return x * table[places]
+
+    def count_and_scale(x):
+        x += 1
+        return scale(x)
+
+    pure, writing = tj.trace(scale), tj.trace(count_and_scale)
+    np.testing.assert_array_equal(pure(tj.Tensor([1.0, 2.0])).numpy(), [5, 2])
+    assert "tj.gather" not in pure.ir().partition("@main")[2]
+    places[0] = 8
+    for traced, left in (pure, [1, 2]), (writing, [2, 3]):
+        with pytest.raises(IndexError, match=r"test_fusion.py:\d+"):
+            traced(x := tj.Tensor([1.0, 2.0]))
+        np.testing.assert_array_equal(x.numpy(), left)
+    places[0] = 2
+    np.testing.assert_array_equal(pure(tj.Tensor([1.0, 2.0])).numpy(), [2, 2])
