@@ -30,7 +30,7 @@ def selectFirst : PassEntry<"tj-select-first",
 def hoist : PassEntry<"tj-hoist",
   "Move out of a loop what no round changes; at level 2, also the products of scanned rows, as one matmul">;
 def updateSparsely : PassEntry<"tj-update-sparsely",
-  "Add the gradient of a gather only to the elements that it read">;
+  "Sum the gradient of a gather of many indices in float64; from level 2, add it only to the elements that it read">;
 def sinkTransposes : PassEntry<"tj-sink-transposes",
   "Move transposes past ops that work in any layout, so that channels stay last between convolutions">;
 def reduceRowsFirst : PassEntry<"tj-reduce-rows-first",

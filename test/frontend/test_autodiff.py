@@ -466,6 +466,22 @@ def test_small_updates_of_one_row_are_summed_before_they_are_added(run, rows):
     assert table.numpy()[:2, 0].tolist() == [1 - 2**-16, 1]
 
 
+@pytest.mark.parametrize("options", [{}, {"opt_level": 0}, {"symbolic_shape": True}])
+@pytest.mark.parametrize("rows", [3, 3_000_000])
+def test_the_gradient_of_a_row_that_is_read_a_million_times_does_not_drift(rows, options):
+    def slopes(table, places):
+        gradient = tj.grad(lambda table: (table[places] * 0.1).sum())(table)
+        return gradient[:3], (table - tj.grad(lambda table: table[places].sum() * 0.1)(table))[:3]
+
+    gradient, updated = tj.trace(slopes, **options)(np.ones(rows, np.float32), np.ones(1_000_000, np.int32))
+    assert_allclose([gradient, 1 - updated], [[0, 1e5, 0]] * 2, rtol=1e-6)
+
+
+def test_the_gradient_of_a_long_running_maximum_does_not_drift():
+    gradient = tj.grad(lambda x: np.maximum.accumulate(x).sum() * 0.1)(-np.arange(1_000_000, dtype=np.float32))
+    assert_allclose(gradient[:2], [1e5, 0], rtol=1e-6)
+
+
 def in_branches(w):
     def step(count, x):
         return count + 1, F.cond(count >= 0, lambda: w[:1] * x, lambda: -w[:1])

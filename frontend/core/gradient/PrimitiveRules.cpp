@@ -272,7 +272,7 @@ void PrimitiveRule::scatterAlong(std::int64_t axis, Expr places) {
     for (int each = 0; each < g.type().rank(); ++each)
       operands.push_back((each == axis ? places : placesAlong(g, each)).id);
     operands.push_back(g.as(sum.dtype()).id);
-    return g.with(g.trace->add(Op::ScatterAdd, operands));
+    return g.with(g.trace->add(Op::ScatterAdd, operands, {.bits = node.op != Op::Sort}));
   });
 }
 
