@@ -348,7 +348,9 @@ class Program:
             forms = [1, f"{x}[::-1][{mask}]"] + [f"{x}[{mask}] - {x}[::-1][{mask}] + 1"] * (value.dtype.kind != "b")
             self.run(f"{x}[{mask}] = {self.random.choice(forms)}")
         elif value.dtype.kind in "iu" and not self.of_tensors and self.random.random() < 0.5:
-            self.run(f"np.add.at({x}, np.s_[{key}], {self.argument(self.evaluate(f'{x}[{key}]').shape, value.dtype)})")
+            ufunc = self.random.choice(["add", "multiply", "maximum", "minimum"])
+            values = self.argument(self.evaluate(f"{x}[{key}]").shape, value.dtype)
+            self.run(f"np.{ufunc}.at({x}, np.s_[{key}], {values})")
         else:
             self.run(f"{x}[{key}] = {self.argument(self.evaluate(f'{x}[{key}]').shape, value.dtype)}")
 

@@ -6,11 +6,13 @@ from unittest import mock
 
 import numpy as np
 import pytest
+import references
 from hypothesis import given, note
 from hypothesis import strategies as st
 from programs import Program, margin
 
 import tracejit as tj
+import tracejit.functional as F
 
 # An empty name is this machine's own target. test_targets.py runs this file again for the GPU.
 TARGETS = (
@@ -90,3 +92,11 @@ def test_programs_agree_with_numpy(engine, random):
     program = draw_program(engine, random)
     note(str(program))
     check(engine, program, random)
+
+
+@given(st.integers(1, 150), st.integers(1, 30), st.sampled_from([0, 0.25, 0.5, 1]))
+def test_suppression_of_boxes(count, spread, threshold):
+    data = np.random.default_rng([count, spread])
+    corners, scores = data.integers(0, spread, (count, 2)), data.integers(0, 50, count).astype(np.float32)
+    boxes = np.hstack([corners, corners + data.integers(1, 9, (count, 2))]).astype(np.float32)
+    assert F.nn.nms(boxes, scores, threshold).tolist() == references.nms(boxes, scores, threshold)
