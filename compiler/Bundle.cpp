@@ -1,5 +1,6 @@
 // Joins the files of several targets and profiles into one.
 #include "compiler/Compiler.h"
+#include "ops/Error.h"
 #include "passes/Target.h"
 #include "runtime/format/Container.h"
 
@@ -34,6 +35,9 @@ static std::vector<const Target *> bestFirst(const std::vector<std::string> &nam
 
 std::vector<std::uint8_t> bundle(std::span<const Graph> profiles, const Options &options,
                                  const BundleOptions &contents) {
+  constexpr std::size_t kMaxListingBytes = 2'000'000'000; // The metadata holds it, and has 31-bit offsets.
+  if (contents.listing.size() > kMaxListingBytes)
+    throw Error(ErrorKind::Value, "a file's listing and test cases take more than 2 GB; dump it with less input_data");
   std::vector<const Target *> targets =
       bestFirst(contents.targets.empty() ? defaultTargets(profiles.front(), options) : contents.targets);
   // The runtime saves only what it has loaded, and derives the weights by running code.

@@ -14,7 +14,7 @@ target_link_libraries(tj_codegen PUBLIC
 target_link_options(tj_codegen INTERFACE LINKER:--build-id=fast LINKER:--exclude-libs,ALL)
 
 tj_add_mlir_library(tj_driver Bundle.cpp Compiler.cpp ContextLease.cpp Explain.cpp Import.cpp Inspection.cpp
-                    Listing.cpp OptMain.cpp Output.cpp)
+                    Interruptible.cpp Listing.cpp OptMain.cpp Output.cpp)
 add_dependencies(tj_driver tj_dialect_headers)
 target_link_libraries(tj_driver PRIVATE tj_format)
 

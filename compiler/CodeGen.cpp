@@ -3,6 +3,7 @@
 
 #include "compiler/Backend.h"
 #include "compiler/Compiler.h"
+#include "compiler/ForkSafeMutex.h"
 #include "ops/Error.h"
 #include "tracejit/runtime.h"
 
@@ -108,6 +109,7 @@ public:
     if (!lowering)
       lowering.emplace(*module.getContext());
     std::packaged_task<Blob()> job([this, lowered = lowering->run(module)]() mutable {
+      const std::shared_lock noForks = holdOffForks();
       LlvmKernel kernel = std::move(lowered); // Freed here, and not along with the result.
       ++compiledCount;
       return emitBlob(kernel, target);

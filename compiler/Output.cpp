@@ -4,6 +4,7 @@
 #include "compiler/CodeGen.h"
 #include "compiler/FileWriter.h"
 #include "dialects/plan/Plan.h"
+#include "passes/Interruption.h"
 
 using namespace mlir;
 
@@ -33,6 +34,7 @@ std::vector<std::uint8_t> compileToFile(ModuleOp module, const Target &target, c
   SmallVector<StringRef> missing;
   KernelBatch batch(target);
   for (auto kernel : module.getOps<ModuleOp>()) {
+    stopIfAsked();
     StringRef name = kernel.getName().value_or("");
     if (std::optional<Blob> cached = keys.contains(name) ? Cache::global().find(keys.at(name)) : std::nullopt) {
       code[name] = std::move(*cached);
@@ -52,8 +54,10 @@ std::vector<std::uint8_t> compileToFile(ModuleOp module, const Target &target, c
 
 std::string compileToText(ModuleOp module, const Target &target, bool asAssembly) {
   std::string text;
-  for (auto kernel : module.getOps<ModuleOp>())
+  for (auto kernel : module.getOps<ModuleOp>()) {
+    stopIfAsked();
     text += asAssembly ? printAssembly(kernel, target) : printLlvmIr(kernel, target);
+  }
   return text;
 }
 

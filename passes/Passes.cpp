@@ -2,6 +2,7 @@
 
 #include "dialects/plan/Plan.h"
 #include "ops/Error.h"
+#include "passes/Interruption.h"
 #include "passes/Target.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -48,6 +49,7 @@ public:
   }
 
   void runOnOperation() override try {
+    stopIfAsked();
     entry.run(getOperation(), {level, strictMath, target, remarks});
   } catch (const Error &error) {
     emitError(getOperation().getLoc(), error.what());
@@ -82,7 +84,7 @@ void addPhase(OpPassManager &passes, Phase phase, const PassOptions &options) {
     add(unmask, options.level >= 2);
     add(selectFirst, options.level >= 2);
     add(hoist, options.level >= 1);
-    add(updateSparsely, options.level >= 2 && !options.strictMath);
+    add(updateSparsely);
     add(sinkTransposes, options.level >= 2);
     add(reduceRowsFirst, options.level >= 2);
     add(lowerConvGradients);

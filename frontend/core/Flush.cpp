@@ -1,9 +1,12 @@
 // The computing half of the recorder: host reads, splits, and running a trace.
 #include "frontend/core/Recorder.h"
 
+#include "frontend/core/Limits.h"
+#include "frontend/core/Salvage.h"
 #include "frontend/core/Scratch.h"
 #include "frontend/core/gradient/CallEffects.h"
 
+#include <pthread.h>
 #include <thread>
 
 namespace tj::frontend {
@@ -11,10 +14,16 @@ namespace tj::frontend {
 /// The recorders whose graphs this thread is running. A custom op's function may run more.
 static thread_local std::vector<const Recorder *> flushingHere;
 
+/// A run that began by then belongs to a thread of the parent process, and never ends in this one.
+static std::uint64_t clockAtFork = 0;
+[[maybe_unused]] static const int notesForks = pthread_atfork(nullptr, nullptr, [] { clockAtFork = recordingClock; });
+
 void Recorder::waitUntilIdle() const {
   while (isFlushing) {
     if (std::ranges::count(flushingHere, this) > 0)
       throw TraceError("a custom op's function uses a Tensor of the graph that calls it; pass that as an input");
+    if (currentEpoch <= clockAtFork)
+      return;
     InterpreterLock lock;
     lock.release();
     std::this_thread::yield();
@@ -91,6 +100,12 @@ void Recorder::splitToRead(const char *reason) {
 
 void Recorder::split(const char *reason) {
   waitUntilIdle();
+  if (isFlushing) { // Its thread was lost in a fork. Cells keep what their memory holds.
+    for (Cell *cell : pending)
+      if (cell)
+        dropPending(*cell);
+    return;
+  }
   if (!open->openRegions.empty())
     throw TraceError(
         std::string(reason) +
@@ -205,6 +220,7 @@ Ref<Program> Recorder::programFor(Segment &segment, std::span<const Output> outp
 }
 
 void Recorder::run(Segment &segment, std::span<const Output> outputs, std::span<SymbolState *const> measured) {
+  refuseIfTooLong(*segment.trace);
   const std::int64_t compiles = history->compiles;
   Stopwatch compiling;
   segment.program = programFor(segment, outputs);
@@ -221,7 +237,13 @@ void Recorder::run(Segment &segment, std::span<const Output> outputs, std::span<
   hasNewConstants |= settings().capturesConstants && segment.program->isStale(*buffers);
   Scratch<std::vector<Buffer>> results;
   Stopwatch running;
-  segment.program->run(*buffers, *results);
+  try {
+    segment.program->run(*buffers, *results);
+  } catch (const RuntimeError &failure) {
+    if (!settings().isEager)
+      salvage(segment, outputs, failure, settings().compiler, tape ? &tape->parts.back() : nullptr);
+    throw;
+  }
   ledger.running += running.elapsed();
 
   for (std::size_t i = 0; i < measured.size(); ++i)
@@ -260,6 +282,7 @@ Ref<Segment> Recorder::flush() {
   };
   flushingHere.push_back(this);
   isFlushing = true;
+  currentEpoch = ++recordingClock;
   try {
     if (!outputs.empty() || open->mayFail())
       run(*segment, outputs, measured);

@@ -1,7 +1,7 @@
 #include "frontend/core/Program.h"
 
 #include "frontend/core/Check.h"
-#include "frontend/core/Host.h"
+#include "frontend/core/Compiling.h"
 #include "frontend/core/Ledger.h"
 #include "frontend/core/Scratch.h"
 #include "frontend/core/Streams.h"
@@ -19,7 +19,7 @@ template <typename Work> static auto unlocked(Work work) {
 }
 
 Ref<Executable> Executable::compile(const Graph &graph, const compiler::Options &options) {
-  return load(unlocked([&] { return compiler::compile(graph, options); }));
+  return load(whileCompiling([&] { return compiler::compile(graph, options); }));
 }
 
 Ref<Executable> Executable::load(const tj_load_options &options) {

@@ -1,6 +1,7 @@
 // The recording half of the recorder. Flush.cpp computes what it has recorded.
 #include "frontend/core/Recorder.h"
 
+#include "frontend/core/Limits.h"
 #include "frontend/core/Ops.h"
 #include "frontend/core/Region.h"
 #include "ops/Error.h"
@@ -90,6 +91,7 @@ void Recorder::beginOp() {
   isRetrying = false;
   if (!open->mustStayWhole && open->openRegions.empty())
     splitIfTooLarge();
+  refuseIfTooLong(*open);
   if (followsSites)
     open->moveTo(currentSite(), composite);
 }

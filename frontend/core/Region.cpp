@@ -1,10 +1,13 @@
 #include "frontend/core/Region.h"
 
+#include "frontend/core/Limits.h"
+
 namespace tj::frontend {
 
 Region::Region(Recorder &recorder, Op op, std::vector<ValueId> operands, Attrs attrs)
-    : recorder(recorder), trace(recorder.trace()), begin(trace.add(op, std::move(operands), std::move(attrs))),
-      mark(++recorder.regionsBegun), symbolsBefore(trace.symbols.size()), outerSizes(recorder.sizesFromData) {
+    : recorder(recorder), trace(withRoomForRegion(recorder.trace())),
+      begin(trace.add(op, std::move(operands), std::move(attrs))), mark(++recorder.regionsBegun),
+      symbolsBefore(trace.symbols.size()), outerSizes(recorder.sizesFromData) {
   trace.openRegions.push_back(this);
 }
 

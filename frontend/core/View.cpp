@@ -1,5 +1,6 @@
 #include "frontend/core/View.h"
 
+#include "frontend/core/Limits.h"
 #include "frontend/core/Ops.h"
 #include "ops/Error.h"
 
@@ -142,7 +143,7 @@ public:
       span = 0;
     if (span == 0)
       return {0, 0};
-    Size length = ceilDiv(span, isForward ? item.step : -item.step);
+    Size length = keptShort(trace, ceilDiv(span, isForward ? item.step : -item.step), Symbol::Kind::Extent);
     if (!extent.isConstant() || (!item.start && !item.stop))
       return {start, length};
     return {loosened(start, Symbol::Kind::Integer), loosened(length, Symbol::Kind::Extent)};

@@ -1,4 +1,5 @@
 // Lists a traced function's latest call, and compiles it for a file. The package names its operators.
+#include "frontend/core/Compiling.h"
 #include "frontend/core/HalfPrecision.h"
 #include "frontend/python/Autocast.h"
 #include "frontend/python/Builtins.h"
@@ -80,7 +81,7 @@ public:
     for (std::size_t i = origins.size(); i-- > 1;)
       origins[i - 1] = origins[i - 1] < 0 ? origins[i] : origins[i - 1];
     py::list ops;
-    for (const compiler::ListedOp &op : compiler::list(graph, options))
+    for (const compiler::ListedOp &op : whileCompiling([&] { return compiler::list(graph, options); }))
       ops.append(py::make_tuple(op.name, op.origin < 0 ? -1 : origins[op.origin], op.operands, describe(op, graph),
                                 describe(op.results, graph)));
     return ops;
@@ -135,13 +136,10 @@ public:
     }
     std::vector<Buffer> weights = currentWeights();
     const auto keys = std::ranges::count(record->segment->inputs, InputRole::Key, &TraceInput::role);
-    std::vector<std::uint8_t> bytes;
-    {
-      InterpreterLock lock;
-      lock.release();
-      bytes = compiler::bundle(graphs, options,
-                               {targets, listing, static_cast<std::uint32_t>(keys), weightNames, isRefittable});
-    }
+    const std::vector<std::uint8_t> bytes = whileCompiling([&] {
+      return compiler::bundle(graphs, options,
+                              {targets, listing, static_cast<std::uint32_t>(keys), weightNames, isRefittable});
+    });
     Ref<Executable> executable = Executable::load(bytes);
     return weights.empty() ? executable : executable->bind(std::move(weights));
   }

@@ -1,4 +1,5 @@
 // Looks at a traced function's graphs, and runs files.
+#include "frontend/core/Compiling.h"
 #include "frontend/python/Builtins.h"
 #include "frontend/python/Function.h"
 #include "ops/Error.h"
@@ -16,10 +17,8 @@ Ref<CallRecord> latestCall(py::handle function) {
 template <typename Describe> static std::vector<std::string> describeGraphs(py::handle function, Describe describe) {
   Ref<CallRecord> record = latestCall(function);
   std::vector<std::string> texts;
-  InterpreterLock lock;
-  lock.release();
   for (const Ref<Program> &program : record->programs)
-    texts.push_back(describe(*program));
+    texts.push_back(whileCompiling([&] { return describe(*program); }));
   return texts;
 }
 

@@ -1,4 +1,5 @@
 // What tracejit.report learns of the graphs in a traced function's latest call.
+#include "frontend/core/Compiling.h"
 #include "frontend/python/Builtins.h"
 #include "frontend/python/Function.h"
 #include "ops/CustomCall.h"
@@ -7,9 +8,7 @@ namespace tj::frontend {
 
 static std::string inspectProgram(const Program &program) {
   const compiler::SymbolValues sizes = program.sample ? program.sample->sizes() : compiler::SymbolValues();
-  InterpreterLock lock;
-  lock.release();
-  return compiler::inspect(program.graph(), program.options(), sizes);
+  return whileCompiling([&] { return compiler::inspect(program.graph(), program.options(), sizes); });
 }
 
 static bool hasEffects(const Program &program) {

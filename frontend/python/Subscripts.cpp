@@ -25,12 +25,28 @@ static bool hasStrides(const StandIn &array) {
          ((!cell.hasMemory() || cell.buffer.isDense()) && std::ranges::all_of(array.view, isReshape)) || array.layout();
 }
 
+/// Each use of a view records all its steps, so `x = x[1:]` in a loop must not add one.
+static bool joinSlices(ViewStep &first, const ViewStep &second) {
+  auto isUnit = [](std::int64_t step) { return step == 1 || step == -1; };
+  if (first.op != Op::Slice || second.op != Op::Slice || !std::ranges::all_of(second.attrs.axes, isUnit))
+    return false;
+  Attrs &window = first.attrs;
+  for (std::size_t axis = 0; axis < window.axes.size(); ++axis) {
+    window.sizes[axis] = window.sizes[axis] + second.attrs.sizes[axis] * window.axes[axis];
+    window.axes[axis] *= second.attrs.axes[axis];
+  }
+  window.type = second.attrs.type;
+  return true;
+}
+
 static StandIn extend(StandIn &array, Recorder &recorder, View steps) {
   StandIn extended{array.cell, false, array.currentView(recorder), &recorder.trace()};
   if (extended.view.empty())
     extended.view = std::move(steps);
   else
-    std::ranges::move(steps, std::back_inserter(extended.view));
+    for (ViewStep &step : steps)
+      if (!joinSlices(extended.view.back(), step))
+        extended.view.push_back(std::move(step));
   return extended;
 }
 

@@ -1,4 +1,5 @@
 // The C half of symbolic ints: arithmetic on sizes, and the questions that record conditions.
+#include "frontend/core/Limits.h"
 #include "frontend/python/Operands.h"
 
 namespace tj::frontend {
@@ -45,7 +46,7 @@ void addSymIntType(py::module_ &module) {
   });
   module.def("combine_sizes", [](std::string_view op, py::handle a, py::handle b) {
     auto combine = [&](Trace &trace, const Size &lhs, const Size &rhs) {
-      return makeSize(trace, combineSizes(trace, op, lhs, rhs));
+      return makeSize(trace, keptShort(trace, combineSizes(trace, op, lhs, rhs), Symbol::Kind::Integer));
     };
     return withSizes(combine, a, b);
   });

@@ -85,6 +85,15 @@ bool isLinear(const Size &size) {
   return llvm::all_of(IndexSet::in(size), [&](int index) { return size.coefficientOf(plan::loopSymbol(index)); });
 }
 
+/// Each reshape between transposes multiplies the length of an index.
+bool isTangled(const Access &access) {
+  constexpr int kMostTerms = 256;
+  int terms = 0;
+  for (const Size &place : access.index)
+    place.forEachSymbol([&](Symbol symbol) { terms += symbol.kind == Symbol::Kind::Loop; });
+  return terms > kMostTerms;
+}
+
 /// Null for yes, else the reason for no.
 using Refusal = const char *;
 
@@ -364,6 +373,8 @@ bool FusionPlanner::readsSeparateParts(ArrayRef<Access> accesses) const {
 Refusal FusionPlanner::refuseInlining(Operation *op, ArrayRef<Access> accesses) const {
   ValueFacts value = facts.of(op->getResult(0));
   if (ir::kindOf(op) == OpKind::View) {
+    if (isa<ir::TransposeOp, ir::SliceOp>(op) && llvm::any_of(accesses, isTangled))
+      return "its consumer reaches it through many reshapes";
     // A gather puts the indices' axes first. Its consumer's order is the better one to store it in.
     if (isa<ir::TransposeOp>(op) && op->getOperand(0).hasOneUse() && ir::definedBy(op->getOperand(0), Op::Gather) &&
         llvm::any_of(accesses, std::mem_fn(&Access::needsMemory)))

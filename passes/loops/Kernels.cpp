@@ -1,6 +1,7 @@
 #include "passes/loops/Kernels.h"
 
 #include "ops/Error.h"
+#include "passes/Interruption.h"
 
 using namespace mlir;
 
@@ -106,6 +107,7 @@ void emitKernels(ModuleOp module, const Target &target, KernelEmitter emitBody) 
   for (auto program : module.getOps<plan::ProgramOp>())
     program.walk([&](plan::LaunchOp launch) { launches[launch.getKernelAttr().getAttr()].push_back(launch); });
   for (auto kernel : llvm::make_early_inc_range(module.getOps<plan::KernelOp>())) {
+    stopIfAsked();
     SmallVector<bool> written;
     for (Operation &op : *kernel.getBody()) {
       if (auto buffer = op.getAttrOfType<IntegerAttr>("buffer")) {

@@ -8,6 +8,7 @@ from oracle import assert_same, check, integers
 
 import tracejit as tj
 import tracejit.functional as F
+from tracejit.autodiff import GradManager
 
 
 def between_two_writes(x, y, i):
@@ -211,3 +212,78 @@ def test_calls_that_do_not_fail_pay_little():
         traced = check(function, *arguments)
         assert traced.ir("plan").count("plan.assert") == checks
         assert traced.stats.arena_bytes <= 128
+
+
+def carries_on(x, y, i):
+    first = x * 2
+    fine = y[i[:1]] + first[0]
+    try:
+        late = y[i] + 1
+        float(late.sum())
+    except IndexError:
+        late = first
+    return first, fine, late + fine[:1]
+
+
+@pytest.mark.parametrize("wrap", [np.array, tj.Tensor])
+@pytest.mark.parametrize("options", [{}, {"opt_level": 0}, {"symbolic_shape": True}])
+def test_values_from_before_a_caught_error_last(options, wrap):
+    traced = tj.trace(carries_on, **options)
+    for indices in ([1, 40, 2], [3, 4, 5], [6, 7, -41]):
+        assert_same(outcome(traced, indices, wrap), outcome(carries_on, indices))
+
+
+def test_a_value_from_after_a_caught_error_is_refused():
+    def late(x, i):
+        picked, doubled = x[i], x * 2
+        with pytest.raises(IndexError):
+            float(picked)
+        return doubled + 1
+
+    with pytest.raises(tj.TraceError, match="no value"):
+        tj.trace(late)(np.ones(3), np.array(3))
+
+
+def test_a_value_is_never_computed_from_memory_that_was_overwritten():
+    def overwrites(x, i):
+        doubled = x * 2
+        x += 1
+        with pytest.raises(IndexError):
+            float(x[i])
+        return doubled + 1
+
+    with pytest.raises(tj.TraceError, match="no value"):
+        tj.trace(overwrites)(np.ones(3), np.array(3))
+
+
+FAILURES = {
+    IndexError: lambda x: x[tj.Tensor([9])],
+    AssertionError: lambda x: F.scan(lambda total, each: (total + each, F.assert_(each < 0, "no")), x[0], x)[0],
+    MemoryError: lambda x: F.broadcast_to(x, (1 << 50, 2)) + 1,
+}
+
+
+@pytest.mark.parametrize("error", FAILURES)
+def test_a_recording_of_gradients_goes_on_after_a_caught_error(error):
+    w, count = tj.Parameter([2.0, 3.0]), tj.Tensor([0.0])
+    with GradManager().attach(w) as manager:
+        count += 1
+        squares = w * w * count
+        picked = squares[tj.Tensor([1])]
+        with pytest.raises(error):
+            FAILURES[error](squares).numpy()
+        manager.backward(squares.sum() + picked.sum())
+    assert (squares.tolist(), count.tolist(), w.grad.tolist()) == ([4, 9], [1], [4, 12])
+
+
+def test_no_gradient_passes_through_a_write_that_came_after_a_failure():
+    w = tj.Parameter([2.0, 3.0])
+    with GradManager().attach(w) as manager:
+        scaled = w * 2
+        scaled.numpy()
+        picked = w[tj.Tensor([9])]
+        scaled *= 3
+        with pytest.raises(IndexError):
+            picked.numpy()
+        with pytest.raises(tj.TraceError, match="after an op that failed"):
+            manager.backward(scaled)

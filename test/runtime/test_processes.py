@@ -74,6 +74,31 @@ print(os.waitpid(child, 0)[1])
     assert python(code, TRACEJIT_NUM_THREADS=4) == "0"
 
 
+def test_a_child_of_fork_uses_what_another_thread_was_computing():
+    code = """
+import signal, threading
+total, entered, forked = tj.Tensor([1.0]), threading.Event(), threading.Event()
+@tj.custom_op(outputs=lambda x: x)
+def wait(x):
+    entered.set()
+    forked.wait()
+    return x
+@tj.trace
+def step():
+    total[...] += wait(total)
+thread = threading.Thread(target=step)
+thread.start()
+entered.wait()
+if (child := os.fork()) == 0:
+    signal.alarm(60)
+    os._exit(int((total + 4).item()))
+forked.set()
+thread.join()
+print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), total.item())
+"""
+    assert python(code) == "5 2.0"
+
+
 def test_a_process_exits_while_daemon_threads_are_in_kernels():
     code = """
 import threading
@@ -103,6 +128,26 @@ except KeyboardInterrupt:
     print(count(tj.Tensor(5)).item())
 """
     assert python(code) == "10"
+
+
+def test_a_signal_stops_a_long_compile():
+    code = """
+import signal
+pieces = tj.trace(lambda x, count: [np.sort(x[: n + 2] * x[n]) for n in range(count)])
+def stop_once_compiling(*_):
+    if tj.compiled_kernel_count() > 0:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        raise KeyboardInterrupt
+signal.signal(signal.SIGALRM, stop_once_compiling)
+signal.setitimer(signal.ITIMER_REAL, 0.01, 0.01)
+try:
+    pieces(np.ones(999), 400)
+except KeyboardInterrupt:
+    print(tj.compiled_kernel_count(), pieces(np.arange(5), 2)[1].sum())
+"""
+    compiled, result = map(int, python(code, TRACEJIT_CACHE_DIR=os.devnull).split())
+    assert compiled < 200
+    assert result == 3
 
 
 def test_the_number_of_threads_follows_the_environment_then_the_affinity():

@@ -51,6 +51,8 @@ ValueId Sweep::run(ValueId begin, ValueId end) {
   while (end > begin && values.isUsable()) {
     const ValueId id = end = startOfUnit(source, end - 1);
     const Op op = node(id).op;
+    if (hasGradient(id) && op != Op::Input && isAbandoned(*source.trace, id) && !source.anchors.contains(id))
+      throw TraceError("no gradient can pass through a Tensor that was written after an op that failed");
     if (op == Op::Input || op == Op::Carry || source.origins.contains(id) || isAbandoned(*source.trace, id))
       continue;
     trace().moveToLocationIn(*source.trace, node(id).location);
