@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(tracejit LANGUAGES C CXX)
 
 option(TJ_BUILD_TESTS "Build the unit tests and set up lit and pytest" ON)
+option(TJ_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 
 set(TJ_PACKAGE_DIR ${PROJECT_BINARY_DIR}/python/tracejit)
 set(TJ_INSTALL_DIR tracejit)
@@ -9,6 +10,9 @@ set(TJ_INSTALL_DIR tracejit)
 include(runtime/cmake/Settings.cmake)
 include(runtime/cmake/Package.cmake)
 include(cmake/Ccache.cmake)
+if(TJ_SANITIZE)
+  include(cmake/Sanitize.cmake)
+endif()
 include(cmake/Mlir.cmake)
 include(cmake/Python.cmake)
 

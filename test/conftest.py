@@ -25,7 +25,8 @@ if gpu.IS_TARGET:
     _cuda = importlib.import_module("tracejit.cuda")
     _cuda.set_tactic_sources("generated")  # The library has tests of its own, and would hide the kernels from these.
     _cuda.set_auxiliary_streams(2)
-collect_ignore = ["torch"] if gpu.IS_REAL else ["torch", "cuda/hardware"]  # See torch/conftest.py.
+# torch/conftest.py says why that folder runs apart. `./dev stress` runs the long tests.
+collect_ignore = ["torch", "stress"] if gpu.IS_REAL else ["torch", "stress", "cuda/hardware"]
 
 
 @pytest.fixture(scope="session", autouse=True)
