@@ -56,6 +56,12 @@ void addSymIntType(py::module_ &module) {
     };
     return withSizes(expect, a, b);
   });
+  module.def("is_known_above", [](py::handle size, py::handle bound) {
+    auto decide = [](Trace &trace, const Size &lhs, const Size &rhs) -> py::object {
+      return py::bool_(trace.valueOf(lhs) && !trace.decide(Relation::LessEqual, lhs, rhs));
+    };
+    return withSizes(decide, size, bound);
+  });
   module.def("estimate_size", [](py::handle size) {
     auto estimate = [](Trace &trace, const Size &value) -> py::object {
       return py::int_(trace.valueOf(value).value_or(SymbolInfo().typical));

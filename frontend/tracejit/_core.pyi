@@ -103,6 +103,9 @@ def clear_timings() -> None: ...
 # Sizes. Each takes ints, symbolic ints and arrays of one integer.
 def as_size(size: Any) -> int: ...
 def fix_size(size: Any) -> int: ...
+def is_known_above(size: Any, bound: Any) -> bool:
+    """False for a size that depends on data."""
+
 def estimate_size(size: Any) -> int:
     """A guess that records no condition, for a choice that affects only speed."""
 

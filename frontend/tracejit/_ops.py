@@ -55,6 +55,13 @@ def as_tensor(value: Operand) -> Tensor:
     return cast("Tensor", value if isinstance(value, _core.TensorBase) else convert(value, None))
 
 
+def check_places_fit(*counts: int) -> None:
+    """For an op that gives int32 places among so many elements."""
+    for count in counts:
+        if _core.is_known_above(count, 1 << 31):
+            raise OverflowError(f"{_core.current_line()}: the places of {count} elements do not fit in int32")
+
+
 def kind_of(dtype: np.dtype[Any]) -> str:
     """`dtype.kind`, but "f" for bfloat16 too."""
     return "f" if dtype.type.__name__ == "bfloat16" else dtype.kind

@@ -88,6 +88,18 @@ def test_a_size_beyond_64_bits():
         F.zeros((1 << 40, 1 << 40))
 
 
+@pytest.mark.parametrize(
+    "find",
+    [F.argmax, F.argmin, F.sort, F.argsort, F.non_zero, lambda x: F.topk(x, 1), lambda x: F.cond_take(x, x)],
+)
+def test_places_beyond_32_bits_are_refused(find):
+    traced = tj.trace(find, symbolic_shape=True)
+    for _ in range(3):
+        traced(np.broadcast_to(True, 5))
+    with pytest.raises(OverflowError, match="do not fit in int32"):
+        traced(np.broadcast_to(True, 2**31 + 1))
+
+
 def repeated(step, rounds):
     return lambda x: functools.reduce(lambda x, _: step(x), range(rounds), x)
 

@@ -1,5 +1,6 @@
 """Ten times the ops cost at most twelve times the processor time and memory of a first call."""
 
+import ctypes
 import time
 
 import numpy as np
@@ -88,6 +89,7 @@ def first_call(name, count):
 
     prepare(24)()  # The pages of the compiler's own code should not count.
     call = prepare(count)
+    ctypes.CDLL(None).malloc_trim(0)  # Nor should what that call freed serve this one.
     before, start = resident_bytes("VmRSS"), time.process_time()
     call()
     return time.process_time() - start, (resident_bytes("VmHWM") - before) / 2**20
@@ -95,7 +97,11 @@ def first_call(name, count):
 
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_cost_is_linear(name):
-    small, large = (isolated(first_call, name, count, TRACEJIT_NUM_THREADS="1") for count in (1000, 10_000))
+    """Other work on the machine slows even processor time, so it takes the least of three runs."""
+    small, large = (
+        np.min([isolated(first_call, name, count, TRACEJIT_NUM_THREADS="1") for _ in range(3)], axis=0)
+        for count in (1000, 10_000)
+    )
     print(f"{small[0]:.2f} to {large[0]:.2f} s, {small[1]:.1f} to {large[1]:.1f} MB")
     assert large[0] <= 12 * small[0]
     assert large[1] <= 12 * small[1]

@@ -9,7 +9,18 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tracejit import _core
-from tracejit._ops import Axes, DTypeLike, Operand, as_float, as_tensor, check_option, composite, shape_error, widened
+from tracejit._ops import (
+    Axes,
+    DTypeLike,
+    Operand,
+    as_float,
+    as_tensor,
+    check_option,
+    check_places_fit,
+    composite,
+    shape_error,
+    widened,
+)
 from tracejit.functional import elemwise
 from tracejit.functional.tensor import swapaxes
 
@@ -66,6 +77,8 @@ def std(inp: Operand, axis: Axes = None, keepdims: bool = False) -> Tensor:
 def place_of_extreme(name: str, inp: Tensor, axis: Axes, keepdims: bool, dtype: DTypeLike) -> Tensor:
     """The first place of the "max" or "min", or of a NaN. Several axes count as one, in row-major order."""
     axes = _core.normalize_axes(axis, inp.ndim)
+    if dtype is np.int32:
+        check_places_fit(math.prod(inp.shape[i] for i in axes))
     places = _core.cast(_core.place_of_extreme(name, inp, axes), dtype)
     return _core.reshape(places, [1 if i in axes else size for i, size in enumerate(inp.shape)]) if keepdims else places
 

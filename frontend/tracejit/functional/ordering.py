@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tracejit import _core
-from tracejit._ops import Operand, as_tensor, composite
+from tracejit._ops import Operand, as_tensor, check_places_fit, composite
 from tracejit.functional.tensor import Sizes, as_index, gather_along, indices_along, swapaxes
 
 if TYPE_CHECKING:
@@ -39,13 +39,16 @@ def search_sorted(table: Tensor, values: Tensor, right: bool = False) -> Tensor:
 def sort(inp: Operand, descending: bool = False, dim: int = -1) -> tuple[Tensor, Tensor]:
     """The values in order, and their indices. Equal values keep their order, and NaN is the largest."""
     inp = as_tensor(inp)
+    check_places_fit(inp.shape[_core.normalize_axis(dim, inp.ndim)])
     return sorted_along(inp, dim, None, descending), _core.cast(order_along(inp, dim, None, descending), np.int32)
 
 
 @composite
 def argsort(inp: Operand, descending: bool = False) -> Tensor:
     """The indices that `sort` gives along the last axis."""
-    return _core.cast(order_along(as_tensor(inp), -1, None, descending), np.int32)
+    inp = as_tensor(inp)
+    check_places_fit(*inp.shape[-1:])
+    return _core.cast(order_along(inp, -1, None, descending), np.int32)
 
 
 @composite
@@ -57,6 +60,7 @@ def topk(
     if type(k) is int and k < 0:
         raise ValueError(f"{_core.current_line()}: topk: k is {k}; for the other end, use descending={not descending}")
     inp = as_tensor(inp)
+    check_places_fit(*inp.shape[-1:])
     places = order_along(inp, -1, k, descending)
     values, indices = gather_along(inp, -1, places, places.shape), _core.cast(places, np.int32)
     return (values[..., -1], indices[..., -1]) if kth_only else (values, indices)

@@ -19,6 +19,7 @@ from tracejit._ops import (
     as_tensor,
     at,
     check_option,
+    check_places_fit,
     composite,
     creator,
     shape_error,
@@ -317,7 +318,9 @@ def true_indices(mask: Tensor) -> list[Tensor]:
 @composite
 def non_zero(condition: Operand, as_tuple: bool = False) -> Any:
     """The indices of the nonzero elements: one row for each element, or with `as_tuple` a vector for each axis."""
-    indices = [_core.cast(index, np.int32) for index in true_indices(_core.cast(condition, None))]
+    mask = _core.cast(condition, None)
+    check_places_fit(*mask.shape)
+    indices = [_core.cast(index, np.int32) for index in true_indices(mask)]
     return tuple(indices) if as_tuple else stack(indices, axis=1)
 
 
@@ -327,6 +330,7 @@ def cond_take(mask: Operand, x: Operand) -> tuple[Tensor, Tensor]:
     x, mask = as_tensor(x), as_tensor(mask)
     if mask.dtype.kind != "b":
         raise TypeError(f"{_core.current_line()}: cond_take: the mask must be bool, not {mask.dtype}")
+    check_places_fit(mask.size)
     return x[mask], _core.cast(_core.places_of_true(mask), np.int32)
 
 
