@@ -3,6 +3,7 @@
 import multiprocessing
 import re
 import subprocess
+import sys
 from concurrent.futures import ProcessPoolExecutor
 
 import given
@@ -91,3 +92,9 @@ def test_what_is_generated_is_current(tool):
 @pytest.mark.parametrize("tool", pages.PROJECT["scripts"])
 def test_each_tool_s_help_has_an_example(tool):
     assert re.search(rf"Examples?:\n +{tool} \w+\.\w+", pages.shell(f"{tool} --help"))
+
+
+def test_tj_import_names_the_extra_that_it_needs():
+    program = "import sys; sys.modules['onnx'] = sys.modules['tqdm'] = None; import tracejit._tools as t; t.tj_import()"
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert done.returncode == 1 and re.fullmatch(r"tj-import: error: .* 'tracejit\[onnx\]'\n", done.stderr)
