@@ -265,13 +265,17 @@ void Scheduler::stageTransposed(const IndexSet &vectors) {
 
 void Scheduler::stageSharedOperands(const IndexSet &vectors) {
   DenseMap<Operation *, double> costs;
-  for (Operation *op : llvm::to_vector(llvm::make_pointer_range(body().block())))
-    if (isSameForAllRows(op, vectors)) {
+  DenseSet<Value> scanned; // A stage's loops are not those of a scan.
+  for (Operation *op : llvm::to_vector(llvm::make_pointer_range(body().block()))) {
+    if (isa<plan::ScanOp>(op) || llvm::any_of(op->getOperands(), [&](Value each) { return scanned.contains(each); })) {
+      scanned.insert_range(op->getResults());
+    } else if (isSameForAllRows(op, vectors)) {
       double cost = stepCost(op, vectors);
       for (Value operand : op->getOperands())
         cost += costs.lookup(operand.getDefiningOp());
       costs[op] = cost;
     }
+  }
   for (Operation *op : llvm::to_vector(llvm::make_pointer_range(body().block()))) {
     auto isOutside = [&](OpOperand &use) {
       return !costs.contains(use.getOwner()) && !isa<plan::StageOp>(use.getOwner());

@@ -482,6 +482,12 @@ def test_the_gradient_of_a_long_running_maximum_does_not_drift():
     assert_allclose(gradient[:2], [1e5, 0], rtol=1e-6)
 
 
+def test_the_gradient_of_a_running_sum_whose_weights_are_broadcast():
+    weights = tj.Tensor([[[1.0, 2.0]]])
+    slopes = tj.grad(lambda x: (F.cumsum(F.sin(x), 0) * weights).sum(), symbolic_shape=True)
+    assert_allclose(slopes(F.zeros((3, 2, 2))).numpy(), np.multiply.outer([[3, 3], [2, 2], [1, 1]], [1, 2]), rtol=1e-6)
+
+
 def in_branches(w):
     def step(count, x):
         return count + 1, F.cond(count >= 0, lambda: w[:1] * x, lambda: -w[:1])
