@@ -41,6 +41,13 @@ def share(ours: float | None, theirs: float | None, bar: float) -> list[str]:
     return [f"{ours / theirs:.2f}x", verdict(ours / theirs < bar)] if ours and theirs else ["-", "-"]
 
 
+def ahead(ours: float | None, theirs: float | None, bar: float | None) -> list[str]:
+    """Two cells: how many times faster ours is, and whether that reaches the bar, if there is one."""
+    if not ours or not theirs:
+        return ["-", "-"]
+    return [f"{theirs / ours:.2f}x", verdict(theirs / ours >= bar) if bar else ""]
+
+
 def print_table(title: str, header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     """The first column is aligned left, and the others right."""
     if not rows:
@@ -61,13 +68,9 @@ def print_comparison(
     speedups, rows = [], []
     for name, row in times.items():
         best = min((time for engine in rivals if (time := row.get(engine))), default=None)
-        cells = [name, *(duration(row[engine]) for engine in engines)]
+        rows.append([name, *(duration(row[engine]) for engine in engines), *ahead(row.get(ours), best, each)])
         if best and (our_time := row.get(ours)):
             speedups.append(best / our_time)
-            cells += [f"{speedups[-1]:.2f}x", verdict(speedups[-1] >= each) if each else ""]
-        else:
-            cells += ["-", "-"]
-        rows.append(cells)
     if mean and len(speedups) == len(times) > 1:
         overall = statistics.geometric_mean(speedups)
         rows.append(["geometric mean", *[""] * len(engines), f"{overall:.2f}x", verdict(overall >= mean)])

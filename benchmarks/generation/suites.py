@@ -24,10 +24,6 @@ def _rate(count: int, seconds: float | None) -> str:
     return f"{count / seconds:.1f}" if seconds else "-"
 
 
-def _ahead(ours: float | None, theirs: float | None, bar: float) -> list[str]:
-    return [f"{theirs / ours:.2f}x", report.verdict(theirs / ours >= bar)] if ours and theirs else ["-", "-"]
-
-
 def generate_speed(session: Session) -> None:
     if "tracejit" not in session.engines or not session.select(["gpt2"]):
         return
@@ -48,7 +44,7 @@ def generate_speed(session: Session) -> None:
     floor = NEW_TOKENS * size / bandwidth
     same = "FAILED" if len(outputs) > 1 else "yes" if theirs and ours else "-"
     row = ["gpt2", _rate(NEW_TOKENS, theirs), _rate(NEW_TOKENS, ours), same]
-    row += [*_ahead(ours, theirs, 1.5), _rate(NEW_TOKENS, floor), *_ahead(ours, floor, 0.85)]
+    row += [*report.ahead(ours, theirs, 1.5), _rate(NEW_TOKENS, floor), *report.ahead(ours, floor, 0.85)]
     header = ["case", "transformers", "tracejit", "same tokens", "vs transformers", "bar: 1.5x"]
     header += [f"at {bandwidth / 1e9:.1f} GB/s", "of that", "bar: 0.85x"]
     report.print_table(f"Tokens a second, float32, {PROMPT} in and {NEW_TOKENS} out", header, [row])
@@ -78,7 +74,7 @@ def generate_int8(session: Session) -> None:
             ]
             theirs, ours = (_least(list(samples)) for samples in zip(*pairs, strict=True))
             count = sizes[1] or sizes[0]
-            rows.append([name, _rate(count, theirs), _rate(count, ours), *_ahead(ours, theirs, 1)])
+            rows.append([name, _rate(count, theirs), _rate(count, ours), *report.ahead(ours, theirs, 1)])
         exact, int8, int4 = (worker.run(gpt2.perplexity, weights) for weights in (None, "int8", "int4"))
     header = ["case", "llama.cpp Q8_0", "tracejit", "vs llama.cpp", "bar: 1x"]
     report.print_table("Tokens a second of GPT-2 with 8-bit weights", header, rows)
