@@ -9,6 +9,8 @@ from types import CodeType
 _GLOBAL_OPS = frozenset({"LOAD_GLOBAL", "STORE_GLOBAL", "DELETE_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS"})
 _ATTRIBUTE_OPS = frozenset({"LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR", "STORE_ATTR", "DELETE_ATTR", "IMPORT_FROM"})
 _CALL_OPS = frozenset({"PRECALL", "CALL"})
+# The `__init__` of a frozen dataclass calls this one's `__setattr__`, but only with the literal names of its fields.
+_FROZEN_BASE = "__dataclass_builtins_object__"
 
 
 @dataclass
@@ -54,7 +56,9 @@ def _names_in(code: CodeType, line_table: object, lines: frozenset[int] | None) 
         if lines is not None and line is not None and line not in lines:
             continue
         operation, name = instruction.opname, instruction.argval
-        if operation in _ATTRIBUTE_OPS:
+        if name == "__setattr__" and instructions[index - 1].argval == _FROZEN_BASE:
+            names.attributes.update(each for each in code.co_consts if isinstance(each, str))
+        elif operation in _ATTRIBUTE_OPS:
             names.attributes.add(name)
         elif operation in _GLOBAL_OPS:
             literal = _literal_attribute(instructions[index + 1 :]) if name in ("getattr", "hasattr") else None

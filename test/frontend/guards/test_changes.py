@@ -116,6 +116,11 @@ PROGRAMS = {
         "@dataclasses.dataclass(frozen=True)\nclass C: k: int\no = C(1)\ndef f(): return o.k",
         "o = C(2)",
     ),
+    "frozen_dataclass_field_descriptor": (
+        "@dataclasses.dataclass(frozen=True)\nclass C: k: int\nK = 1; C.k = property(None, lambda self, k: k / K)\n"
+        "def f():\n try:\n  return C(1) and 1\n except ZeroDivisionError:\n  return 0",
+        "K = 0",
+    ),
     "named_tuple": ("P = collections.namedtuple('P', 'k'); o = P([1])\ndef f(): return P(o.k[0]).k", "o.k[0] = 2"),
     "enum": ("class M(enum.Enum): A = 1; B = 2\nm = M.A\ndef f(): return m is M.A, m.value", "m = M.B"),
     "namespace": ("o = types.SimpleNamespace(k=1)\ndef f(): return repr(o)", "o.k = 2"),
@@ -188,6 +193,11 @@ HARMLESS = {
     "other_attribute": ("o = Box(); o.k = o.steps = 1\ndef f(): return o.k", "o.steps += 1"),
     "other_class_attribute": ("Box.k = Box.count = 1\ndef f(): return Box.k", "Box.count += 1"),
     "unnamed_impure_attribute": ("o = Box(); o.k = 1; o.log = io.StringIO()\ndef f(): return o.k", "o.log.write('a')"),
+    "frozen_dataclass_made_beside_an_impure_attribute": (
+        "@dataclasses.dataclass(frozen=True)\nclass C: k: int\no = Box(); o.k = 1; o.log = io.StringIO()\n"
+        "def f(): return C(o.k).k",
+        "o.log.write('a')",
+    ),
     "line_that_did_not_run": ("K = 1\ndef f():\n if K < 0:\n  print(time.time(), J)\n return K", "J = 2"),
     "array_rewritten": ("W = np.ones(4)\ndef f(): return W.sum()", "W[:] = 1"),
 }
