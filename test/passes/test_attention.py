@@ -149,6 +149,21 @@ def test_projections_merge():
     assert_fused(traced, 2)
 
 
+def test_projections_merge_inside_a_loop():
+    weights = [normal(32, 32, seed=seed) / 6 for seed in range(3)]
+
+    def layer(x, softmax):
+        q, k, v = (x @ w.T for w in weights)
+        return softmax(q @ k.T) @ v
+
+    def twice(x):
+        return F.scan(lambda state, _: (layer(state, lambda s: F.softmax(s, 1)), ()), x, length=2)[0]
+
+    x, traced = normal(11, 32), tj.trace(twice, capture_as_const=True)
+    np.testing.assert_allclose(traced(x), layer(layer(x, softmax), softmax), atol=1e-4)
+    assert traced.ir().split("tj.while")[1].count("tj.matmul") == 2
+
+
 def test_heads_that_are_parts_of_one_large_product_stay_fused():
     def attention(x, w):
         q, k, v = (x @ w).reshape(64, 3, 12, 64).transpose(1, 2, 0, 3)
