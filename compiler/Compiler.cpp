@@ -83,7 +83,7 @@ Compilation::Compilation(const Graph &graph, const Options &options, bool wantsR
       passOptions{options.optLevel, options.strictMath, targetOf(options).name, wantsRemarks} {
   if (options.optLevel < 0 || options.optLevel > 2)
     throw Error(ErrorKind::Value, "the optimization level must be 0, 1 or 2, not " + std::to_string(options.optLevel));
-  if (std::string folder = environment("TRACEJIT_DUMP_DIR"); !folder.empty() && locations == Locations::Lines)
+  if (std::string folder = environment("TRACEJIT_DUMP_DIR"); !folder.empty() && locations != Locations::Nodes)
     dumpFolder = std::filesystem::path(folder) / hashOf(graph, options).hex();
   context.printOpOnDiagnostic(false);
   ir = importGraph(graph, context, locations);
@@ -160,7 +160,7 @@ std::vector<std::uint8_t> compile(const Graph &graph, const Options &options) {
     if (std::optional<std::vector<std::uint8_t>> cached = Cache::global().find(key))
       return std::move(*cached);
 
-  std::vector<std::uint8_t> file = Compilation(graph, options).finish();
+  std::vector<std::uint8_t> file = Compilation(graph, options, /*wantsRemarks=*/false, Locations::HashedLines).finish();
   Cache::global().store(key, file);
   return file;
 }

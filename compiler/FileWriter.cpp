@@ -67,8 +67,8 @@ public:
     return result;
   }
 
-  std::string textOf(const Size &size) const {
-    return size.str([&](Symbol symbol) { return describe(symbol).name; });
+  template <typename SizeOrType> std::string textOf(const SizeOrType &value) const {
+    return value.str([&](Symbol symbol) { return describe(symbol).name; });
   }
 
   format::TensorT describe(std::optional<llvm::StringRef> label, DType dtype, const Shape &shape) const {
@@ -167,8 +167,7 @@ private:
         return;
       format::TemporaryT &temporary = appendTo(program->temporaries);
       const TensorType &type = plan::contentsOf(op);
-      auto sizeNames = llvm::map_range(type.shape, [&](const Size &size) { return symbols.textOf(size); });
-      temporary.type = std::string(nameOf(type.dtype)) + "[" + llvm::join(sizeNames, ", ") + "]";
+      temporary.type = symbols.textOf(type);
       temporary.offset = symbols.typicalOf(*offset);
       temporary.bytes = symbols.typicalOf(type.byteSize());
       temporary.firstLaunch = temporary.endLaunch = launchesAround.at(op).first;

@@ -49,8 +49,9 @@ mlir::Location Importer::locationOf(ValueId value) {
   if (id == kNoLocation)
     return builder.getUnknownLoc();
   const Location &source = graph.locations()[id];
-  mlir::Location line = source.file.empty() ? builder.getUnknownLoc()
-                                            : FileLineColLoc::get(builder.getContext(), source.file, source.line, 0);
+  const bool hasLine = !source.file.empty() && !(source.isCaller && locations == Locations::HashedLines);
+  mlir::Location line =
+      !hasLine ? builder.getUnknownLoc() : FileLineColLoc::get(builder.getContext(), source.file, source.line, 0);
   return source.composite.empty() ? line : NameLoc::get(builder.getStringAttr(source.composite), line);
 }
 

@@ -7,8 +7,8 @@
 
 namespace tj::compiler {
 
-/// What an op's location tells: the user's line, or the node that it comes from.
-enum class Locations : std::uint8_t { Lines, Nodes };
+/// What an op's location tells: the user's line; the same unless it `isCaller`; or the node that it comes from.
+enum class Locations : std::uint8_t { Lines, HashedLines, Nodes };
 
 /// A module with the graph's symbols and a `tj.graph @main`.
 mlir::OwningOpRef<mlir::ModuleOp> importGraph(const Graph &graph, mlir::MLIRContext &context,

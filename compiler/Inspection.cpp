@@ -33,12 +33,6 @@ json::Array innerOpsOf(Operation *whole) {
   return names;
 }
 
-std::string typeTextOf(Value value, const std::map<Symbol, std::string> &names) {
-  auto nameOfSymbol = [&](Symbol symbol) { return names.contains(symbol) ? names.at(symbol) : Size(symbol).str(); };
-  auto sizes = llvm::map_range(ir::shapeOf(value), [&](const Size &size) { return size.str(nameOfSymbol); });
-  return std::string(nameOf(ir::dtypeOf(value))) + "[" + llvm::join(sizes, ", ") + "]";
-}
-
 json::Object describeCost(plan::ComputeOp compute, const ir::SizeEstimates &estimates) {
   const KernelBody body(*compute.getBody());
   auto countOf = [&](const IndexSet &indices) {
@@ -89,7 +83,9 @@ json::Array describeOps(ModuleOp module) {
     };
     auto composite = dyn_cast<NameLoc>(op.getLoc());
     auto placeOf = [&](Value value) { return places.at(value.getDefiningOp()); };
-    auto typeOf = [&](Value value) { return jsonText(typeTextOf(value, symbolNames)); };
+    auto typeOf = [&](Value value) {
+      return jsonText(ir::typeOf(value).str([&](Symbol symbol) { return symbolNames[symbol]; }));
+    };
     places[&op] = ops.size();
     ops.push_back(json::Object{{"op", op.getName().stripDialect().str()},
                                {"label", textOf("label")},

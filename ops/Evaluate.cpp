@@ -87,4 +87,12 @@ std::optional<Scalar> evaluate(Op op, Scalar a, Scalar b, DType result) {
   return std::nullopt;
 }
 
+Scalar identityOf(Op combiner, DType dtype) {
+  if (combiner == Op::Add || combiner == Op::Mul)
+    return Scalar::fromInt(dtype, combiner == Op::Mul);
+  if (dtype == DType::Bool)
+    return {dtype, combiner == Op::Min};
+  return Scalar::fromDouble(dtype, combiner == Op::Min ? INFINITY : -INFINITY); // Integers saturate.
+}
+
 } // namespace tj

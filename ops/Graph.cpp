@@ -4,60 +4,68 @@
 #include "ops/Error.h"
 
 #include <cassert>
+#include <utility>
 
 namespace tj {
 namespace {
 
-/// The words that stand for one item in the graph's hash.
+enum class Item : std::uint8_t { Symbol, Location, Input, Node, Output };
+
+/// Gathers words, to hash many at a time without allocating.
 class Words {
 public:
-  enum class Item : std::uint8_t { Symbol, Location, Input, Node, Output };
-
-  explicit Words(Item item) { buffer().assign(1, static_cast<std::uint64_t>(item)); }
-
-  template <typename... Values> Words &add(const Values &...values) {
-    (append(values), ...);
-    return *this;
-  }
-  void addTo(Hash &hash) { hash.add(buffer()); }
-
-private:
-  /// Reused, since recording an op should not allocate for its hash.
-  static std::vector<std::uint64_t> &buffer() {
-    thread_local std::vector<std::uint64_t> words;
-    return words;
-  }
+  explicit Words(Hash &hash) : hash(hash) {}
 
   template <typename T>
     requires std::is_integral_v<T> || std::is_enum_v<T>
-  void append(T value) {
-    words.push_back(static_cast<std::uint64_t>(value));
+  void add(T value) {
+    if (count == std::size(words))
+      flush();
+    words[count++] = static_cast<std::uint64_t>(value);
   }
-  void append(const Size &size) { add(size.constant(), size.isConstant() ? 0 : size.hash()); }
-  void append(const TensorType &type) { add(type.dtype, type.shape); }
-  template <typename T> void append(const std::vector<T> &values) {
-    append(values.size());
+  void add(const Size &size) {
+    add(size.constant());
+    add(size.isConstant() ? 0 : size.hash());
+  }
+  void add(const TensorType &type) {
+    add(type.dtype);
+    add(type.shape);
+  }
+  template <typename T> void add(const std::vector<T> &values) {
+    add(values.size());
     for (const T &value : values)
-      append(value);
+      add(value);
   }
+  void flush() { hash.add(std::span(words, std::exchange(count, 0))); }
 
-  std::vector<std::uint64_t> &words = buffer();
+private:
+  Hash &hash;
+  std::size_t count = 0;
+  std::uint64_t words[32];
 };
+
+template <typename... Values> void addItem(Hash &hash, Item item, const Values &...values) {
+  Words words(hash);
+  words.add(item);
+  (words.add(values), ...);
+  words.flush();
+}
 
 } // namespace
 
 Symbol Graph::addSymbol(Symbol::Kind kind, SymbolInfo info) {
   if (kind == Symbol::Kind::Integer && info.min == 0)
     info.min = std::numeric_limits<std::int64_t>::min();
-  Words(Words::Item::Symbol).add(kind, info.min, info.max, info.typical).addTo(runningHash);
+  addItem(runningHash, Item::Symbol, kind, info.min, info.max, info.typical);
   runningHash.add(info.name);
   symbolList.push_back(std::move(info));
   return {kind, static_cast<std::int32_t>(symbolList.size() - 1)};
 }
 
 LocationId Graph::addLocation(Location location) {
-  Words(Words::Item::Location).add(location.line).addTo(runningHash);
-  runningHash.add(location.file);
+  addItem(runningHash, Item::Location, location.isCaller ? -1 : location.line);
+  if (!location.isCaller)
+    runningHash.add(location.file);
   runningHash.add(location.composite);
   locationList.push_back(std::move(location));
   return static_cast<LocationId>(locationList.size() - 1);
@@ -68,7 +76,7 @@ ValueId Graph::addInput(TensorType type, InputInfo info) {
     throw Error(ErrorKind::Value, "an array has more than " + std::to_string(kMaxRank) + " axes: " + type.str());
   assert(info.strides.empty() || info.strides.size() == type.shape.size());
   assert(!info.isWeight || (info.strides.empty() && isStatic(type.shape)));
-  Words(Words::Item::Input).add(type, info.strides, info.isWeight).addTo(runningHash);
+  addItem(runningHash, Item::Input, type, info.strides, info.isWeight);
   runningHash.add(info.name);
   auto value = static_cast<ValueId>(nodeList.size());
   nodeList.push_back({Op::Input, kNoLocation, {}, {}, std::move(type)});
@@ -127,20 +135,16 @@ ValueId Graph::append(Op op, std::vector<ValueId> operands, Attrs attrs, Locatio
     operandTypes.push_back(&typeOf(operand));
   TensorType type =
       infoOf(op).kind == OpKind::Structure ? inferStructure(op, operands, attrs) : inferType(op, operandTypes, attrs);
-  Words(Words::Item::Node)
-      .add(op, location, operands, attrs.type, attrs.axes, attrs.sizes, attrs.bits)
-      .addTo(runningHash);
+  addItem(runningHash, Item::Node, op, location, operands, attrs.type, attrs.axes, attrs.sizes, attrs.bits);
   if (!attrs.text.empty())
     runningHash.add(attrs.text);
-  nodeList.push_back({op, location, std::move(operands), std::move(attrs), std::move(type)});
+  nodeList.emplace_back(op, location, std::move(operands), std::move(attrs), std::move(type));
   return static_cast<ValueId>(nodeList.size() - 1);
 }
 
 void Graph::addOutput(Output output) {
   assert(!output.writesInput || typeOf(inputList[*output.writesInput].value) == typeOf(output.value));
-  Words(Words::Item::Output)
-      .add(output.value, output.writesInput.value_or(-1), output.before.value_or(-1))
-      .addTo(runningHash);
+  addItem(runningHash, Item::Output, output.value, output.writesInput.value_or(-1), output.before.value_or(-1));
   runningHash.add(output.name);
   outputList.push_back(std::move(output));
 }

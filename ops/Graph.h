@@ -19,6 +19,12 @@ struct Location {
   int line = 0;
   /// The composite that the user called there, such as "softmax"; empty for a plain op.
   std::string composite = {};
+  /// No code of the user's lies between the op and the call of the traced function, so this is the line of that call.
+  /// The next call may come from another, so neither the graph's hash nor its compiled code has it.
+  bool isCaller = false;
+
+  /// "model.py:12".
+  std::string str() const { return file + ":" + std::to_string(line); }
 };
 
 struct SymbolInfo {
@@ -86,6 +92,7 @@ public:
   /// Applies the shape rule. If that throws, the graph is unchanged.
   ValueId append(Op op, std::vector<ValueId> operands, Attrs attrs = {}, LocationId location = kNoLocation);
   void addOutput(Output output);
+  void reserve(std::size_t numNodes) { nodeList.reserve(numNodes); }
 
   const std::vector<Node> &nodes() const { return nodeList; }
   const TensorType &typeOf(ValueId value) const { return nodeList[value].type; }
@@ -94,7 +101,7 @@ public:
   const std::vector<SymbolInfo> &symbols() const { return symbolList; }
   const std::vector<Location> &locations() const { return locationList; }
 
-  /// Covers all that was added, names and locations too.
+  /// Covers all that was added, names and locations too, but for a caller's line.
   Hash hash() const { return runningHash; }
 
 private:

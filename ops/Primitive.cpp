@@ -4,24 +4,32 @@
 
 namespace tj {
 
+using enum Trait;
+
+static constexpr Trait operator|(Trait a, Trait b) {
+  return static_cast<Trait>(static_cast<unsigned>(a) | static_cast<unsigned>(b));
+}
+
 static constexpr OpInfo kOps[] = {
-#define TJ_PRIMITIVE(Name, mnemonic, kind, operands, dtypes, cost, summary)                                            \
-  {mnemonic, OpKind::kind, operands, DTypeClass::dtypes, cost},
+#define TJ_PRIMITIVE(Name, mnemonic, kind, operands, dtypes, traits, cost, summary)                                    \
+  {mnemonic, OpKind::kind, operands, DTypeClass::dtypes, traits, cost},
 #include "ops/Primitives.def"
-    {"input", OpKind::Structure, 0, DTypeClass::Any, 0},
-    {"while_begin", OpKind::Structure, 0, DTypeClass::Any, 0},
-    {"carry", OpKind::Structure, 1, DTypeClass::Any, 0},
-    {"while_test", OpKind::Structure, 1, DTypeClass::Any, 0},
-    {"while_end", OpKind::Structure, -1, DTypeClass::Any, 0},
-    {"if_begin", OpKind::Structure, 1, DTypeClass::Any, 0},
-    {"if_else", OpKind::Structure, -1, DTypeClass::Any, 0},
-    {"if_end", OpKind::Structure, -1, DTypeClass::Any, 0},
-    {"if_result", OpKind::Structure, 0, DTypeClass::Any, 0},
-    {"custom_call", OpKind::Structure, -1, DTypeClass::Any, 0},
-    {"call_result", OpKind::Structure, 1, DTypeClass::Any, 0},
+    {"input", OpKind::Structure, 0, DTypeClass::Any, None, 0},
+    {"while_begin", OpKind::Structure, 0, DTypeClass::Any, None, 0},
+    {"carry", OpKind::Structure, 1, DTypeClass::Any, None, 0},
+    {"while_test", OpKind::Structure, 1, DTypeClass::Any, None, 0},
+    {"while_end", OpKind::Structure, -1, DTypeClass::Any, None, 0},
+    {"if_begin", OpKind::Structure, 1, DTypeClass::Any, None, 0},
+    {"if_else", OpKind::Structure, -1, DTypeClass::Any, None, 0},
+    {"if_end", OpKind::Structure, -1, DTypeClass::Any, None, 0},
+    {"if_result", OpKind::Structure, 0, DTypeClass::Any, None, 0},
+    {"custom_call", OpKind::Structure, -1, DTypeClass::Any, None, 0},
+    {"call_result", OpKind::Structure, 1, DTypeClass::Any, None, 0},
 };
 
 const OpInfo &infoOf(Op op) { return kOps[static_cast<int>(op)]; }
+
+bool hasTrait(Op op, Trait trait) { return (infoOf(op).traits | trait) == infoOf(op).traits; }
 
 std::optional<Op> parseOp(std::string_view mnemonic) {
   for (std::size_t i = 0; i < std::size(kOps); ++i)

@@ -21,7 +21,6 @@ enum class Op : std::uint8_t {
   CustomCall,
   CallResult,
 };
-constexpr int kNumPrimitives = static_cast<int>(Op::Input);
 
 enum class OpKind : std::uint8_t {
   Elementwise,
@@ -42,15 +41,24 @@ enum class OpKind : std::uint8_t {
 /// `Number` is any but bool; `Bits` is bool or an integer.
 enum class DTypeClass : std::uint8_t { Any, Number, Float, Integer, Bits };
 
+enum class Trait : std::uint8_t {
+  None = 0,
+  Complex = 1,   ///< It takes complex numbers if its `DTypeClass` does, and tj-split-complex knows what it means then.
+  Exact = 2,     ///< It is elementwise and never rounds, so `check=True` allows it no error.
+  Sensitive = 4, ///< 16 bits are too few for it, so `autocast` gives it the high precision.
+};
+
 struct OpInfo {
   std::string_view mnemonic;
   OpKind kind;
   int numOperands; ///< -1 if it varies.
   DTypeClass dtypes;
+  Trait traits;
   int cost;
 };
 
 const OpInfo &infoOf(Op op);
+bool hasTrait(Op op, Trait trait);
 std::optional<Op> parseOp(std::string_view mnemonic);
 bool accepts(DTypeClass dtypes, DType dtype);
 /// True if each element of the result depends only on the same element of each operand.

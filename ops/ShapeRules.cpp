@@ -7,16 +7,6 @@
 namespace tj {
 namespace {
 
-/// Of the ops whose `DTypeClass` has complex types, these have a meaning for them that tj-split-complex knows.
-bool takesComplex(Op op) {
-  constexpr Op kOps[] = {Op::Neg,        Op::Abs,    Op::RoundEven,  Op::Sqrt,   Op::Exp,    Op::Expm1,  Op::Log,
-                         Op::Log1p,      Op::Sin,    Op::Cos,        Op::Tanh,   Op::Add,    Op::Sub,    Op::Mul,
-                         Op::Div,        Op::Pow,    Op::Max,        Op::Min,    Op::Real,   Op::Imag,   Op::Select,
-                         Op::Cast,       Op::Empty,  Op::ReduceSum,  Op::CumSum, Op::Matmul, Op::Gather, Op::Scatter,
-                         Op::ScatterAdd, Op::Concat, Op::UpdateSlice};
-  return infoOf(op).kind == OpKind::Compare || infoOf(op).kind == OpKind::View || std::ranges::count(kOps, op) > 0;
-}
-
 class ShapeRule {
 public:
   ShapeRule(Op op, std::span<const TensorType *const> operands, const Attrs &attrs)
@@ -338,7 +328,7 @@ TensorType ShapeRule::apply() const {
   expect(op == Op::Require || accepts(info.dtypes, operands.empty() ? attrs.type.dtype : operands.back()->dtype),
          "unsupported dtype", ErrorKind::Type);
   if (isComplex(operands.empty() ? attrs.type.dtype : operand(0).dtype))
-    expect(takesComplex(op), "does not take complex numbers", ErrorKind::Type);
+    expect(hasTrait(op, Trait::Complex), "does not take complex numbers", ErrorKind::Type);
   for (const Size &size : attrs.type.shape)
     expect(!size.isConstant() || size.constant() >= 0, "a size is negative");
 

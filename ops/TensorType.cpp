@@ -20,10 +20,10 @@ std::vector<Size> denseStrides(std::span<const Size> shape) {
 
 bool isStatic(std::span<const Size> shape) { return std::ranges::all_of(shape, &Size::isConstant); }
 
-std::string TensorType::str() const {
+std::string TensorType::str(const std::function<std::string(Symbol)> &nameOfSymbol) const {
   std::string text = std::string(nameOf(dtype)) + "[";
   for (std::size_t i = 0; i < shape.size(); ++i)
-    text += (i ? ", " : "") + shape[i].str();
+    text += (i ? ", " : "") + shape[i].str(nameOfSymbol);
   return text + "]";
 }
 

@@ -24,8 +24,8 @@ struct TensorType {
 
   int rank() const { return static_cast<int>(shape.size()); }
   Size byteSize() const { return elementCount(shape) * byteWidth(dtype); }
-  /// Such as "f32[s0, 768]".
-  std::string str() const;
+  /// Such as "f32[s0, 768]". `nameOfSymbol` is as for `Size::str`.
+  std::string str(const std::function<std::string(Symbol)> &nameOfSymbol = {}) const;
 
   bool operator==(const TensorType &) const = default;
 };

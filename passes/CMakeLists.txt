@@ -31,9 +31,10 @@ tj_add_mlir_library(
   cuda/Teams.cpp
   cuda/Threads.cpp
   cuda/TurnRows.cpp
-  fusion/Fuse.cpp
   fusion/FusionPlanner.cpp
+  fusion/FusionRules.cpp
   fusion/Indexing.cpp
+  fusion/OpClasses.cpp
   fusion/ReductionShape.cpp
   fusion/ValueFacts.cpp
   graph/ComplexMath.cpp
@@ -41,6 +42,7 @@ tj_add_mlir_library(
   graph/FoldScales.cpp
   graph/FormAttention.cpp
   graph/FormFma.cpp
+  graph/Fuse.cpp
   graph/Hoist.cpp
   graph/KnownValues.cpp
   graph/LowerConvGradients.cpp

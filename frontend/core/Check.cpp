@@ -113,8 +113,8 @@ std::string describeOp(const Graph &graph, ValueId value) {
   std::string name(node.op == Op::Carry ? "loop" : node.op == Op::IfResult ? "cond" : infoOf(node.op).mnemonic);
   if (node.location == kNoLocation)
     return name;
-  const auto &[file, line, composite] = graph.locations()[node.location];
-  return file + ":" + std::to_string(line) + ": " + name + (composite.empty() ? "" : " in " + composite);
+  const Location &place = graph.locations()[node.location];
+  return place.str() + ": " + name + (place.composite.empty() ? "" : " in " + place.composite);
 }
 
 std::vector<Buffer> runOn(const Executable &code, std::span<const Buffer> inputs, const RunOptions &limits = {}) {

@@ -1,10 +1,10 @@
 // The computing half of the recorder: host reads, splits, and running a trace.
 #include "frontend/core/Recorder.h"
 
+#include "frontend/core/CallEffects.h"
 #include "frontend/core/Limits.h"
 #include "frontend/core/Salvage.h"
 #include "frontend/core/Scratch.h"
-#include "frontend/core/gradient/CallEffects.h"
 
 #include <pthread.h>
 #include <thread>
@@ -119,6 +119,7 @@ void Recorder::split(const char *reason) {
 
 Ref<Segment> Recorder::finish() {
   waitUntilIdle();
+  history->latestSize = open->size();
   return flush();
 }
 

@@ -47,6 +47,8 @@ public:
   /// Weights that changed too often, by their graph and place.
   std::unordered_set<Hash> restlessInputs;
   std::int64_t compiles = 0;
+  /// The nodes in the latest call's last trace. The next call is likely to need room for as many.
+  std::size_t latestSize = 0;
   /// A call has unrolled a long loop. With other sizes, its numbers would not line up with those seen so far.
   bool hasLongLoop = false;
 

@@ -13,13 +13,20 @@ namespace tj::frontend {
 struct Site : RefCounted {
   std::string file;
   int line = 0;
-  std::uint64_t id = 0; ///< A hash of the two.
+  std::uint64_t id = 0;  ///< A hash of the two, or 0 if `isCaller`.
+  bool isCaller = false; ///< As in a `Location`.
 
   std::string str() const { return file + ":" + std::to_string(line); }
 };
 
 /// The innermost running line outside tracejit and NumPy.
 Ref<Site> currentSite();
+
+/// A running call of a function. It is only compared.
+using Frame = const void *;
+Frame currentFrame();
+/// As `currentSite`, among the calls that `outer` has led to. Null if none of those is the user's.
+Ref<Site> currentSiteWithin(Frame outer);
 
 /// Lets other threads run, from `release()` to the end of its scope.
 class InterpreterLock {

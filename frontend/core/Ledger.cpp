@@ -17,7 +17,7 @@ static constexpr Seconds kMaxCompiling = 5s;
 static double countOf(const Trace &trace, const Shape &shape) {
   double count = 1;
   for (const Size &size : shape)
-    count *= static_cast<double>(trace.valueOf(size).value_or(1));
+    count *= static_cast<double>(size.isConstant() ? size.constant() : trace.valueOf(size).value_or(1));
   return count;
 }
 
@@ -54,7 +54,7 @@ void Ledger::countTrace(const Trace &trace, bool wasCompiled) {
     }
   }
   if (location != kNoLocation)
-    dearest = trace.graph.locations()[location].file + ":" + std::to_string(trace.graph.locations()[location].line);
+    dearest = trace.graph.locations()[location].str();
 }
 
 const char *Ledger::findWaste(const Trace &open) {

@@ -16,9 +16,7 @@ bool isSum(Op op) {
 bool isProduct(Op op) { return combinerOf(op) == Op::Mul; }
 
 bool rounds(const Node &node) {
-  constexpr Op kExact[] = {Op::Neg, Op::Abs, Op::Floor,    Op::Ceil,    Op::Trunc, Op::RoundEven,
-                           Op::Max, Op::Min, Op::CopySign, Op::Complex, Op::Real,  Op::Imag};
-  bool isArithmetic = infoOf(node.op).kind == OpKind::Elementwise && std::ranges::count(kExact, node.op) == 0;
+  bool isArithmetic = infoOf(node.op).kind == OpKind::Elementwise && !hasTrait(node.op, Trait::Exact);
   return epsilonOf(node.type.dtype) > 0 && (isArithmetic || isSum(node.op) || isProduct(node.op));
 }
 

@@ -8,6 +8,8 @@
 namespace tj::frontend {
 
 static constexpr Elementwise kFunctions[] = {
+#define TJ_FUNCTION(Name, name, ufunc, ...) {#name, ufunc, Op::Name, Typing::Float},
+#include "ops/Primitives.def"
     {"neg", "negative", Op::Neg, Typing::Same},
     {"abs", "absolute", Op::Abs, Typing::Same},
     {"add", "add", Op::Add, Typing::Same},
@@ -24,16 +26,6 @@ static constexpr Elementwise kFunctions[] = {
     {"ceil", "ceil", Op::Ceil, Typing::Rounding},
     {"trunc", "trunc", Op::Trunc, Typing::Rounding},
     {"rint", "rint", Op::RoundEven, Typing::Float},
-    {"sqrt", "sqrt", Op::Sqrt, Typing::Float},
-    {"exp", "exp", Op::Exp, Typing::Float},
-    {"expm1", "expm1", Op::Expm1, Typing::Float},
-    {"log", "log", Op::Log, Typing::Float},
-    {"log1p", "log1p", Op::Log1p, Typing::Float},
-    {"sin", "sin", Op::Sin, Typing::Float},
-    {"cos", "cos", Op::Cos, Typing::Float},
-    {"tanh", "tanh", Op::Tanh, Typing::Float},
-    {"erf", nullptr, Op::Erf, Typing::Float},
-    {"atan2", "arctan2", Op::Atan2, Typing::Float},
     {"copysign", "copysign", Op::CopySign, Typing::Float},
     {"complex", nullptr, Op::Complex, Typing::Float},
     {"equal", "equal", Op::Eq, Typing::Compare},

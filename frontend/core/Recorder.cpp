@@ -27,6 +27,7 @@ static SymbolInfo tunedFor(std::int64_t size) { return {.typical = typicalSize(s
 Recorder::Recorder(std::shared_ptr<History> history) : history(std::move(history)), number(++recordingClock) {
   followsSites = !settings().isEager;
   beginTrace();
+  open->graph.reserve(this->history->latestSize);
   liveRecorders().push_back(this);
 }
 
@@ -92,8 +93,19 @@ void Recorder::beginOp() {
   if (!open->mustStayWhole && open->openRegions.empty())
     splitIfTooLarge();
   refuseIfTooLong(*open);
-  if (followsSites)
-    open->moveTo(currentSite(), composite);
+  if (!followsSites)
+    return;
+  Ref<Site> site = caller ? currentSiteWithin(callFrame) : currentSite();
+  open->moveTo(site ? std::move(site) : caller, composite);
+}
+
+void Recorder::noteCaller() {
+  const Ref<Site> site = currentSite();
+  callFrame = currentFrame();
+  caller = new Site;
+  caller->file = site->file;
+  caller->line = site->line;
+  caller->isCaller = true;
 }
 
 std::uint64_t Recorder::nextPlace(std::uint64_t context) {

@@ -4,7 +4,7 @@
 #include "frontend/core/History.h"
 #include "frontend/core/Ledger.h"
 #include "frontend/core/Specialize.h"
-#include "frontend/core/gradient/Tape.h"
+#include "frontend/core/Tape.h"
 
 namespace tj::frontend {
 
@@ -90,6 +90,8 @@ public:
     }
   }
 
+  /// The running frame is about to call the body. Ops with no line of the user's inside it get that of its caller.
+  void noteCaller();
   /// Makes the cell an input, if nothing outside the graph can reach its memory.
   void addArgument(Cell &cell, int index, TensorType type, InputInfo info);
   /// Marks a cell as made by this call.
@@ -208,6 +210,8 @@ private:
   std::int64_t bytesCopied = 0;
   /// Where the trace was last split for its size.
   Ref<Site> cutSite;
+  Frame callFrame = nullptr;
+  Ref<Site> caller;
 
   Ref<Trace> open;
   std::vector<TraceInput> inputs;

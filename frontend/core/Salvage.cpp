@@ -1,7 +1,7 @@
 // Fused kernels do not tell which op failed. So a bisection finds the longest start of the trace that still runs.
 #include "frontend/core/Salvage.h"
 
-#include "frontend/core/gradient/Dependence.h"
+#include "frontend/core/Dependence.h"
 
 namespace tj::frontend {
 namespace {

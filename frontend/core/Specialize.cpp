@@ -21,6 +21,7 @@ private:
   bool survives(Symbol symbol) const;
   Size convert(const Size &size);
   void convertAll(std::vector<Size> &sizes);
+  LocationId copyLocation(Location location);
   ValueId copyInput(int index);
   ValueId copyNode(const Node &node);
   void require(const Condition &condition);
@@ -69,6 +70,12 @@ void Specializer::convertAll(std::vector<Size> &sizes) {
     size = convert(size);
 }
 
+/// A file has no caller in Python whose line an error could take, so it keeps that of the traced call.
+LocationId Specializer::copyLocation(Location location) {
+  location.isCaller &= !isForFile();
+  return result.addLocation(std::move(location));
+}
+
 ValueId Specializer::copyInput(int index) {
   const TraceInput &input = inputs[index];
   TensorType type = trace.typeOf(trace.graph.inputs()[index].value);
@@ -114,7 +121,8 @@ void Specializer::require(const Condition &condition) {
   Size lhs = convert(condition.lhs), rhs = convert(condition.rhs);
   if ((rhs - lhs).isConstant() && holds(condition.relation, lhs.constant(), rhs.constant()))
     return;
-  LocationId location = condition.site ? result.addLocation({condition.site->file, condition.site->line}) : kNoLocation;
+  const Ref<Site> &site = condition.site;
+  LocationId location = site ? copyLocation({site->file, site->line, {}, site->isCaller}) : kNoLocation;
   result.append(Op::Require, {}, {.axes = {static_cast<std::int64_t>(condition.relation)}, .sizes = {lhs, rhs}},
                 location);
 }
@@ -141,7 +149,7 @@ void Specializer::commitWritesBefore(ValueId position) {
 
 Graph Specializer::run(std::span<const Output> outputs) {
   for (const Location &location : trace.graph.locations())
-    result.addLocation(location);
+    copyLocation(location);
   values.resize(trace.size());
   for (int index = 0; index < static_cast<int>(inputs.size()); ++index)
     values[trace.graph.inputs()[index].value] = copyInput(index);

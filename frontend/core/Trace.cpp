@@ -29,7 +29,7 @@ void Trace::moveTo(Ref<Site> site, std::string_view composite) {
   std::uint64_t key = site->id + (composite.empty() ? 0 : std::hash<std::string_view>()(composite));
   auto [entry, isNew] = locationIds.try_emplace(key);
   if (isNew)
-    entry->second = graph.addLocation({site->file, site->line, std::string(composite)});
+    entry->second = graph.addLocation({site->file, site->line, std::string(composite), site->isCaller});
   currentLocation = entry->second;
   currentLocationKey = key;
   currentSite = std::move(site);

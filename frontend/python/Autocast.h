@@ -1,8 +1,7 @@
-// What changes the precision of ops as they are recorded: `amp.autocast`, and the hook of `quantization`.
+// The settings of `amp.autocast`, which change the precision of ops as they are recorded.
 #pragma once
 
-#include "frontend/core/Promotion.h"
-#include "frontend/python/Objects.h"
+#include "ops/Primitive.h"
 
 namespace tj::frontend {
 
@@ -21,11 +20,5 @@ struct Autocast {
   bool isEnabled = false;
   DType low = DType::F16, high = DType::F32;
 };
-
-/// The function that is offered each product of this recording, or null. It is set from inside a traced body and
-/// serves no other recorder, so no cached graph can miss it.
-py::handle productHook(const Recorder &recorder);
-/// Offers it two Tensors, and what multiplies them if that is no matmul. Gives their product, or None.
-py::object offerProduct(const Recorder &recorder, py::handle a, py::handle b, py::handle multiply);
 
 } // namespace tj::frontend

@@ -68,6 +68,11 @@ static void addElementwise(py::module_ &module) {
         steal(PyCFunction_NewEx(&definitions.back(), index.ptr(), py::object(module.attr("__name__")).ptr()));
   }
   module.attr("elementwise") = functions;
+  py::dict math;
+#define TJ_FUNCTION(Name, name, ufunc, operands, traits, cost, summary, ...)                                           \
+  math[#name] = py::make_tuple(operands, summary);
+#include "ops/Primitives.def"
+  module.attr("math_functions") = math;
   module.def("apply_ufunc", [](std::string_view name, const py::tuple &operands) {
     const Elementwise *function = std::ranges::find_if(elementwiseFunctions(), [&](const Elementwise &candidate) {
                                     return name == (candidate.ufunc ? candidate.ufunc : candidate.name);

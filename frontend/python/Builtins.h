@@ -18,13 +18,16 @@ void addGradients(py::module_ &module);
 void addCapturedTables(py::module_ &module);
 /// The passage of values between graphs and Python.
 void addTransfers(py::module_ &module);
-/// Printing and loading graphs.
+/// Loading graphs.
 void addFiles(py::module_ &module);
 /// Naming and dumping them.
 void addDump(py::module_ &module);
+/// Looking at them.
 void addReport(py::module_ &module);
 /// The settings of mixed precision.
 void addAutocast(py::module_ &module);
+/// The hook that `quantization` sees products through.
+void addProductHook(py::module_ &module);
 /// Random generators.
 void addRandom(py::module_ &module);
 /// Moving Tensors, and the settings for GPUs.

@@ -224,6 +224,8 @@ std::pair<py::tuple, py::dict> Call::start(const std::vector<NamedAxis> &axes, s
                                            bool isTrusted) {
   recorder = new Recorder(function->history);
   recorder->variant = variant() + (function->history->hasLongLoop ? hashOf(described.layout) : 0);
+  if (recorder->followsSites)
+    recorder->noteCaller();
   recorder->keepsSnapshots = isTrusted;
   record = new CallRecord;
   record->argumentNames = std::move(argumentNames);

@@ -5,6 +5,7 @@
 #include "frontend/python/Autocast.h"
 #include "frontend/python/Function.h"
 #include "frontend/python/MemoryOrder.h"
+#include "frontend/python/ProductHook.h"
 
 namespace tj::frontend {
 

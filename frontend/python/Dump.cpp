@@ -1,10 +1,10 @@
 // Lists a traced function's latest call, and compiles it for a file. The package names its operators.
 #include "frontend/core/Compiling.h"
 #include "frontend/core/HalfPrecision.h"
-#include "frontend/python/Autocast.h"
 #include "frontend/python/Builtins.h"
 #include "frontend/python/CustomCalls.h"
 #include "frontend/python/Function.h"
+#include "frontend/python/ProductHook.h"
 
 namespace tj::frontend {
 
@@ -26,7 +26,7 @@ static void checkFitsAFile(const CallRecord &record) {
   const Trace &trace = *record.segment->trace;
   if (auto call = std::ranges::find_if(trace.graph.nodes(), callsPython); call != trace.graph.nodes().end()) {
     const Location &place = trace.graph.locations().at(call->location);
-    refuse(place.file + ":" + std::to_string(place.line) + ": " + place.composite +
+    refuse(place.str() + ": " + place.composite +
            " calls a Python function, which a file cannot hold; define the op by a composite or in C");
   }
   for (const SymbolState &state : trace.symbols) {

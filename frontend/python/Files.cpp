@@ -1,52 +1,9 @@
-// Looks at a traced function's graphs, and runs files.
-#include "frontend/core/Compiling.h"
+// Graph files, once they are loaded.
 #include "frontend/python/Builtins.h"
-#include "frontend/python/Function.h"
+#include "frontend/python/Objects.h"
 #include "ops/Error.h"
 
 namespace tj::frontend {
-
-Ref<CallRecord> latestCall(py::handle function) {
-  Ref<CallRecord> record = stateOf(function).latest;
-  if (!record)
-    throw TraceError("the function has no graph yet: call it first");
-  return record;
-}
-
-/// `describe(program)` for each graph of the latest call.
-template <typename Describe> static std::vector<std::string> describeGraphs(py::handle function, Describe describe) {
-  Ref<CallRecord> record = latestCall(function);
-  std::vector<std::string> texts;
-  for (const Ref<Program> &program : record->programs)
-    texts.push_back(whileCompiling([&] { return describe(*program); }));
-  return texts;
-}
-
-static py::dict measure(py::handle function) {
-  const FunctionState &state = stateOf(function);
-  std::size_t kernels = 0, arenaBytes = 0;
-  for (const Ref<Program> &program : state.latest ? state.latest->programs : std::vector<Ref<Program>>()) {
-    kernels += program->executable().info().num_kernels;
-    arenaBytes = std::max(arenaBytes, program->executable().arenaBytes());
-  }
-  return py::dict(py::arg("kernels") = kernels, py::arg("arena_bytes") = arenaBytes);
-}
-
-/// For each launch of the latest call's graphs: its graph and kernel, ops and line, calls and nanoseconds.
-static py::list profile(py::handle function) {
-  py::list launches;
-  const Ref<CallRecord> record = latestCall(function);
-  for (int graph = 0; const Ref<Program> &program : record->programs) {
-    const tj_launch_info *launch = program->executable().info().launches;
-    for (const LaunchTime &time : program->times()) {
-      launches.append(
-          py::make_tuple(graph, launch->kernel, launch->label, launch->location, time.calls, time.nanoseconds));
-      ++launch;
-    }
-    ++graph;
-  }
-  return launches;
-}
 
 /// `toArray(place, argument)` converts what is neither a Tensor nor a plain ndarray.
 static py::list runFile(const Executable &executable, const py::tuple &arguments, py::handle toArray) {
@@ -141,27 +98,6 @@ static py::list describeTensors(std::span<const tj_tensor_info> tensors) {
 }
 
 void addFiles(py::module_ &module) {
-  module.def("print_graphs", [](py::handle function, int stage) {
-    return describeGraphs(function, [&](const Program &program) {
-      // The stage after the last is PTX: the assembly for a GPU, whatever the call ran on.
-      compiler::Options options = program.options();
-      if (stage > static_cast<int>(compiler::Stage::Asm))
-        options.target = "cuda";
-      return compiler::print(program.graph(), options,
-                             std::min(static_cast<compiler::Stage>(stage), compiler::Stage::Asm));
-    });
-  });
-  module.def("explain_graphs", [](py::handle function) {
-    return describeGraphs(function,
-                          [](const Program &program) { return compiler::explain(program.graph(), program.options()); });
-  });
-  module.def("measure", measure);
-  module.def("profile", profile);
-  module.def("compiles", [](py::handle function) { return stateOf(function).history->compiles; });
-  module.def("notes", [](py::handle function) { return stateOf(function).history->notes(); });
-  module.def("note", [](py::handle function, std::string line) { stateOf(function).history->note(std::move(line)); });
-  module.def("kernels_compiled", compiler::kernelsCompiled);
-
   py::class_<Executable, Ref<Executable>>(module, "Executable")
       .def_static("open", openFile)
       .def("run", runFile)

@@ -206,6 +206,13 @@ FunctionState &stateOf(py::handle function) {
   return *asFunction(function).state;
 }
 
+Ref<CallRecord> latestCall(py::handle function) {
+  Ref<CallRecord> record = stateOf(function).latest;
+  if (!record)
+    throw TraceError("the function has no graph yet: call it first");
+  return record;
+}
+
 py::object makeEagerFunction(py::object body, std::string name) {
   py::object function = steal(create(functionType, nullptr, nullptr));
   FunctionState &state = stateOf(function);

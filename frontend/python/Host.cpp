@@ -18,10 +18,6 @@ struct CodeSites {
 
 constexpr std::size_t kMaxCodeObjects = 4096;
 
-/// This file of the package is a whole program, so its ops get its own lines. Lines are part of a graph, and with the
-/// caller's, each place that calls `generate` would compile the model again.
-constexpr std::string_view kGenerationLoop = "models/loop.py";
-
 Ref<Site> makeSite(std::string file, int line) {
   Ref<Site> site = new Site;
   Hash hash;
@@ -44,9 +40,8 @@ CodeSites &sitesOf(PyCodeObject *code) {
   if (known.size() > kMaxCodeObjects)
     known.clear();
   std::string file = fileOf(code);
-  bool isLibrary = std::ranges::any_of(package.libraryFolders, [&](const std::string &folder) {
-    return file.starts_with(folder) && std::string_view(file).substr(folder.size()) != kGenerationLoop;
-  });
+  bool isLibrary =
+      std::ranges::any_of(package.libraryFolders, [&](const std::string &folder) { return file.starts_with(folder); });
   return known[code] = {borrow(reinterpret_cast<PyObject *>(code)), isLibrary, {}};
 }
 
@@ -54,10 +49,12 @@ CodeSites &sitesOf(PyCodeObject *code) {
 
 bool isLibraryCode(PyCodeObject *code) { return sitesOf(code).isLibrary; }
 
-Ref<Site> currentSite() {
+Frame currentFrame() { return PyEval_GetFrame(); }
+
+Ref<Site> currentSiteWithin(Frame outer) {
   // A frame that is running keeps itself and its code alive, so the references can be dropped at once.
   PyFrameObject *frame = PyEval_GetFrame();
-  while (frame) {
+  while (frame && frame != outer) {
     PyCodeObject *code = PyFrame_GetCode(frame);
     Py_DECREF(code);
     if (CodeSites &sites = sitesOf(code); !sites.isLibrary) {
@@ -69,7 +66,12 @@ Ref<Site> currentSite() {
     frame = PyFrame_GetBack(frame);
     Py_XDECREF(frame);
   }
-  return makeSite("<unknown>", 0);
+  return nullptr;
+}
+
+Ref<Site> currentSite() {
+  Ref<Site> site = currentSiteWithin(nullptr);
+  return site ? site : makeSite("<unknown>", 0);
 }
 
 void InterpreterLock::release() {

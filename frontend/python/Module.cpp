@@ -58,6 +58,7 @@ PYBIND11_MODULE(_core, module) {
   addDump(module);
   addReport(module);
   addAutocast(module);
+  addProductHook(module);
   addRandom(module);
   addDevices(module);
   addDLPack(module);

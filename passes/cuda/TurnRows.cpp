@@ -2,7 +2,7 @@
 // matrix. Turned around it is a matrix by a vector, which is fused and split like any other reduction. Bytes stay
 // as they are, since only the contraction emitter multiplies unsigned by signed ones.
 #include "passes/Passes.h"
-#include "passes/fusion/Indexing.h"
+#include "passes/fusion/OpClasses.h"
 #include "passes/graph/Rewrite.h"
 
 #include <numeric>

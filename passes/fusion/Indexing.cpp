@@ -1,7 +1,6 @@
 #include "passes/fusion/Indexing.h"
 
 #include "dialects/plan/Plan.h"
-#include "ops/Window.h"
 
 using namespace mlir;
 
@@ -45,11 +44,15 @@ static std::optional<Size> quotientWithin(const Size &dividend, const Size &divi
   return isAlwaysBelow(dividend - quotient * divisor, divisor, extents) ? std::optional(quotient) : std::nullopt;
 }
 
+bool isLinear(const Size &size) {
+  return llvm::all_of(IndexSet::in(size), [&](int index) { return size.coefficientOf(plan::loopSymbol(index)); });
+}
+
 Size simplifyWithin(const Size &size, ArrayRef<Size> extents) {
-  auto isLinear = [](const Term &term) {
+  auto isPlain = [](const Term &term) {
     return llvm::all_of(term.factors, [](const Factor &factor) { return factor.kind == Factor::Kind::Symbol; });
   };
-  if (llvm::all_of(size.terms(), isLinear))
+  if (llvm::all_of(size.terms(), isPlain))
     return size;
   Size sum = size.constant();
   for (const Term &term : size.terms()) {
@@ -86,41 +89,16 @@ std::optional<std::pair<int, Size>> findIndexToSplit(const Size &size, ArrayRef<
   return std::nullopt;
 }
 
+Value belowViews(Value value) {
+  while (ir::kindOf(value.getDefiningOp()) == OpKind::View)
+    value = value.getDefiningOp()->getOperand(0);
+  return value;
+}
+
 Value belowReshapes(Value value) {
   while (auto reshape = value.getDefiningOp<ir::ReshapeOp>())
     value = reshape->getOperand(0);
   return value;
-}
-
-bool isContraction(Operation *op) {
-  if (!isa<ir::MatmulOp, ir::ConvOp, ir::WinogradConvOp>(op))
-    return isa<ir::AttendOp, ir::ConvGradientOp, ir::ScaledMatmulOp>(op);
-  const DType dtype = ir::dtypeOf(op->getOperand(1));
-  return (isFloat(dtype) || dtype != ir::dtypeOf(op->getOperand(0))) && suitsTiles(op);
-}
-
-bool suitsTiles(Operation *op) {
-  const Shape &right = ir::shapeOf(op->getOperand(1));
-  if (right.back() == 1)
-    return false;
-  // With one channel in each of several groups, vectors are better off running along the groups.
-  const Size &channels = ir::shapeOf(op->getOperand(0)).back();
-  return isa<ir::MatmulOp>(op) || (channels != 0 && (right[0] == 1 || right[0] != channels));
-}
-
-bool hasPackedOperand(Operation *op) {
-  return isa<ir::WinogradConvOp>(op) ||
-         (isa<ir::MatmulOp, ir::ScaledMatmulOp, ir::ConvOp>(op) && (ir::attrsOf(op).bits & ir::kPackedMatrix));
-}
-
-bool hasOwnLoops(Operation *op) {
-  return isa<ir::MatmulOp, ir::ScaledMatmulOp, ir::AttendOp>(op) || hasWindows(*ir::primitiveOf(op));
-}
-
-bool isUpdate(Operation *op) { return isa_and_nonnull<ir::UpdateSliceOp>(op) || ir::kindOf(op) == OpKind::Scatter; }
-
-bool isSolitary(Operation *op) {
-  return isUpdate(op) || ir::kindOf(op) == OpKind::Scan || ir::kindOf(op) == OpKind::Routine;
 }
 
 bool IndexSpace::liesBefore(const Index &first, const Index &second) const {

@@ -16,27 +16,17 @@ Size addressOf(llvm::ArrayRef<Size> index, llvm::ArrayRef<Size> strides);
 std::vector<Size> stridesOf(mlir::Value value);
 /// The element of the whole that `index` is in the window of a slice or a slice update.
 Index indexInWindow(mlir::Operation *op, const Index &index);
+/// True if no loop index is divided, or multiplied by itself.
+bool isLinear(const Size &size);
 /// Drops the divisions that the indices' extents show to be zero.
 Size simplifyWithin(const Size &size, llvm::ArrayRef<Size> extents);
 /// True if the indices' extents show that `size` is never negative and never reaches `limit`.
 bool isAlwaysBelow(const Size &size, const Size &limit, llvm::ArrayRef<Size> extents);
 /// An index in `size` that is divided by a factor of its extent, and that factor. Splitting it removes the division.
 std::optional<std::pair<int, Size>> findIndexToSplit(const Size &size, llvm::ArrayRef<Size> extents);
+mlir::Value belowViews(mlir::Value value);
 /// A kernel's loops run over this value's shape rather than that of its reshaped result, and so need no division.
 mlir::Value belowReshapes(mlir::Value value);
-/// True for a matmul or a convolution that the contraction emitter takes. Any other is a sum of products like those
-/// that users write.
-bool isContraction(mlir::Operation *op);
-/// True if the shape of a matmul or a convolution would make it one.
-bool suitsTiles(mlir::Operation *op);
-/// True for a contraction whose second operand is a view of panels.
-bool hasPackedOperand(mlir::Operation *op);
-/// True for an op that sums products or slides windows: it reads its operands from memory, in loops of its own.
-bool hasOwnLoops(mlir::Operation *op);
-/// True for a slice update or a scatter: it writes its last operand over a part of its first.
-bool isUpdate(mlir::Operation *op);
-/// True for an op whose elements cannot be computed one by one, so that it is always the one result of a kernel.
-bool isSolitary(mlir::Operation *op);
 
 /// Numbers loop indices. An index is "the nth with this extent", so that two walks over equal axes give equal
 /// expressions: a row that is summed and then scaled is seen to be read at one index.

@@ -1,6 +1,6 @@
 #include "passes/fusion/ValueFacts.h"
 
-#include "passes/fusion/Indexing.h"
+#include "passes/fusion/OpClasses.h"
 
 using namespace mlir;
 

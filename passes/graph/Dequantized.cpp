@@ -38,12 +38,6 @@ std::optional<Dequantized> findDequantized(Value value, const GraphBuilder &buil
   return std::nullopt;
 }
 
-Value belowViews(Value value) {
-  while (ir::kindOf(value.getDefiningOp()) == OpKind::View)
-    value = value.getDefiningOp()->getOperand(0);
-  return value;
-}
-
 bool repeatsAlong(Value value, const Shape &shape, int axis) {
   IndexSpace space;
   const Index index = space.spanning(shape);

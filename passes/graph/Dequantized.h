@@ -22,7 +22,6 @@ bool repeatsAlong(mlir::Value value, const Shape &shape, int axis);
 mlir::Value onlyElementOf(mlir::Value value, const GraphBuilder &build);
 /// The first elements along an axis, which keeps the size 1.
 mlir::Value firstAlong(mlir::Value value, int axis, const GraphBuilder &build);
-mlir::Value belowViews(mlir::Value value);
 /// True for i8 values that have been clipped to that range, ends included.
 bool areBytesWithin(mlir::Value steps, int low, int high);
 

@@ -2,6 +2,7 @@
 // queries and keys into the same kernel, with whatever scale, bias or mask lies between.
 #include "passes/Passes.h"
 #include "passes/fusion/Indexing.h"
+#include "passes/fusion/OpClasses.h"
 #include "passes/graph/Rewrite.h"
 
 #include <cmath>

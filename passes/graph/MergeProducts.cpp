@@ -1,7 +1,7 @@
 // Products of one matrix with several known weights, as for queries, keys and values, become one product with the
 // weights side by side. That is done only where no epilogue but a bias is lost.
 #include "passes/Passes.h"
-#include "passes/fusion/Indexing.h"
+#include "passes/fusion/OpClasses.h"
 #include "passes/graph/KnownValues.h"
 #include "passes/graph/Rewrite.h"
 

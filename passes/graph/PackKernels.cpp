@@ -1,6 +1,6 @@
 // A convolution whose kernels are no weights, as in training, packs them on each call if it has many pixels.
 #include "passes/Passes.h"
-#include "passes/fusion/Indexing.h"
+#include "passes/fusion/OpClasses.h"
 #include "passes/graph/Panels.h"
 #include "passes/graph/WinogradWeights.h"
 

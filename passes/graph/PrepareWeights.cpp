@@ -4,6 +4,7 @@
 #include "passes/Passes.h"
 #include "passes/Target.h"
 #include "passes/fusion/Indexing.h"
+#include "passes/fusion/OpClasses.h"
 #include "passes/graph/Dequantized.h"
 #include "passes/graph/KnownValues.h"
 #include "passes/graph/Panels.h"

@@ -4,6 +4,7 @@
 // and is too late, if an argument is written or a call has effects afterwards: the kernel may not have run by then. In
 // those cases a `tj.assert` checks first.
 #include "passes/Passes.h"
+#include "passes/fusion/Indexing.h"
 #include "passes/graph/Rewrite.h"
 
 #include "mlir/IR/PatternMatch.h"
@@ -53,8 +54,7 @@ private:
 
 /// True for places that were found along an axis of this size.
 bool isKnownInRange(Value index, const Size &extent) {
-  while (ir::kindOf(index.getDefiningOp()) == OpKind::View)
-    index = index.getDefiningOp()->getOperand(0);
+  index = belowViews(index);
   Operation *op = index.getDefiningOp();
   if (isa_and_nonnull<ir::CompactOp, ir::ArgSortOp>(op))
     return ir::shapeOf(op->getOperand(0)).back() == extent;

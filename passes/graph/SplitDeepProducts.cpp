@@ -2,7 +2,7 @@
 // block. Cut along its sum, it is a batch of products, which are then added.
 #include "passes/Passes.h"
 #include "passes/Target.h"
-#include "passes/fusion/Indexing.h"
+#include "passes/fusion/OpClasses.h"
 #include "passes/graph/Rewrite.h"
 
 using namespace mlir;

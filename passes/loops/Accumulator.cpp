@@ -21,14 +21,6 @@ SmallVector<Value, 2> Accumulator::inputs() const {
   return {reduce.getValue()};
 }
 
-Scalar identityOf(Op combiner, DType dtype) {
-  if (combiner == Op::Add || combiner == Op::Mul)
-    return Scalar::fromInt(dtype, combiner == Op::Mul);
-  if (dtype == DType::Bool)
-    return {dtype, combiner == Op::Min};
-  return Scalar::fromDouble(dtype, combiner == Op::Min ? INFINITY : -INFINITY); // Integers saturate.
-}
-
 Val roundingErrorOfSum(const Val &a, const Val &c) {
   Val sum = a + c, taken = sum - a;
   return (a - (sum - taken)) + (c - taken);

@@ -1,13 +1,12 @@
 // The running value of one reduction.
 #pragma once
 
+#include "ops/Evaluate.h"
 #include "passes/loops/Team.h"
 #include "passes/loops/ValueEmitter.h"
 
 namespace tj::loops {
 
-/// The value that "add", "mul", "max" or "min" starts from.
-Scalar identityOf(Op combiner, DType dtype);
 /// Knuth's two-sum: exactly what `a + c` loses to rounding, or NaN if that sum is infinite.
 emit::Val roundingErrorOfSum(const emit::Val &a, const emit::Val &c);
 

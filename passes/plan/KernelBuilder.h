@@ -4,6 +4,7 @@
 #include "dialects/plan/Plan.h"
 #include "ops/Window.h"
 #include "passes/fusion/Indexing.h"
+#include "passes/fusion/OpClasses.h"
 
 #include <map>
 

@@ -1,6 +1,6 @@
 // The part of KernelBuilder that writes convolution and pooling. A tap that may lie in a margin is a conditional load.
 #include "ops/Error.h"
-#include "passes/loops/Accumulator.h"
+#include "ops/Evaluate.h"
 #include "passes/plan/KernelBuilder.h"
 
 using namespace mlir;
@@ -72,7 +72,7 @@ Value KernelBuilder::slide(Operation *op, const Index &index) {
     Value value = cast(op->getLoc(), element(source, place), dtype);
     if (Value isInside = std::exchange(inRange, {}); isInside && combiner == Op::Max)
       value = make(Op::Select,
-                   {isInside, value, ir::createConstant(builder, op->getLoc(), loops::identityOf(Op::Max, dtype), {})});
+                   {isInside, value, ir::createConstant(builder, op->getLoc(), identityOf(Op::Max, dtype), {})});
     if (!isConvolution) {
       total = total ? make(combiner, {total, value}) : value;
       continue;

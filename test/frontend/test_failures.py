@@ -1,5 +1,6 @@
 """A graph that fails on its data leaves the arguments as the plain function does."""
 
+import inspect
 from copy import copy
 
 import numpy as np
@@ -8,6 +9,7 @@ from oracle import assert_same, check, integers
 
 import tracejit as tj
 import tracejit.functional as F
+import tracejit.module as M
 from tracejit.autodiff import GradManager
 
 
@@ -192,6 +194,27 @@ def test_the_message_names_the_line_once():
         IndexError, match=rf"^[^:]*test_failures.py:{line + 1} or [^:]*:{line + 2}: index out of range$"
     ):
         tj.trace(add)(np.ones(3), np.array([3]), np.array([0]))
+
+
+@pytest.mark.parametrize("without_host", [False, True])
+def test_a_built_in_module_has_one_graph_for_all_lines_that_call_it(without_host):
+    table = tj.trace(M.Embedding(4, 3), without_host=without_host, profiling=True)
+    good, bad = tj.Tensor([1, 2]), tj.Tensor([1, 4])
+    _, first = table(good), inspect.currentframe().f_lineno
+    assert f"test_failures.py:{first}: " in table.explain()
+    assert table.get_profile()["profiler"][0]["line"].endswith(f"test_failures.py:{first}")
+    with pytest.raises(IndexError) as caught:
+        table(bad)
+    assert str(caught.value) == f"{__file__}:{caught.tb.tb_lineno}: index out of range"
+    assert table.stats.compiles == 1
+
+
+def test_a_file_of_a_built_in_module_keeps_the_line_that_called_it(tmp_path):
+    table = tj.trace(M.Embedding(4, 3), capture_as_const=True)
+    _, line = table(tj.Tensor([1, 2])), inspect.currentframe().f_lineno
+    table.dump(tmp_path / "table.tj")
+    with pytest.raises(IndexError, match=f"test_failures.py:{line}: index out of range"):
+        tj.load(tmp_path / "table.tj")(tj.Tensor([1, 4]))
 
 
 def test_an_integer_that_does_not_fit_a_tensor():

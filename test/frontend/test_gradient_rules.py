@@ -6,6 +6,7 @@ from oracle import normal
 
 import tracejit as tj
 import tracejit.functional as F
+from tracejit import _core
 from tracejit._trees import Tree
 
 STEP = 1e-6
@@ -58,12 +59,12 @@ WARP = np.array([[[0.913, 0.137, 0.211], [-0.119, 1.071, 0.523], [0.01, 0.02, 1]
 CASES = {
     names: (each(names), *arrays)
     for names, *arrays in [
-        ("neg exp expm1 log1p sin cos tan tanh erf sinh cosh square", UNIT),
+        ("neg tan sinh cosh square", UNIT),
         ("asin acos atan asinh atanh sigmoid silu gelu softplus logsigmoid hsigmoid hswish", UNIT),
-        ("sqrt log log2 log10 acosh", POSITIVE),
+        ("log2 log10 acosh", POSITIVE),
         ("abs relu relu6 leaky_relu sign floor ceil trunc round copy", np.array([-2.3, -0.4, 0.7, 5.2, 7.1])),
         ("add sub mul div mod floor_div", (3, 1), (4,)),
-        ("maximum minimum atan2 copysign hypot prelu l1_loss square_loss", (2, 4), (4,)),
+        ("maximum minimum copysign hypot prelu l1_loss square_loss", (2, 4), (4,)),
         ("logaddexp pow", np.array([0.5, 2, 3]), np.array([0.5, 0, -1.2])),
         ("matmul linear", (2, 3, 3), (3, 3)),
         ("dot cross", (3,), (3,)),
@@ -223,7 +224,7 @@ arange argmax argmin argsort assert_ equal eye greater greater_equal isfinite is
 logical_and logical_not logical_or logical_xor nms non_zero not_equal one_hot ones ones_like right_shift topk_accuracy
 zeros zeros_like
 """
-TESTED_ELSEWHERE = "dropout"
+TESTED_ELSEWHERE = " ".join(["dropout", *_core.math_functions])
 
 
 @pytest.mark.parametrize("names", CASES)

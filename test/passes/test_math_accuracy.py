@@ -1,4 +1,5 @@
-"""The vector math stays within the budgets of docs/numerics.md, against an oracle of higher precision."""
+"""The vector math stays within the budgets of docs/numerics.md, against an oracle of higher precision. Its gradients
+are that oracle's slopes."""
 
 import math
 
@@ -8,6 +9,7 @@ from special_values import FLOATS, compiled, identical, operands
 
 import tracejit as tj
 import tracejit.functional as F
+from tracejit import _core
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -29,6 +31,7 @@ def power(x, y):
 
 # The oracle, its arity, and the budgets in units in the last place for float16, float32 and float64.
 FUNCTIONS = {
+    "sqrt": (np.sqrt, 1, (0.501, 0.501, 0.501)),
     "exp": (np.exp, 1, (0.501, 2.5, 1.5)),
     "expm1": (np.expm1, 1, (0.501, 2, 2.5)),
     "log": (np.log, 1, (0.501, 1.5, 2)),
@@ -79,6 +82,26 @@ def test_budget(name, dtype):
     worst = errors.argmax()
     assert actual.dtype == dtype
     assert errors[worst] <= budgets[FLOATS.index(dtype)], f"{[x[worst] for x in inputs]} gave {actual[worst]}"
+
+
+@pytest.mark.parametrize("name", _core.math_functions)
+def test_gradient(name):
+    """Every math function needs its row in FUNCTIONS. Points outside its domain are left out."""
+    oracle, count, _ = FUNCTIONS[name]
+    grid = np.meshgrid(*[np.array([-2.3, -0.9, -0.3, 0, 0.2, 0.7, 1.1, 2.4, 8.3], np.longdouble)] * count)
+    points = np.reshape(grid, (count, -1))
+    step = np.longdouble(2) ** -24
+    slopes = [
+        (oracle(*(points + shift)) - oracle(*(points - shift))) / (2 * step)
+        for shift in step * np.eye(count)[..., None]
+    ]
+    is_smooth = (np.abs(slopes) < 1e6).all(axis=0)
+    assert is_smooth.sum() >= 4
+    weights = tj.Tensor(np.arange(is_smooth.sum()) + 0.5, "f8")
+    gradient = tj.grad(lambda *operands: (getattr(F, name)(*operands) * weights).sum(), range(count))
+    actual = gradient(*(tj.Tensor(x[is_smooth].astype("f8"), "f8") for x in points))
+    for found, slope in zip(actual, slopes, strict=True):
+        np.testing.assert_allclose((found / weights).numpy(), slope[is_smooth].astype("f8"), rtol=1e-9, atol=1e-11)
 
 
 @pytest.mark.parametrize("dtype", FLOATS[1:], ids=str)

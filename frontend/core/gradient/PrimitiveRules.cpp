@@ -41,6 +41,23 @@ Expr placesAlong(Expr model, std::int64_t axis) {
   return model.with(model.trace->add(Op::Iota, {}, {.type = {DType::I64, model.shape()}, .axes = {axis}}));
 }
 
+// The math functions, for the formulas in their rows.
+#define TJ_FUNCTION(Name, name, ...)                                                                                   \
+  template <typename... Second> Expr name(Expr x, Second... y) { return x.apply(Op::Name, y...); }
+#include "ops/Primitives.def"
+
+/// One for each operand; none unless the op is a math function.
+std::vector<Expr> gradientsOfFunction(Op op, Expr x, Expr y, Expr r, Expr g) {
+  switch (op) {
+#define TJ_FUNCTION(Name, name, ufunc, operands, traits, cost, summary, ...)                                           \
+  case Op::Name:                                                                                                       \
+    return {__VA_ARGS__};
+#include "ops/Primitives.def"
+  default:
+    return {};
+  }
+}
+
 class PrimitiveRule {
 public:
   PrimitiveRule(Sweep &sweep, ValueId id)
@@ -57,6 +74,7 @@ private:
   void updateFirst(const std::function<Expr(Expr)> &update);
 
   bool isExponential(ValueId id) const;
+  bool hasExponentialFactor(ValueId id) const;
   void toLogarithmOf(ValueId id, Expr gradient);
   Expr slopeOfUnary() const;
   void binary();
@@ -98,17 +116,21 @@ bool PrimitiveRule::isExponential(ValueId id) const {
                         std::ranges::any_of(terms, isExp)));
 }
 
+bool PrimitiveRule::hasExponentialFactor(ValueId id) const {
+  return (sweep.seesThrough(id, Op::Div) || sweep.seesThrough(id, Op::Mul)) &&
+         std::ranges::any_of(sweep.node(id).operands, [&](ValueId factor) { return isExponential(factor); });
+}
+
 /// Takes the gradient of the value's logarithm. Where the value may overflow, it goes to the exponents directly.
 void PrimitiveRule::toLogarithmOf(ValueId id, Expr gradient) {
   const std::vector<ValueId> terms = sweep.node(id).operands;
-  const bool isQuotient = sweep.seesThrough(id, Op::Div);
   auto logarithmOf = [&](ValueId term) {
     return sweep.node(term).op == Op::Exp ? sweep.primal(sweep.node(term).operands[0])
                                           : sweep.primal(term).apply(Op::Log);
   };
-  if ((isQuotient || sweep.seesThrough(id, Op::Mul)) && (isExponential(terms[0]) || isExponential(terms[1]))) {
+  if (hasExponentialFactor(id)) {
     toLogarithmOf(terms[0], gradient);
-    toLogarithmOf(terms[1], isQuotient ? -gradient : gradient);
+    toLogarithmOf(terms[1], sweep.node(id).op == Op::Div ? -gradient : gradient);
   } else if (!isExponential(id)) {
     sweep.add(id, [&] { return gradient / sweep.primal(id); });
   } else if (terms.size() == 1) {
@@ -130,22 +152,6 @@ Expr PrimitiveRule::slopeOfUnary() const {
     if (isComplex(x.dtype()))
       return unless(equal(y, 0), g / y).as(x.dtype()) * conjugate(x);
     return unless(equal(x, 0), select(isNegative(x), -g, g));
-  case Op::Sqrt:
-    return g * 0.5 / y;
-  case Op::Exp:
-    return g * y;
-  case Op::Expm1:
-    return g * x.apply(Op::Exp);
-  case Op::Log1p:
-    return g / (x + 1);
-  case Op::Sin:
-    return g * x.apply(Op::Cos);
-  case Op::Cos:
-    return -g * x.apply(Op::Sin);
-  case Op::Tanh:
-    return g * (1 - y * y);
-  case Op::Erf:
-    return g * ((-(x * x)).apply(Op::Exp) * (2 * std::numbers::inv_sqrtpi));
   case Op::Real:
     return g.as(x.dtype());
   case Op::Imag:
@@ -188,9 +194,6 @@ void PrimitiveRule::binary() {
   case Op::Pow:
     toFirst([&] { return g * (last * x.apply(Op::Pow, select(equal(last, 0), last, last + -1))); });
     return toLast([&] { return g * y * select(equal(x, 0), x.like(1), x).apply(Op::Log); });
-  case Op::Atan2:
-    toFirst([&] { return g * last / (x * x + last * last); });
-    return toLast([&] { return -g * x / (x * x + last * last); });
   case Op::CopySign:
     return toFirst([&] { return select(equal(x, y), g, -g); });
   case Op::Max:
@@ -357,7 +360,9 @@ void PrimitiveRule::concat() {
 void PrimitiveRule::apply() {
   switch (node.op) {
   case Op::Log:
-    return toLogarithmOf(node.operands[0], g);
+    if (isExponential(node.operands[0]) || hasExponentialFactor(node.operands[0]))
+      return toLogarithmOf(node.operands[0], g);
+    break;
   case Op::Log1p:
     if (const ValueId power = node.operands[0]; isExponential(power) && sweep.node(power).op == Op::Exp) {
       const ValueId exponent = sweep.node(power).operands[0];
@@ -384,6 +389,11 @@ void PrimitiveRule::apply() {
     return concat();
   default:
     break;
+  }
+  if (const std::vector<Expr> gradients = gradientsOfFunction(node.op, x, last, y, g); !gradients.empty()) {
+    for (std::size_t i = 0; i < gradients.size(); ++i)
+      sweep.add(node.operands[i], [&] { return gradients[i]; });
+    return;
   }
   switch (infoOf(node.op).kind) {
   case OpKind::View:

@@ -1,6 +1,6 @@
 #include "frontend/core/gradient/Recomputation.h"
 
-#include "frontend/core/gradient/Dependence.h"
+#include "frontend/core/Dependence.h"
 
 #include <cmath>
 #include <numeric>

@@ -1,8 +1,8 @@
 #include "frontend/core/gradient/Replica.h"
 
+#include "frontend/core/CallEffects.h"
+#include "frontend/core/Dependence.h"
 #include "frontend/core/Ops.h"
-#include "frontend/core/gradient/CallEffects.h"
-#include "frontend/core/gradient/Dependence.h"
 
 namespace tj::frontend {
 
@@ -95,9 +95,9 @@ void Replica::copy(ValueId begin, ValueId end) {
         continue;
       }
       if (node.op == Op::CustomCall) {
-        const auto &[file, line, name] = part.trace->graph.locations().at(node.location);
-        throw TraceError("the gradient of a loop or a branch runs its ops again, but " + name + " at " + file + ":" +
-                         std::to_string(line) + " has effects; use Python's own loop, or declare a custom op pure");
+        const Location &place = part.trace->graph.locations().at(node.location);
+        throw TraceError("the gradient of a loop or a branch runs its ops again, but " + place.composite + " at " +
+                         place.str() + " has effects; use Python's own loop, or declare a custom op pure");
       }
     }
     recorder.trace().moveToLocationIn(*part.trace, node.location);

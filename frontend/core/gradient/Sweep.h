@@ -3,7 +3,7 @@
 // The gradient of a complex value is kept conjugated, so that a holomorphic op has the rule of the real one.
 #pragma once
 
-#include "frontend/core/gradient/Dependence.h"
+#include "frontend/core/Dependence.h"
 #include "frontend/core/gradient/Expr.h"
 #include "frontend/core/gradient/Recomputation.h"
 

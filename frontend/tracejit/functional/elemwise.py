@@ -90,8 +90,6 @@ def atan2(y: Operand, x: Operand) -> Tensor:
 
 
 neg, abs, floor, ceil, trunc, logical_not = map(_unary, "neg abs floor ceil trunc logical_not".split())
-sqrt, exp, expm1, log, log1p = map(_unary, "sqrt exp expm1 log log1p".split())
-sin, cos, tanh, erf = map(_unary, "sin cos tanh erf".split())
 add, sub, mul, div, floor_div, mod, pow = map(_binary, "add sub mul div floor_div mod pow".split())
 maximum, minimum, copysign = map(_binary, "maximum minimum copysign".split())
 left_shift, right_shift = map(_binary, "left_shift right_shift".split())
@@ -99,6 +97,15 @@ equal, not_equal, less, less_equal = map(_binary, "equal not_equal less less_equ
 greater, greater_equal = map(_binary, "greater greater_equal".split())
 logical_and, logical_or, logical_xor = map(_binary, "logical_and logical_or logical_xor".split())
 select = _op["where"]
+
+# Each math function of ops/Primitives.def is public under its name there. Type checkers know those that are named here.
+if TYPE_CHECKING:
+    sqrt = exp = expm1 = log = log1p = sin = cos = tanh = erf = neg
+for _name, (_count, _summary) in _core.math_functions.items():
+    _function = (_unary if _count == 1 else _binary)(_name)
+    _function.__doc__ = f"{_summary}."
+    globals().setdefault(_name, _function)
+__all__ += sorted(_core.math_functions.keys() - set(__all__))
 
 _LN2 = math.log(2)
 _HUGE = 2.0**28  # From here on, 1 + x * x is x * x even in float64.

@@ -1,4 +1,4 @@
-#include "frontend/core/gradient/Dependence.h"
+#include "frontend/core/Dependence.h"
 
 #include <set>
 

@@ -1,6 +1,6 @@
-#include "frontend/core/gradient/CallEffects.h"
+#include "frontend/core/CallEffects.h"
 
-#include "frontend/core/gradient/Dependence.h"
+#include "frontend/core/Dependence.h"
 #include "ops/CustomCall.h"
 
 namespace tj::frontend {

@@ -1,7 +1,7 @@
 // What depends on what, among the nodes of a tape.
 #pragma once
 
-#include "frontend/core/gradient/Tape.h"
+#include "frontend/core/Tape.h"
 
 namespace tj::frontend {
 

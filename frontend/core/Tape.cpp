@@ -1,4 +1,4 @@
-#include "frontend/core/gradient/Tape.h"
+#include "frontend/core/Tape.h"
 
 namespace tj::frontend {
 
