@@ -7,6 +7,7 @@ properties look at who is asking. The functions themselves stay as they are, as 
 from __future__ import annotations
 
 import functools
+import os
 import sys
 import threading
 from collections.abc import Callable
@@ -77,6 +78,7 @@ _CapturingModule = type(
 )
 
 _lock = threading.Lock()
+os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 _body_packages: list[str] = []
 """The top-level package of each body that is running."""
 
