@@ -38,9 +38,11 @@ bool isAlwaysBelow(const Size &size, const Size &limit, ArrayRef<Size> extents) 
 /// If what the terms leave over never adds up to the divisor, each can be divided by itself.
 static std::optional<Size> quotientWithin(const Size &dividend, const Size &divisor, ArrayRef<Size> extents) {
   Size quotient;
-  for (Term term : divisor.isConstant() && divisor.constant() > 0 ? dividend.terms() : std::span<const Term>())
-    if ((term.coefficient /= divisor.constant()) > 0)
+  for (Term term : divisor.isConstant() && divisor.constant() > 0 ? dividend.terms() : std::span<const Term>()) {
+    term.coefficient /= divisor.constant();
+    if (term.coefficient > 0)
       quotient = quotient + Size::fromTerms(0, {term});
+  }
   return isAlwaysBelow(dividend - quotient * divisor, divisor, extents) ? std::optional(quotient) : std::nullopt;
 }
 
