@@ -1,14 +1,18 @@
-"""How the cost of compiling grows with a graph: random programs whose values are shared among later ops."""
+"""How costs grow: that of compiling with random programs whose values are shared among later ops, and that of a call
+with its data."""
 
+import functools
 import random
 import time
+import timeit
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
+from benchmarks import workloads
 from benchmarks.probes import resident_bytes
-from benchmarks.workloads import Array
+from benchmarks.workloads import Array, Formula
 
 # All keep values within [-1, 1], and none magnifies an error, so a long program can still be checked.
 _STEPS: list[tuple[int, Callable[[Array, Array], Array]]] = [
@@ -70,3 +74,25 @@ def measure_compile(name: str, count: int) -> tuple[float, float]:
     seconds, growth = time.perf_counter() - start, resident_bytes("VmHWM") - peak
     np.testing.assert_allclose(result, program(*inputs), rtol=1e-9, atol=1e-9)
     return seconds, growth
+
+
+TABLES: dict[str, Formula] = {
+    "bias_gelu": lambda xp, x: workloads.bias_gelu(xp, x, x[0]),
+    "add_layernorm": lambda xp, x: workloads.add_layernorm(xp, x, x[::-1], x[0], x[1]),
+    "stencil": workloads.stencil,
+    "standardize": workloads.standardize,
+    "covariance": lambda xp, x: x.T @ x,
+    "running_sums": lambda xp, x: xp.cumsum(x, axis=0),
+    "sorted_rows": lambda xp, x: xp.sort(x),
+}
+"""Functions of a table with 256 columns."""
+
+
+def measure_call(name: str, megabytes: int) -> tuple[float, float]:
+    """Needs a new process. The seconds of a warm call, and the peak of memory that its data and its calls add."""
+    import tracejit as tj
+
+    function, sample = TABLES[name], workloads.normal(1024, 256)
+    np.testing.assert_allclose(tj.trace(function)(np, sample), function(np, sample), rtol=1e-3, atol=1e-3)
+    peak, call = resident_bytes("VmHWM"), functools.partial(tj.trace(function), np, np.tile(sample, (megabytes, 1)))
+    return min(timeit.repeat(call, number=1, repeat=10)), resident_bytes("VmHWM") - peak

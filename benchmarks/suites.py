@@ -1,5 +1,6 @@
 """The CPU's suites: what each measures, and the bar that it is held to."""
 
+from collections.abc import Callable, Iterable
 from typing import cast
 
 from benchmarks import growth, probes, report
@@ -70,21 +71,33 @@ def fall_back(session: Session) -> None:
     report.print_comparison("Programs that must fall back to NumPy", times, "tracejit", ["numpy"], each=0.8)
 
 
-def scaling(session: Session) -> None:
+def _compare_growth(
+    session: Session,
+    title: str,
+    names: Iterable[str],
+    measure: Callable[[str, int], tuple[float, float]],
+    least: int,
+    unit: str,
+) -> None:
     rows = []
-    for name in session.select(growth.GRAPHS):
+    for name in session.select(names):
         samples = [
-            session.in_new_process(f"{count} ops, {name}", growth.measure_compile, name, count)
-            for count in (1_000, 10_000) * min(session.rounds, 3)
+            session.in_new_process(f"{count} {unit}, {name}", measure, name, count)
+            for count in (least, 10 * least) * min(session.rounds, 3)
         ]
         if None not in samples:
             small, large = (min(cast("list[tuple[float, float]]", samples[start::2])) for start in (0, 1))
             time, memory = large[0] / small[0], large[1] / small[1]
-            cells = [f"{small[0]:.2f} s", f"{large[0]:.2f} s", f"{time:.1f}x"]
+            cells = [report.duration(small[0]), report.duration(large[0]), f"{time:.1f}x"]
             cells += [f"{small[1] / 2**20:.0f} MB", f"{large[1] / 2**20:.0f} MB", f"{memory:.1f}x"]
             rows.append([name, *cells, report.verdict(max(time, memory) <= 12)])
-    header = ["operands", "1,000 ops", "10,000 ops", "time", "1,000 ops", "10,000 ops", "memory", "bar: 12x"]
-    report.print_table("Compiling random graphs", header, rows)
+    sizes = [f"{count:,} {unit}" for count in (least, 10 * least)]
+    report.print_table(title, ["case", *sizes, "time", *sizes, "memory", "bar: 12x"], rows)
+
+
+def scaling(session: Session) -> None:
+    _compare_growth(session, "Compiling random graphs", growth.GRAPHS, growth.measure_compile, 1000, "ops")
+    _compare_growth(session, "Calls on ten times the data", growth.TABLES, growth.measure_call, 100, "MB")
 
 
 def cold(session: Session) -> None:

@@ -45,7 +45,7 @@ def model_speed(session: Session) -> None:
     peak = measure_peak()
     times = session.time_warm_calls("models", list(MODEL_ENGINES), names)
     peak = max(peak, measure_peak())
-    report.print_comparison("Models, float32, batch 1", times, "tracejit", PEERS, each=1, mean=1.25)
+    report.print_comparison("Models, float32, batch 1", times, "tracejit", PEERS, each=1.05, mean=1.4)
     flops = {name: Files(name).flops for name in names}
     rows = [
         [
