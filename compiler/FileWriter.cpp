@@ -325,8 +325,8 @@ private:
   std::unique_ptr<format::ProductT> productOf(plan::LaunchOp op) {
     const std::vector<Slot> slots = sizes.slotsOf(op.getProduct().value_or(std::vector<Size>()));
     const llvm::ArrayRef<std::int64_t> places = op.getProductBuffers().value_or(llvm::ArrayRef<std::int64_t>());
-    check((places.size() == 2 || places.size() == 3) && slots.size() == 10 + places.size(), op,
-          "expected a product of two operands, four sizes and at most one result");
+    check(places.size() >= 2 && places.size() <= 4 && slots.size() == 10 + places.size(), op,
+          "expected a product of two operands, four sizes, and at most a result and a bias");
     auto product = std::make_unique<format::ProductT>();
     const std::optional<DType> dtype = parseDType(op.getProductDtype().value_or(""));
     check(dtype.has_value(), op, "expected the dtype of the product's operands");
@@ -334,9 +334,12 @@ private:
     product->lhs = format::Matrices(places[0], slots[0], slots[1], slots[2], slots[3]);
     product->rhs = format::Matrices(places[1], slots[4], slots[5], slots[6], slots[7]);
     std::tie(product->batch, product->m, product->n, product->k) = std::tie(slots[8], slots[9], slots[10], slots[11]);
-    product->isPlain = places.size() == 3;
+    product->isPlain = places.size() >= 3;
     if (product->isPlain)
       std::tie(product->resultBuffer, product->resultOffset) = std::tie(places[2], slots[12]);
+    product->hasBias = places.size() == 4;
+    if (product->hasBias)
+      std::tie(product->biasBuffer, product->biasOffset) = std::tie(places[3], slots[13]);
     if (auto windows = op->getAttrOfType<ir::SizesAttr>("windows")) {
       const std::vector<Slot> all = sizes.slotsOf(windows.getValue());
       check(all.size() % 6 == 0, op, "expected six sizes for each axis of the windows");

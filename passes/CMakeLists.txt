@@ -18,7 +18,9 @@ tj_add_mlir_library(
   cpu/LoopEmitter.cpp
   cpu/Schedule.cpp
   cuda/Alignment.cpp
-  cuda/Attention.cpp
+  cuda/AttentionEmitter.cpp
+  cuda/AttentionInRegisters.cpp
+  cuda/AttentionInSharedMemory.cpp
   cuda/Contraction.cpp
   cuda/EmitKernels.cpp
   cuda/GridEmitter.cpp
@@ -26,14 +28,17 @@ tj_add_mlir_library(
   cuda/Multipliers.cpp
   cuda/RoutineScratch.cpp
   cuda/Schedule.cpp
+  cuda/SharedResults.cpp
   cuda/SharedTile.cpp
   cuda/Sharing.cpp
   cuda/Teams.cpp
+  cuda/TensorCores.cpp
   cuda/Threads.cpp
   cuda/TurnRows.cpp
   fusion/FusionPlanner.cpp
   fusion/FusionRules.cpp
   fusion/Indexing.cpp
+  fusion/LibraryProducts.cpp
   fusion/OpClasses.cpp
   fusion/ReductionShape.cpp
   fusion/ValueFacts.cpp

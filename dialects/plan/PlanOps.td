@@ -154,8 +154,8 @@ def Plan_LaunchOp : Plan_Op<"launch", [DeclareOpInterfaceMethods<SymbolUserOpInt
     On a GPU, `written` tells for each buffer whether the kernel may write it.
 
     There, a kernel with a matmul also has what a library needs. `product` is the offset and the batch, row and
-    column strides of each operand; then the batch, m, n and k; and last the result's offset, if the kernel does no
-    more than store the product densely. `product_buffers` has the places among `buffers` of those two or three. A
+    column strides of each operand; then the batch, m, n and k; then the result's offset, if the kernel does no
+    more than add a bias and store densely; and that bias's. `product_buffers` has their places among `buffers`. A
     convolution also has `windows`: for each axis of space, its extent, places, size, stride, dilation and margin.
   }];
   let arguments = (ins FlatSymbolRefAttr:$kernel, Variadic<Plan_Buffer>:$buffers, Tj_Sizes:$sizes, StrAttr:$label,

@@ -34,9 +34,10 @@ bool hasBytes(const loops::Contraction &product) {
 
 class ProductEmitter {
 public:
-  ProductEmitter(emit::Builder &b, const loops::Contraction &product, loops::SizeEmitter emitSize)
-      : b(b), product(product), multiplier(Multiplier::create(b, product.a.first.dtype, sideFor(product))),
-        sumType(product.sumType()),
+  ProductEmitter(emit::Builder &b, const loops::Contraction &product, loops::SizeEmitter emitSize,
+                 const SharedResults &results)
+      : b(b), product(product), results(results),
+        multiplier(Multiplier::create(b, product.a.first.dtype, sideFor(product))), sumType(product.sumType()),
         phase(hasBytes(product) ? b.index(static_cast<int>(ProductPhase::Whole)) : b.appendArgument()) {
     auto valueOf = [&](const Size &size) { return size.isConstant() ? b.index(size.constant()) : emitSize(size); };
     auto matrixOf = [&](const Ptr &first, const Size &extent, const Size &outerStride, const Size &depthStride) {
@@ -145,33 +146,34 @@ private:
 
   void finish(const Square &square, const Val &sums, const Ptr &shared, loops::Epilogue epilogue) const {
     const int side = multiplier->side, rows = multiplier->bandRows;
-    const Val column = square.column + threadIndex(b) % side;
     b.forLoop(0, side / rows, 1, [&](const Val &band) {
       for (int each = 0; each < side / rows; ++each)
         b.ifThen(band == each, [&] { multiplier->storeBand(each, sums, shared, lineLength()); });
       barrier(b);
       const Val top = square.row + band * rows;
-      const Val lines = select(column < rhs.outerExtent, emit::min(lhs.outerExtent - top, rows), 0);
-      b.forLoop(threadIndex(b) / side, lines, kBlockThreads / side, [&](const Val &line) {
-        const Val row = top + line;
-        // A library keeps a convolution's groups within its rows, and gives its sums the type of its operands.
-        const Val numGroups = batchAxes.empty() ? b.index(1) : batchAxes[0].extent;
-        const Val run = product.windows ? row * numGroups + square.matrix : square.matrix * lhs.outerExtent + row;
-        const Val offset = run * rhs.outerExtent + column;
-        const Ptr given = b.scratch(product.windows ? product.a.first.dtype : sumType) + offset;
-        const Val value = b.ifElse(
-            isPhase(ProductPhase::EpilogueOnly), [&] { return Vals{cast(load(given), sumType)}; },
-            [&] { return Vals{load(shared + (line * lineLength() + threadIndex(b) % side))}; })[0];
-        b.ifThen(
-            isPhase(ProductPhase::SumsOnly), [&] { store(value, b.scratch(sumType) + offset); },
-            [&] { epilogue({square.batch, row, column, value, std::nullopt}); });
-      });
+      const Val lines = emit::min(lhs.outerExtent - top, rows);
+      results.forEachRun(
+          lines, side, rhs.outerExtent - square.column, [&](const Val &line, const Val &inLine, emit::Width width) {
+            const Val row = top + line, column = square.column + inLine;
+            // A library keeps a convolution's groups within its rows, and gives its sums the type of its operands.
+            const Val numGroups = batchAxes.empty() ? b.index(1) : batchAxes[0].extent;
+            const Val run = product.windows ? row * numGroups + square.matrix : square.matrix * lhs.outerExtent + row;
+            const Val offset = run * rhs.outerExtent + column;
+            const Ptr given = b.scratch(product.windows ? product.a.first.dtype : sumType) + offset;
+            const Val value = b.ifElse(
+                isPhase(ProductPhase::EpilogueOnly), [&] { return Vals{cast(load(aligned(given), width), sumType)}; },
+                [&] { return Vals{load(aligned(shared + (line * lineLength() + inLine)), width)}; })[0];
+            b.ifThen(
+                isPhase(ProductPhase::SumsOnly), [&] { store(value, aligned(b.scratch(sumType) + offset)); },
+                [&] { epilogue({square.batch, row, column, value, std::nullopt, width.parts}); });
+          });
       barrier(b);
     });
   }
 
   emit::Builder &b;
   const loops::Contraction &product;
+  const SharedResults &results;
   std::unique_ptr<Multiplier> multiplier;
   DType sumType;
   Val phase, numSquares;
@@ -183,12 +185,13 @@ private:
 } // namespace
 
 loops::ContractionLaunch emitContraction(emit::Builder &b, const loops::Contraction &product,
-                                         loops::SizeEmitter emitSize, loops::Epilogue epilogue) {
+                                         loops::SizeEmitter emitSize, loops::Epilogue epilogue,
+                                         const SharedResults &results) {
   if (product.isBPacked)
     throw Error(ErrorKind::Value, "a GPU takes no matrix that is packed for a CPU");
   if (product.a.first.dtype != product.b.first.dtype && !hasBytes(product))
     throw Error(ErrorKind::Value, "a GPU multiplies matrices of one dtype, or u8 by i8");
-  return {.tasks = ProductEmitter(b, product, emitSize).run(epilogue),
+  return {.tasks = ProductEmitter(b, product, emitSize, results).run(epilogue),
           .work = 0,
           .grain = kBlockThreads,
           .scratchBytes = 0};

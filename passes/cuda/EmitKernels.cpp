@@ -3,7 +3,7 @@
 #include "ops/Error.h"
 #include "passes/Passes.h"
 #include "passes/cuda/Alignment.h"
-#include "passes/cuda/Attention.h"
+#include "passes/cuda/AttentionEmitter.h"
 #include "passes/cuda/Contraction.h"
 #include "passes/cuda/GridEmitter.h"
 #include "passes/cuda/LibraryProduct.h"
@@ -70,9 +70,15 @@ static Geometry emitBody(emit::Builder &b, const KernelShape &shape, ValueEmitte
       if (product.getOverPixels())
         throw Error(ErrorKind::Value,
                     "a GPU has no kernel that sums over pixels; tj-lower-conv-gradients makes a matmul");
-      GridEmitter epilogue(b, shape, values);
-      geometry = product.getSoftmax() ? emitAttention(b, shape, values, epilogue)
-                                      : loops::emitProduct(b, shape, values, epilogue, emitContraction);
+      GridEmitter sweeps(b, shape, values);
+      if (product.getSoftmax()) {
+        geometry.tasks =
+            (fitsRegisters(shape.body()) ? attendInRegisters : attendInSharedMemory)(b, shape, values, sweeps);
+      } else {
+        geometry = loops::emitProduct(b, shape, values, sweeps, [&](auto &&...arguments) {
+          return emitContraction(arguments..., SharedResults(b, shape.body(), values));
+        });
+      }
     } else {
       geometry = emitSweeps(b, shape, values);
     }
@@ -82,8 +88,7 @@ static Geometry emitBody(emit::Builder &b, const KernelShape &shape, ValueEmitte
         b.function().setArgAttr(argument.getArgNumber(), LLVM::LLVMDialect::getNoAliasAttrName(),
                                 attributes.getUnitAttr());
   }
-  b.function().setPassthroughAttr(
-      attributes.getArrayAttr(attributes.getStrArrayAttr({"nvvm.maxntid", geometry.grain.str()})));
+  tellAssembler(b, "maxntid", geometry.grain.constant());
   return geometry;
 }
 

@@ -8,25 +8,47 @@ using namespace mlir;
 
 namespace tj::cuda {
 
-/// The store, if all that the kernel does is to write the product densely in the type of its operands.
-static plan::StoreOp plainStoreOf(const KernelBody &body) {
+/// All that a kernel does with its product, if that is no more than a library does.
+struct PlainEpilogue {
+  /// It writes densely, in the type of the operands.
+  plan::StoreOp store;
+  /// Of a row that is added first; or null.
+  plan::LoadOp bias;
+};
+
+static plan::LoadOp asBias(const KernelBody &body, Value value) {
+  const int column = body.rowIndex() + 1;
+  auto load = value.getDefiningOp<plan::LoadOp>();
+  return load && KernelBody::isPlainAccess(load) && body.freeIn(value) == IndexSet{column} &&
+                 body.strideOf(load, column) == 1 && !body.contraction().getWindows() &&
+                 ir::dtypeOf(value) != DType::F64
+             ? load
+             : nullptr;
+}
+
+static std::optional<PlainEpilogue> plainEpilogueOf(const KernelBody &body) {
   auto store = body.effects().size() == 1 ? dyn_cast<plan::StoreOp>(body.effects().front()) : nullptr;
   // A convolution's groups lie within its rows.
   if (!store || (body.contraction().getWindows() && body.rowIndex() > 0) || !KernelBody::isPlainAccess(store) ||
       store.getCombiner())
-    return nullptr;
+    return std::nullopt;
   Value value = store.getValue();
   if (ir::dtypeOf(value) != ir::dtypeOf(body.contraction().getLhs()))
-    return nullptr;
+    return std::nullopt;
+  plan::LoadOp bias;
+  if (Operation *sum = ir::definedBy(value, Op::Add))
+    for (int side = 0; side < 2 && !bias; ++side)
+      if ((bias = asBias(body, sum->getOperand(side))))
+        value = sum->getOperand(1 - side);
   if (Operation *rounding = ir::definedBy(value, Op::Cast))
     value = rounding->getOperand(0);
   Size stride = 1;
   for (int index = body.rowIndex() + 1; index >= 0; --index) {
     if (body.extents()[index] != 1 && body.strideOf(store, index) != stride)
-      return nullptr;
+      return std::nullopt;
     stride = stride * body.extents()[index];
   }
-  return value == body.contraction().getResult() ? store : nullptr;
+  return value == body.contraction().getResult() ? std::optional(PlainEpilogue{store, bias}) : std::nullopt;
 }
 
 /// In terms of the launch's program.
@@ -116,9 +138,14 @@ static void describeForLibrary(plan::LaunchOp launch, const KernelBody &body) {
   const bool isDescribed = m <= 1 && hasWindows == launch->hasAttr("windows");
   sizes.insert(sizes.end(), {isDescribed ? elementCount(body.extents().take_front(m)) : 0, body.extents()[m],
                              body.extents()[n], elementCount(body.extents().drop_front(n + 1))});
-  if (plan::StoreOp store = plainStoreOf(body)) {
-    sizes.push_back(atFirstStep(store.getAddress()));
-    buffers.push_back(static_cast<std::int64_t>(store.getBuffer()));
+  auto addPlace = [&](auto access) {
+    sizes.push_back(atFirstStep(access.getAddress()));
+    buffers.push_back(static_cast<std::int64_t>(access.getBuffer()));
+  };
+  if (const std::optional<PlainEpilogue> epilogue = plainEpilogueOf(body)) {
+    addPlace(epilogue->store);
+    if (epilogue->bias)
+      addPlace(epilogue->bias);
   }
   launch.setProduct(asLaunched(launch, sizes));
   launch.setProductBuffers(ArrayRef(buffers));

@@ -8,11 +8,6 @@ using emit::Ptr;
 using emit::Val;
 using emit::Vals;
 
-static Ptr aligned(Ptr address) {
-  address.isAligned = true;
-  return address;
-}
-
 SharedTile::SharedTile(OperandMatrix operand, int outer, int depth, bool linesRunAlongDepth)
     : matrix(std::move(operand)), outerSize(outer), depthSize(depth), linesRunAlongDepth(linesRunAlongDepth),
       word(byteWidth(matrix.first.dtype) < 4 ? DType::U32 : matrix.first.dtype) {

@@ -95,6 +95,10 @@ Sharing::Sharing(const loops::KernelShape &shape, int index) {
       columns > 1 ? kBlockThreads / 2 / columns : powerOfTwoFor(length / kFewestElements, 2, kLineBytes / kAccessBytes);
   team = powerOfTwoFor(length / usual, smallest, kLargestBlock / columns);
   const Size &extent = body.extents()[index];
+  // A warp needs no barriers.
+  if (columns == 1 && points >= kEnoughBlocks && length <= kWarpThreads * most &&
+      length >= kWarpThreads * kFewestElements)
+    team = kWarpThreads;
   isOneStep = extent.isConstant() && extent != 0 && extent.constant() <= std::int64_t{team} * most;
   elements = isOneStep ? static_cast<int>(llvm::divideCeilSigned(extent.constant(), team))
                        : powerOfTwoFor(length / team, 1, std::min(most, kUsualElements));

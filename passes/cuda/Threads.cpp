@@ -10,6 +10,13 @@ mlir::Value callIntrinsic(emit::Builder &b, const llvm::Twine &name, mlir::Type 
   return b.create<LLVM::CallIntrinsicOp>(result, intrinsic, operands).getResult(0);
 }
 
+void tellAssembler(emit::Builder &b, const llvm::Twine &name, std::int64_t value) {
+  mlir::Builder attributes(b.function());
+  auto limits = llvm::to_vector(b.function().getPassthrough().value_or(attributes.getArrayAttr({})));
+  limits.push_back(attributes.getStrArrayAttr({("nvvm." + name).str(), std::to_string(value)}));
+  b.function().setPassthroughAttr(attributes.getArrayAttr(limits));
+}
+
 static Val callForInteger(emit::Builder &b, const llvm::Twine &name, mlir::ValueRange operands) {
   return {b, DType::U32, callIntrinsic(b, name, b.typeOf(DType::U32), operands)};
 }

@@ -1,6 +1,7 @@
 #include "passes/fusion/FusionRules.h"
 
 #include "dialects/plan/Plan.h"
+#include "passes/fusion/LibraryProducts.h"
 #include "passes/fusion/OpClasses.h"
 
 using namespace mlir;
@@ -121,6 +122,8 @@ Refusal FusionRules::refuseAt(Operation *op, const Access &access) const {
   ValueFacts value = facts.of(op->getResult(0));
   if (access.needsMemory)
     return "a matmul or a gather reads it from memory";
+  if (!access.isInLogits && endsLibraryProduct(op, facts))
+    return "a library may compute it, and has no such epilogue";
   if (access.isInPart && !isa<ir::ConcatOp>(op) && (value.cost > kCheap || value.reduction))
     return "it would be computed for the other parts of a concatenation too";
   if (op->getBlock() != kernel.anchor->getBlock())

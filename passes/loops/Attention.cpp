@@ -35,7 +35,7 @@ Attention::Matrix Attention::matrixOf(mlir::Value operand, llvm::ArrayRef<Val> b
 
 Val Attention::logitsOf(const ResultRun &run) {
   const emit::Width width = run.sums.width();
-  RunScope scope(values, run.batch, run.row, run.column, {key, width, run.count});
+  RunScope scope(values, run.batch, run.row, run.column, {key, width, run.count, run.run, run.spacing});
   if (scores)
     values.define(scores, run.sums);
   const Val logits = broadcast(cast(sweeps.compute(weighted.getLhs()), dtype), width);

@@ -69,6 +69,8 @@ struct ResultRun {
   emit::Val sums;
   /// If set, only that many leading elements exist; at least one does.
   emit::Count count;
+  /// On a GPU, as those of `Lanes`.
+  int run = 0, spacing = 0;
 };
 
 /// Emits all that follows the product, stores included. It is called at most twice, and its code sees each element

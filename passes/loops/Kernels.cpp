@@ -56,7 +56,8 @@ RunScope::RunScope(ValueEmitter &values, ArrayRef<emit::Val> batch, const emit::
       ofColumns(values, lanes.index, column, lanes.width.total() > 1 ? std::optional(lanes) : std::nullopt) {}
 
 void emitEpilogue(const KernelBody &body, ValueEmitter &values, SweepEmitter &sweeps, const ResultRun &run) {
-  RunScope scope(values, run.batch, run.row, run.column, {body.rowIndex() + 1, run.sums.width(), run.count});
+  RunScope scope(values, run.batch, run.row, run.column,
+                 {body.rowIndex() + 1, run.sums.width(), run.count, run.run, run.spacing});
   values.define(body.contraction(), run.sums);
   sweeps.emitStores();
 }

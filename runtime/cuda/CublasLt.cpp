@@ -38,17 +38,6 @@ void checkLt(lt::Status status) {
     fail(TJ_ERROR_DEVICE, "cuBLASLt has failed with status ", status);
 }
 
-/// Handles live as long as the process.
-lt::Object handleFor(const Stream &stream) {
-  static constinit std::mutex mutex;
-  static auto &handles = *new std::map<const Gpu *, lt::Object>;
-  std::lock_guard guard(mutex);
-  lt::Object &handle = handles[&stream.gpu];
-  if (!handle)
-    checkLt(cublasLt()->cublasLtCreate(&handle));
-  return handle;
-}
-
 class Descriptor {
 public:
   using Set = decltype(lt::Api::cublasLtMatmulDescSetAttribute);
@@ -97,46 +86,99 @@ bool suitsCublasLt(const Product &product) {
          std::max({product.batch, product.m, product.n, product.k}) <= INT32_MAX;
 }
 
-bool multiplyByCublasLt(const Stream &stream, const Product &product, void *result) {
-  const lt::Api &api = *cublasLt();
-  const bool isDouble = product.operandType == TJ_F64;
-  const Descriptor operation(api.cublasLtMatmulDescCreate, api.cublasLtMatmulDescSetAttribute,
-                             api.cublasLtMatmulDescDestroy, isDouble ? lt::kComputeFloat64 : lt::kComputeFloat32,
-                             isDouble ? lt::kFloat64 : lt::kFloat32);
-  const Descriptor wishes(api.cublasLtMatmulPreferenceCreate, api.cublasLtMatmulPreferenceSetAttribute,
-                          api.cublasLtMatmulPreferenceDestroy);
-  wishes.set(lt::kMaxWorkspace, kMaxWorkspaceBytes);
-  wishes.set(lt::kReductionSchemes, lt::kReduceInComputeType);
-  auto describe = [&](int place, const Matrices &matrices, tj_dtype dtype, std::int64_t rows, std::int64_t columns) {
+Matrices denseAt(void *result, const Product &product) {
+  return {static_cast<char *>(result), product.batch > 1 ? product.m * product.n : 0, product.n, 1};
+}
+
+/// Describing a product and asking for its algorithm take the host longer than a small product takes the GPU.
+struct MatmulPlan {
+  MatmulPlan(lt::Object handle, const Product &product, void *result)
+      : operation(api().cublasLtMatmulDescCreate, api().cublasLtMatmulDescSetAttribute, api().cublasLtMatmulDescDestroy,
+                  product.operandType == TJ_F64 ? lt::kComputeFloat64 : lt::kComputeFloat32,
+                  codeOf(sumTypeOf(product.operandType))),
+        wishes(api().cublasLtMatmulPreferenceCreate, api().cublasLtMatmulPreferenceSetAttribute,
+               api().cublasLtMatmulPreferenceDestroy),
+        a(describe(0, product.batch, product.rhs, product.operandType, product.k, product.n)),
+        b(describe(1, product.batch, product.lhs, product.operandType, product.m, product.k)),
+        c(describe(2, product.batch, denseAt(result, product), product.resultType, product.m, product.n)) {
+    wishes.set(lt::kAlignmentOfA + 3, commonAlignment(denseAt(result, product), product.resultType));
+    wishes.set(lt::kMaxWorkspace, kMaxWorkspaceBytes);
+    wishes.set(lt::kReductionSchemes, lt::kReduceInComputeType);
+    if (product.bias) {
+      operation.set(lt::kEpilogue, lt::kAddBias);
+      operation.set(lt::kBias, product.bias);
+    }
+    int found = 0;
+    hasChoice = api().cublasLtMatmulAlgoGetHeuristic(handle, operation.get(), a.get(), b.get(), c.get(), c.get(),
+                                                     wishes.get(), 1, &choice, &found) == 0 &&
+                found != 0 && choice.status == 0;
+  }
+
+  static const lt::Api &api() { return *cublasLt(); }
+
+  Descriptor describe(int place, std::int64_t batch, const Matrices &matrices, tj_dtype dtype, std::int64_t rows,
+                      std::int64_t columns) const {
     const Lines lines(matrices, rows, columns);
-    Descriptor layout(api.cublasLtMatrixLayoutCreate, api.cublasLtMatrixLayoutSetAttribute,
-                      api.cublasLtMatrixLayoutDestroy, codeOf(dtype), lines.length, lines.count, lines.stride);
-    layout.set(lt::kBatchCount, static_cast<std::int32_t>(product.batch));
+    Descriptor layout(api().cublasLtMatrixLayoutCreate, api().cublasLtMatrixLayoutSetAttribute,
+                      api().cublasLtMatrixLayoutDestroy, codeOf(dtype), lines.length, lines.count, lines.stride);
+    layout.set(lt::kBatchCount, static_cast<std::int32_t>(batch));
     layout.set(lt::kBatchStride, matrices.batchStride);
     wishes.set(lt::kAlignmentOfA + place, commonAlignment(matrices, dtype));
     if (place < 2)
       operation.set(place == 0 ? lt::kTransposeA : lt::kTransposeB, std::int32_t{lines.areColumns});
     return layout;
-  };
-  const Matrices written{static_cast<char *>(result), product.batch > 1 ? product.m * product.n : 0, product.n, 1};
-  const Descriptor a = describe(0, product.rhs, product.operandType, product.k, product.n),
-                   b = describe(1, product.lhs, product.operandType, product.m, product.k),
-                   c = describe(2, written, product.resultType, product.m, product.n);
-  wishes.set(lt::kAlignmentOfA + 3, commonAlignment(written, product.resultType));
+  }
 
+  Descriptor operation, wishes, a, b, c;
   lt::Choice choice = {};
-  int found = 0;
-  if (api.cublasLtMatmulAlgoGetHeuristic(handleFor(stream), operation.get(), a.get(), b.get(), c.get(), c.get(),
-                                         wishes.get(), 1, &choice, &found) != 0 ||
-      found == 0 || choice.status != 0)
+  bool hasChoice = false;
+};
+
+/// All that a plan depends on.
+std::vector<std::int64_t> planKeyOf(const Product &product, void *result) {
+  const tj_dtype dtype = product.operandType;
+  std::vector<std::int64_t> key{dtype,
+                                product.resultType,
+                                product.batch,
+                                product.m,
+                                product.n,
+                                product.k,
+                                commonAlignment(denseAt(result, product), product.resultType),
+                                product.bias ? commonAlignment({product.bias, 0, 0, 1}, dtype) : 0};
+  for (const Matrices &each : {product.lhs, product.rhs})
+    key.insert(key.end(), {each.batchStride, each.rowStride, each.columnStride, commonAlignment(each, dtype)});
+  return key;
+}
+
+/// Of one GPU, for as long as the process lives.
+struct MatmulSession {
+  lt::Object handle = nullptr;
+  std::map<std::vector<std::int64_t>, MatmulPlan> plans;
+};
+
+bool multiplyByCublasLt(const Stream &stream, const Product &product, void *result) {
+  constexpr std::size_t kMaxMatmulPlans = 4096;
+  // A plan has one bias at a time.
+  static constinit std::mutex mutex;
+  static auto &sessions = *new std::map<const Gpu *, MatmulSession>;
+  const std::lock_guard guard(mutex);
+  auto &[handle, plans] = sessions[&stream.gpu];
+  if (!handle)
+    checkLt(cublasLt()->cublasLtCreate(&handle));
+  if (plans.size() == kMaxMatmulPlans)
+    plans.clear();
+  const MatmulPlan &plan = plans.try_emplace(planKeyOf(product, result), handle, product, result).first->second;
+  if (!plan.hasChoice)
     return false;
-  const GpuBlock workspace = allocate(stream, choice.workspaceBytes);
+  if (product.bias)
+    plan.operation.set(lt::kBias, product.bias);
+  const GpuBlock workspace = allocate(stream, plan.choice.workspaceBytes);
   const double oneDouble = 1, zero = 0; // Zero has the same bytes as a float.
   const float oneFloat = 1;
-  checkLt(api.cublasLtMatmul(handleFor(stream), operation.get(),
-                             isDouble ? static_cast<const void *>(&oneDouble) : &oneFloat, product.rhs.data, a.get(),
-                             product.lhs.data, b.get(), &zero, result, c.get(), result, c.get(), choice.algorithm,
-                             workspace.get(), choice.workspaceBytes, stream.handle));
+  checkLt(cublasLt()->cublasLtMatmul(
+      handle, plan.operation.get(), product.operandType == TJ_F64 ? static_cast<const void *>(&oneDouble) : &oneFloat,
+      product.rhs.data, plan.a.get(), product.lhs.data, plan.b.get(), &zero, result, plan.c.get(), result, plan.c.get(),
+      plan.choice.algorithm, workspace.get(), plan.choice.workspaceBytes, stream.handle));
   return true;
 }
 

@@ -21,7 +21,8 @@ struct Choice {
 };
 
 constexpr int kFloat32 = 0, kFloat64 = 1, kFloat16 = 2, kBfloat16 = 14, kComputeFloat32 = 68, kComputeFloat64 = 70;
-constexpr int kTransposeA = 3, kTransposeB = 4;
+constexpr int kTransposeA = 3, kTransposeB = 4, kEpilogue = 7, kBias = 8;
+constexpr std::uint32_t kAddBias = 4;
 constexpr int kBatchCount = 5, kBatchStride = 6;
 /// The alignments of A, B, C and D have consecutive numbers.
 constexpr int kMaxWorkspace = 1, kReductionSchemes = 3, kAlignmentOfA = 5;

@@ -146,6 +146,8 @@ bool GpuDevice::multiplyByLibrary(const format::LaunchT &step, const Job &job, c
     product.attention = {
         locate(own->keys),         slots[own->depth],           slots[own->heads], slots[own->queryHeadStride],
         slots[own->keyHeadStride], slots[own->valueHeadStride], own->scale};
+  if (described.hasBias)
+    product.bias = elementAt(described.biasBuffer, described.biasOffset);
   if (product.isMatmul() && !described.isPlain)
     product.resultType = sumTypeOf(dtype);
   auto computeSums = [&](void *sums) {

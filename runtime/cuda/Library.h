@@ -36,6 +36,8 @@ struct Product {
   Matrices lhs, rhs;
   std::vector<WindowAxis> axes = {};
   std::optional<Attention> attention = {};
+  /// A row of the result's type, which is added to each of a matmul's; or null.
+  const char *bias = nullptr;
 
   bool isMatmul() const { return axes.empty() && !attention; }
   std::int64_t count() const { return batch * m * n; }

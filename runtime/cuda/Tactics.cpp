@@ -37,15 +37,17 @@ std::string keyOf(const Gpu &gpu, const Product &product, bool hasEpilogue) {
                 bucket(product.batch), "x", bucket(product.m), "x", bucket(product.k), "x", bucket(product.n), " ",
                 left, " by ", layoutOf(product.rhs),
                 product.n * widthOf(product.resultType) % 16 == 0 ? "" : " to unaligned",
-                hasEpilogue ? " with an epilogue" : "");
+                hasEpilogue    ? " with an epilogue"
+                : product.bias ? " with a bias"
+                               : "");
 }
 
 class DownloadedFloats {
 public:
-  DownloadedFloats(const Stream &stream, void *data, std::size_t count, tj_dtype dtype)
+  DownloadedFloats(const Stream &stream, const void *data, std::size_t count, tj_dtype dtype)
       : block(allocateBlock(count * widthOf(dtype))), dtype(dtype) {
     const std::size_t bytes = count * widthOf(dtype);
-    transfer(stream, {block.get(), bytes, TJ_HOST}, {data, bytes, stream.gpu.device});
+    transfer(stream, {block.get(), bytes, TJ_HOST}, {const_cast<void *>(data), bytes, stream.gpu.device});
   }
 
   double operator[](std::size_t index) const {
@@ -65,16 +67,19 @@ private:
 };
 
 /// Nothing if the data cannot tell, as when it is all zeros.
-std::optional<bool> agree(const DownloadedFloats &expected, const DownloadedFloats &actual, const Product &product) {
+std::optional<bool> agree(const DownloadedFloats &sums, const std::optional<DownloadedFloats> &bias,
+                          const DownloadedFloats &actual, const Product &product) {
   const tj_dtype dtype = product.resultType;
   const double nearOverflow = dtype == TJ_F16 ? 0x1p15 : dtype == TJ_BF16 ? 0x1p127 : INFINITY;
   double largest = 0, worst = 0;
+  bool hasSums = false;
   for (std::int64_t i = 0; i < product.count(); ++i) {
-    const double wanted = expected[i];
+    const double wanted = sums[i] + (bias ? (*bias)[i % product.n] : 0);
     if (!std::isfinite(wanted) || std::abs(wanted) > nearOverflow)
       continue;
     if (!std::isfinite(actual[i]))
       return false;
+    hasSums |= sums[i] != 0;
     largest = std::max(largest, std::abs(wanted));
     worst = std::max(worst, std::abs(actual[i] - wanted));
   }
@@ -83,7 +88,7 @@ std::optional<bool> agree(const DownloadedFloats &expected, const DownloadedFloa
   const double smallest = dtype == TJ_F16 ? 0x1p-24 : 0;
   // Our attention rounds its logits to 16 bits, as the plain code does, and a library does not.
   const double allowed = product.attention ? 4 * tolerance : tolerance;
-  return largest == 0 ? std::nullopt : std::optional(worst <= allowed * largest + smallest);
+  return hasSums ? std::optional(worst <= allowed * largest + smallest) : std::nullopt;
 }
 
 std::uint64_t bestTimeOf(const Stream &stream, const std::function<void()> &work) {
@@ -103,8 +108,12 @@ std::optional<Timing> tryTactics(const Stream &stream, const Product &product, b
   const GpuBlock sums = allocate(stream, count * widthOf(sumType)), result = allocate(stream, resultBytes);
   computeSums(sums.get());
   std::optional<bool> matches = libraryFor(product).compute(stream, product, result.get());
+  std::optional<DownloadedFloats> bias;
+  if (product.bias)
+    bias.emplace(stream, product.bias, product.n, product.resultType);
   if (*matches)
-    matches = agree({stream, sums.get(), count, sumType}, {stream, result.get(), count, product.resultType}, product);
+    matches =
+        agree({stream, sums.get(), count, sumType}, bias, {stream, result.get(), count, product.resultType}, product);
   if (!matches)
     return std::nullopt;
   auto byLibrary = [&] {

@@ -169,7 +169,8 @@ private:
       checkSlots({operand.offset(), operand.batchStride(), operand.rowStride(), operand.columnStride()});
     }
     checkIndex(product.resultBuffer, numBuffers, "result");
-    checkSlots({product.batch, product.m, product.n, product.k, product.resultOffset});
+    checkIndex(product.biasBuffer, numBuffers, "bias");
+    checkSlots({product.batch, product.m, product.n, product.k, product.resultOffset, product.biasOffset});
     for (const WindowAxis &axis : product.windows)
       checkSlots({axis.extent(), axis.places(), axis.size(), axis.stride(), axis.dilation(), axis.before()});
   }

@@ -1,5 +1,7 @@
 """Who computes a matmul, a convolution or an attention: the generated kernel or a library."""
 
+import re
+
 import gpu
 import numpy as np
 import pytest
@@ -44,6 +46,7 @@ PRODUCTS = {
     "right transposed": (lambda a, b: a @ b.T, (33, 40), (24, 40)),
     "unaligned": (lambda a, b: a[1:, 1:] @ b[:, 3:], (20, 22), (21, 19)),
     "batch": (lambda a, b: a @ b, (3, 17, 16), (3, 16, 9)),
+    "bias": (lambda a, b, c: a @ b + c[8:], (33, 40), (40, 24), (32,)),
     "epilogue": (lambda a, b, c: abs(a @ b + c), (33, 40), (40, 24), (24,)),
 }
 
@@ -60,12 +63,29 @@ def test_every_tactic_is_right(name, source, dtype, tmp_path):
     assert gpu.IS_REAL or uses_library(call) == (source == "cublaslt")
 
 
+def test_a_large_product_leaves_the_library_its_bias_and_no_more():
+    tj.cuda.set_tactic_sources("cublaslt")
+    x, w, biases = (
+        integers(2, 256, 256, dtype=np.float16),
+        integers(256, 256, dtype=np.float16),
+        integers(2, 256, dtype=np.float16),
+    )
+    traced, on_gpu = tj.trace(lambda x, w, b: abs(x @ w + b)), [tj.Tensor(each, "f2", "gpu0") for each in (x, w)]
+    for bias in biases:  # The two share a plan.
+        np.testing.assert_array_equal(
+            traced(*on_gpu, tj.Tensor(bias, "f2", "gpu0")).numpy(), abs(x.astype("f4") @ w + bias)
+        )
+    assert re.findall(r'plan.launch @\w+ "(.*?)"', traced.ir("plan")) == ["matmul, add", "abs"]
+    bias = tj.Tensor(biases[0], "f2", "gpu0")
+    assert gpu.IS_REAL or gpu.counts(lambda: traced(*on_gpu, bias), "cublasLtMatmul", "kernels") == [1, 1]
+
+
 @pytest.mark.stand_in
-@pytest.mark.parametrize("behaviour", ["wrong", "refuse"])
-def test_a_library_that_does_not_match_is_not_used(behaviour, monkeypatch):
+@pytest.mark.parametrize(("behaviour", "rows"), [("wrong", 20), ("refuse", 21)])  # A refusal is kept for its shape.
+def test_a_library_that_does_not_match_is_not_used(behaviour, rows, monkeypatch):
     monkeypatch.setenv("TJ_TEST_LIBRARY", behaviour)
     tj.cuda.set_tactic_sources("cublaslt")
-    assert not uses_library(run(lambda a, b: a @ b, integers(20, 30), integers(30, 10)))
+    assert not uses_library(run(lambda a, b: a @ b, integers(rows, 30), integers(30, 10)))
 
 
 CONVOLUTIONS = {  # The function, and the shapes of its input and its weight.

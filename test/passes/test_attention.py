@@ -1,5 +1,6 @@
 """Attention, written in the ways that models write it, against NumPy in float64."""
 
+import gpu
 import numpy as np
 import pytest
 from oracle import normal
@@ -89,6 +90,43 @@ def test_shapes(sizes, dtype):
 def test_half_precision():
     traced = tj.trace(lambda q, k, v: F.softmax(F.matmul(q, k, transpose_b=True) / 4, -1) @ v)
     check(traced, plain, operands(dtype=np.float16), 3e-3)
+    assert_fused(traced)
+
+
+@pytest.mark.parametrize(
+    ("function", "sizes"),
+    [
+        (plain, (16, 64, 64, 64)),
+        (causal, (130, 70, 24, 7)),
+        (biased_and_capped, (9, 67, 80, 72)),
+        (plain, (5, 3, 136, 8)),
+    ],
+)
+@pytest.mark.parametrize(("dtype", "tolerance"), [("float16", 4e-3), ("bfloat16", 3e-2)])
+def test_shapes_in_16_bits(function, sizes, dtype, tolerance):
+    tensors = [tj.Tensor(x[:1, :2], dtype) for x in operands(*sizes)]
+
+    def attention(q, k, v):
+        scores = F.matmul(q, k, transpose_b=True) / sizes[2] ** 0.5
+        if function is causal:
+            scores = F.where(F.arange(sizes[0])[:, None] >= F.arange(sizes[1]), scores, -np.inf)
+        if function is biased_and_capped:
+            scores = F.tanh(scores / 3) * 3 + k[:, :, None, :, 0]
+        return F.softmax(scores, -1) @ v
+
+    traced, expected = tj.trace(attention), function(*(each.numpy().astype(np.float64) for each in tensors))
+    np.testing.assert_allclose(traced(*tensors).numpy().astype(np.float64), expected, rtol=tolerance, atol=tolerance)
+    assert_fused(traced)
+    assert not gpu.IS_TARGET or ("ex2.approx" in traced.ir("ptx")) == (sizes[2] <= 128)
+
+
+def test_rows_without_a_finite_logit_in_16_bits():
+    bias = np.zeros((29, 70), np.float16)
+    bias[0], bias[1, 5], bias[2, 69], bias[3, :66] = -np.inf, np.inf, np.nan, -np.inf
+    traced = tj.trace(lambda q, k, v, bias: F.softmax(F.matmul(q, k, transpose_b=True) / 4 + bias, -1) @ v)
+    with np.errstate(invalid="ignore"):
+        arrays = [*operands(29, 70, dtype=np.float16), bias]
+        check(traced, lambda q, k, v, bias: softmax(scores_of(q, k) + bias) @ v, arrays, 4e-3)
     assert_fused(traced)
 
 

@@ -139,7 +139,12 @@ cublasStatus_t cublasLtMatmulPreferenceDestroy(cublasLtMatmulPreference_t pref) 
 
 cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t matmulDesc, cublasLtMatmulDescAttributes_t attr,
                                               const void *buf, size_t sizeInBytes) {
-  return set(matmulDesc, {{CUBLASLT_MATMUL_DESC_TRANSA, 4}, {CUBLASLT_MATMUL_DESC_TRANSB, 4}}, attr, buf, sizeInBytes);
+  return set(matmulDesc,
+             {{CUBLASLT_MATMUL_DESC_TRANSA, 4},
+              {CUBLASLT_MATMUL_DESC_TRANSB, 4},
+              {CUBLASLT_MATMUL_DESC_EPILOGUE, 4},
+              {CUBLASLT_MATMUL_DESC_BIAS_POINTER, 8}},
+             attr, buf, sizeInBytes);
 }
 
 cublasStatus_t cublasLtMatrixLayoutSetAttribute(cublasLtMatrixLayout_t matLayout, cublasLtMatrixLayoutAttribute_t attr,
@@ -205,6 +210,17 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t, cublasLtMatmulDesc_t computeDesc
 
   if (!a.download(A, stream) || !b.download(B, stream) || !d.download(D, stream))
     return CUBLAS_STATUS_EXECUTION_FAILED;
+  std::vector<double> bias(d.rows);
+  if (operation.get(CUBLASLT_MATMUL_DESC_EPILOGUE) == CUBLASLT_EPILOGUE_BIAS) {
+    const Attributes layout{{{CUBLASLT_MATRIX_LAYOUT_TYPE, d.type()},
+                             {CUBLASLT_MATRIX_LAYOUT_ROWS, d.rows},
+                             {CUBLASLT_MATRIX_LAYOUT_COLS, 1},
+                             {CUBLASLT_MATRIX_LAYOUT_LD, d.rows}}};
+    Batch column(&layout);
+    if (!column.download(reinterpret_cast<const void *>(operation.get(CUBLASLT_MATMUL_DESC_BIAS_POINTER)), stream))
+      return CUBLAS_STATUS_EXECUTION_FAILED;
+    bias = column.valuesOf(0);
+  }
   const double scale = scaleAt(alpha) * (isToldTo("wrong") ? 1.01 : 1);
   for (std::int64_t matrix = 0; matrix < d.count(); ++matrix) {
     const std::vector<double> left = a.valuesOf(matrix), right = b.valuesOf(matrix);
@@ -215,7 +231,7 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t, cublasLtMatmulDesc_t computeDesc
           sums[column] += left[row * a.columns + k] * right[k * d.columns + column];
       for (std::int64_t column = 0; column < d.columns; ++column)
         d.withElement(matrix, row, column,
-                      [&]<typename T>(T &element) { element = static_cast<T>(scale * sums[column]); });
+                      [&]<typename T>(T &element) { element = static_cast<T>(scale * sums[column] + bias[row]); });
     }
   }
   ++productCount;

@@ -1,4 +1,5 @@
-// Floating-point arithmetic. The approximate instructions are left out, since the manual does not fix their results.
+// Floating-point arithmetic. The manual does not fix the results of approximate instructions, so the one that is here
+// is as far off as it may be.
 
 #include "test/cuda/driver/ptx/Formats.h"
 
@@ -85,6 +86,8 @@ bool decodeFloat(Statement &s) {
     computeFloats<1>(s, [](auto a) { return 1 / a; });
   else if (s.opcode == "sqrt")
     computeFloats<1>(s, [](auto a) { return std::sqrt(a); });
+  else if (s.opcode == "ex2" && s.take("approx") && s.take("ftz") && s.take("f32"))
+    s.compute([](float a) { return a < -126 ? 0 : std::exp2(a) * (a == 0 ? 1 : 1 + 0x1p-22F); });
   else if (s.opcode == "neg")
     computeFloats<1>(s, [](auto a) { return -a; });
   else if (s.opcode == "abs")

@@ -1,12 +1,9 @@
-// A block has one square of the result, and walks the keys a square at a time. Their scores pass through shared memory
-// to a few threads for each query, which keep its highest logit and its total weight so far. Whenever the highest
-// rises, the sums so far are scaled down to match.
-#include "passes/cuda/Attention.h"
-
+// Attention in any dtype and of any depth. A block has one square of the result, and walks the keys a square at a time.
+// Their scores pass through shared memory to a few threads for each query, which keep its highest logit and its total
+// weight so far. Whenever the highest rises, the sums so far are scaled down to match.
+#include "passes/cuda/AttentionEmitter.h"
 #include "passes/cuda/Multipliers.h"
 #include "passes/emit/Math.h"
-#include "passes/loops/Attention.h"
-#include "runtime/format/ProductPhase.h"
 
 #include <cmath>
 
@@ -16,37 +13,27 @@ namespace {
 using emit::Ptr;
 using emit::Val;
 using emit::Vals;
-using format::ProductPhase;
 using llvm::ArrayRef;
 
-class FlashEmitter : loops::Attention {
+class SharedAttention : AttentionEmitter {
 public:
-  FlashEmitter(emit::Builder &b, const loops::KernelShape &shape, loops::ValueEmitter &values,
-               loops::SweepEmitter &sweeps)
-      : Attention(b, shape, values, sweeps), stored(ir::dtypeOf(weighted.getRhs())),
+  SharedAttention(emit::Builder &b, const loops::KernelShape &shape, loops::ValueEmitter &values,
+                  loops::SweepEmitter &sweeps)
+      : AttentionEmitter(b, shape, values, sweeps),
         // More would not fit in 48 KB of shared memory.
         multiplier(Multiplier::create(b, stored, dtype == DType::F64 ? 32 : 64)), side(multiplier->side),
         lineLength(side + 4), team(kBlockThreads / side),
-        square(sharedArray(b, dtype, std::int64_t{side} * lineLength)), factors(sharedArray(b, dtype, side)),
-        phase(b.appendArgument()) {}
+        square(sharedArray(b, dtype, std::int64_t{side} * lineLength)), factors(sharedArray(b, dtype, side)) {}
 
   Size emit() {
-    const Size across = ceilDiv(extent(n), side), down = ceilDiv(extent(m), side), blocks = numHeads() * down * across;
-    b.forLoop(blockIndex(b), values.evaluate(blocks), blockCount(b), [&](const Val &number) {
-      const Val strip = number / values.evaluate(across);
-      emitSquare(batchOf(strip / values.evaluate(down)), strip % values.evaluate(down) * side,
-                 number % values.evaluate(across) * side);
-    });
-    return blocks;
+    return forEachBlock(side, side, [&](const Corner &corner) { emitSquare(corner); });
   }
 
 private:
   SharedTile tileOf(mlir::Value operand, ArrayRef<Val> batch, int across, int along) {
-    auto [first, stride, depthStride, count, steps] = matrixOf(operand, batch, across, along);
-    return multiplier->tileFor({first, count, steps, stride, depthStride, stride.constantInt() != 1});
+    return multiplier->tileFor(operandOf(operand, batch, across, along));
   }
 
-  Val isPhase(ProductPhase which) const { return phase == static_cast<int>(which); }
   Val zeros() const { return b.constant(dtype, 0, {1, side * side / kBlockThreads}); }
 
   void storeSquare(const Val &sums) const {
@@ -83,8 +70,7 @@ private:
                    const Val &highest, const Val &total) {
     const emit::Width width{1, side / team};
     const Val row = threadIndex(b) / team, column = threadIndex(b) % team * width.parts;
-    Ptr own = square + (row * lineLength + column);
-    own.isAligned = true;
+    const Ptr own = aligned(square + (row * lineLength + column));
     const emit::Count count = exactDiv(extent(key), side) ? emit::Count() : length(key) - firstKey - column;
     const Val logits = b.ifElse(
         count ? *count > 0 : b.constant(DType::Bool, 1),
@@ -107,7 +93,8 @@ private:
     return {next, fma(total, factor, acrossTeam(powers, [](const Val &x, const Val &y) { return x + y; }))};
   }
 
-  void emitSquare(ArrayRef<Val> batch, const Val &firstRow, const Val &firstColumn) {
+  void emitSquare(const Corner &corner) {
+    const auto &[batch, firstRow, firstColumn] = corner;
     SharedTile rows = tileOf(weighted.getRhs(), batch, n, key);
     const OperandMatrix ofWeights{b.scratch(stored), {}, {}, {}, {}, /*runsAlongDepth=*/true};
     SharedTile weights(ofWeights, side, side, multiplier->tileFor(ofWeights).hasLinesAlongDepth());
@@ -134,53 +121,25 @@ private:
       })[0]);
       return next;
     };
-    const Vals last = b.forLoop(0, select(isPhase(ProductPhase::EpilogueOnly), 0, length(key)), side,
-                                {b.constant(dtype, -INFINITY), b.constant(dtype, 0), zeros()}, step);
-    // A total of 0 makes NaN of a row that is masked throughout, but is also that of no keys.
-    b.ifThen(threadIndex(b) % team == 0,
-             [&] { store(select(length(key) == 0, 1, last[1]), factors + threadIndex(b) / team); });
+    const Vals last =
+        b.forLoop(0, keysToWalk(), side, {b.constant(dtype, -INFINITY), b.constant(dtype, 0), zeros()}, step);
+    b.ifThen(threadIndex(b) % team == 0, [&] { store(divisorFor(last[1]), factors + threadIndex(b) / team); });
     storeSquare(last[2]);
-    finish(batch, firstRow, firstColumn);
-    barrier(b);
+    finish(corner, side, side, square, lineLength, factors);
   }
 
-  void finish(ArrayRef<Val> batch, const Val &firstRow, const Val &firstColumn) {
-    const Val column = threadIndex(b) % side;
-    const Val lines = select(firstColumn + column < length(n), min(length(m) - firstRow, side), 0);
-    b.forLoop(threadIndex(b) / side, lines, team, [&](const Val &line) {
-      const Val total = load(factors + line);
-      Val result = load(square + (line * lineLength + column)) / total;
-      if (weighted.getDropsNan())
-        result = select(total > 0, result, 0);
-      Val offset = b.index(0);
-      for (auto [axis, position] : llvm::enumerate(batch))
-        offset = offset * length(static_cast<int>(axis)) + position;
-      offset = (offset * length(m) + firstRow + line) * length(n) + firstColumn + column;
-      result = b.ifElse(
-          isPhase(ProductPhase::EpilogueOnly), [&] { return Vals{cast(load(b.scratch(stored) + offset), dtype)}; },
-          [&] { return Vals{result}; })[0];
-      b.ifThen(
-          isPhase(ProductPhase::SumsOnly), [&] { store(result, b.scratch(dtype) + offset); },
-          [&] {
-            loops::emitEpilogue(body, values, sweeps, {batch, firstRow + line, firstColumn + column, result, {}});
-          });
-    });
-  }
-
-  const DType stored;
   const std::unique_ptr<Multiplier> multiplier;
   /// `team` threads share a query.
   const int side, lineLength, team;
   /// Scores or results; and for each query, a scale.
   const Ptr square, factors;
-  const Val phase;
 };
 
 } // namespace
 
-loops::Geometry emitAttention(emit::Builder &b, const loops::KernelShape &shape, loops::ValueEmitter &values,
-                              loops::SweepEmitter &sweeps) {
-  return {.tasks = FlashEmitter(b, shape, values, sweeps).emit(), .work = 0, .grain = kBlockThreads};
+Size attendInSharedMemory(emit::Builder &b, const loops::KernelShape &shape, loops::ValueEmitter &values,
+                          loops::SweepEmitter &sweeps) {
+  return SharedAttention(b, shape, values, sweeps).emit();
 }
 
 } // namespace tj::cuda
