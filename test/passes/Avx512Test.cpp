@@ -17,7 +17,7 @@ void emitEveryPointwiseOp(Builder &b, DType dtype) {
       operands.push_back(load(b.buffer(buffers++, op == Op::Select && i == 0 ? DType::Bool : dtype), width, b.size(0)));
     store(emitPointwise(b, op, operands, result), b.buffer(buffers++, result), b.size(0));
   };
-  for (int i = 0; i < kNumPrimitives; ++i) {
+  for (int i = 0; i < static_cast<int>(Op::Input); ++i) {
     auto op = static_cast<Op>(i);
     if (isPointwise(op) && op != Op::Cast && !isAboutComplexParts(op) && accepts(infoOf(op).dtypes, dtype))
       emitOne(op, infoOf(op).kind == OpKind::Compare ? DType::Bool : dtype);
