@@ -96,7 +96,13 @@ def _compare_growth(
 
 
 def scaling(session: Session) -> None:
+    from benchmarks.structures import (  # It imports tracejit, which peers' workers do not.
+        STRUCTURES,
+        measure_first_call,
+    )
+
     _compare_growth(session, "Compiling random graphs", growth.GRAPHS, growth.measure_compile, 1000, "ops")
+    _compare_growth(session, "Compiling graphs of one structure", STRUCTURES, measure_first_call, 1000, "ops")
     _compare_growth(session, "Calls on ten times the data", growth.TABLES, growth.measure_call, 100, "MB")
 
 
