@@ -36,10 +36,11 @@ static std::optional<PlainEpilogue> plainEpilogueOf(const KernelBody &body) {
   if (ir::dtypeOf(value) != ir::dtypeOf(body.contraction().getLhs()))
     return std::nullopt;
   plan::LoadOp bias;
-  if (Operation *sum = ir::definedBy(value, Op::Add))
-    for (int side = 0; side < 2 && !bias; ++side)
-      if ((bias = asBias(body, sum->getOperand(side))))
-        value = sum->getOperand(1 - side);
+  if (Operation *sum = ir::definedBy(value, Op::Add)) {
+    const int side = asBias(body, sum->getOperand(0)) ? 0 : 1;
+    bias = asBias(body, sum->getOperand(side));
+    value = bias ? sum->getOperand(1 - side) : value;
+  }
   if (Operation *rounding = ir::definedBy(value, Op::Cast))
     value = rounding->getOperand(0);
   Size stride = 1;

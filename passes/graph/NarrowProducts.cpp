@@ -16,7 +16,7 @@ namespace {
 /// Of u8 by i8, no more fit in i32.
 constexpr std::int64_t kMaxTerms = 1 << 16;
 constexpr std::int64_t kLargestGroup = 256;
-constexpr double kFewRows = 8;
+constexpr double kMostDecodedRows = 8;
 
 class Narrower {
 public:
@@ -196,7 +196,7 @@ Value Narrower::run(bool isGpu, const ir::SizeEstimates &estimates) {
   if (type.dtype != DType::F32)
     return {};
   if (isGpu)
-    return !isConvolution && estimates.of(type.shape[0]) <= kFewRows ? asReduction(*weights) : Value();
+    return !isConvolution && estimates.of(type.shape[0]) <= kMostDecodedRows ? asReduction(*weights) : Value();
   const bool hasNibbles = areBytesWithin(weights->steps, -8, 7);
   Value columnScale = weights->scale ? forEachColumn(weights->scale) : Value();
   if (weights->scale && (hasNibbles || !columnScale))
