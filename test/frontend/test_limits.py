@@ -84,7 +84,8 @@ def test_an_allocation_that_cannot_be_met(too_large, symbolic_shape):
 
 
 def test_a_size_beyond_64_bits():
-    with pytest.raises(ValueError, match="does not fit in 64 bits"):
+    """The compiler finds it, or the runtime once earlier calls have made the sizes symbols."""
+    with pytest.raises((tj.ShapeError, OverflowError), match="does not fit in 64 bits"):
         F.zeros((1 << 40, 1 << 40))
 
 
