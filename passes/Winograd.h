@@ -9,6 +9,11 @@
 
 namespace tj {
 
+/// The transforms take channels a panel at a time.
+constexpr std::int64_t inWholePanels(std::int64_t channels) {
+  return (channels + kPanelColumns - 1) / kPanelColumns * kPanelColumns;
+}
+
 /// The p of each pair, for a side of 2 or 4. Those for 4 round about a third as much as the usual 1 and 2.
 inline std::vector<double> winogradPairs(int side) { return side == 2 ? std::vector{1.0} : std::vector{0.625, 1.5}; }
 

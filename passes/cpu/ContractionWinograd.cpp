@@ -36,10 +36,6 @@ Size chooseBlocks(const Size &rowTiles, int tileRows) {
   return min(static_cast<std::int64_t>(std::min(std::bit_ceil(count), llvm::alignTo(count, 8))), rowTiles);
 }
 
-std::int64_t inWholePanels(std::int64_t channels) {
-  return static_cast<std::int64_t>(llvm::alignTo(channels, kPanelColumns));
-}
-
 class WinogradEmitter {
 public:
   WinogradEmitter(Builder &b, const Contraction &product, const ContractionValues &in, Epilogue epilogue);

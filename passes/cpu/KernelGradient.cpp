@@ -75,8 +75,7 @@ KernelGradientEmitter::KernelGradientEmitter(Builder &b, const loops::KernelShap
       dtype(ir::dtypeOf(product)), panel{b.target().lanes(dtype), kPanelColumns / b.target().lanes(dtype)},
       side(static_cast<int>(product.getWinograd().value_or(1))), points(side > 1 ? side + 2 : 1),
       pairs(winogradPairs(side)), taps(extent(kTap).constant()), run(extent(kRun).constant()),
-      outputs(extent(kColumn).constant()), inGroup(groupOf(run)),
-      columns(groupOf(static_cast<std::int64_t>(llvm::alignTo(outputs, kPanelColumns)))) {
+      outputs(extent(kColumn).constant()), inGroup(groupOf(run)), columns(groupOf(inWholePanels(outputs))) {
   constexpr std::int64_t kBlockBytes = 256 << 10, kLeastItems = 32, kMostItems = 128;
   rows = std::max<std::int64_t>(static_cast<std::int64_t>(llvm::alignTo(side > 1 ? inGroup : taps * inGroup, 2)),
                                 kLowTile);

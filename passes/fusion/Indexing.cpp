@@ -26,6 +26,10 @@ Index indexInWindow(Operation *op, const Index &index) {
   return result;
 }
 
+Size atFirstStep(const Size &size) {
+  return size.substitute([](Symbol symbol) { return symbol.kind == Symbol::Kind::Loop ? Size(0) : Size(symbol); });
+}
+
 bool isAlwaysBelow(const Size &size, const Size &limit, ArrayRef<Size> extents) {
   bool bounded = size.isKnownNonNegative(); // Which also means that it grows with each index.
   Size highest = size.substitute([&](Symbol symbol) {
@@ -105,9 +109,7 @@ Value belowReshapes(Value value) {
 
 bool IndexSpace::liesBefore(const Index &first, const Index &second) const {
   return llvm::any_of(llvm::zip_equal(first, second), [&](auto places) {
-    const Size start = std::get<1>(places).substitute(
-        [](Symbol symbol) { return symbol.kind == Symbol::Kind::Loop ? Size(0) : Size(symbol); });
-    return isAlwaysBelow(std::get<0>(places), start, extentOf);
+    return isAlwaysBelow(std::get<0>(places), atFirstStep(std::get<1>(places)), extentOf);
   });
 }
 

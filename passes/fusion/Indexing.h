@@ -18,6 +18,8 @@ std::vector<Size> stridesOf(mlir::Value value);
 Index indexInWindow(mlir::Operation *op, const Index &index);
 /// True if no loop index is divided, or multiplied by itself.
 bool isLinear(const Size &size);
+/// With every loop index at 0.
+Size atFirstStep(const Size &size);
 /// Drops the divisions that the indices' extents show to be zero.
 Size simplifyWithin(const Size &size, llvm::ArrayRef<Size> extents);
 /// True if the indices' extents show that `size` is never negative and never reaches `limit`.

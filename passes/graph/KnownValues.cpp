@@ -21,7 +21,7 @@ KnownValues findKnownValues(ir::GraphOp main) {
           })
           .wasInterrupted();
   for (Operation *op : unfusedPrimitives(main)) {
-    const bool canFail = ir::kindOf(op) == OpKind::Scatter || isa<ir::GatherOp>(op);
+    const bool canFail = checksIndices(cast<ir::Primitive>(op).getPrimitive());
     if (ir::kindOf(op) == OpKind::Effect || (canFail && (hasEffects || op->getParentOp() != main)) ||
         !isStatic(ir::shapeOf(op->getResult(0))) || !isStatic(ir::attrsOf(op).sizes) ||
         !llvm::all_of(op->getOperands(), [&](Value v) { return known.contains(v); }))

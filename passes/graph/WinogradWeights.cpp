@@ -14,13 +14,12 @@ int chooseWinogradSide(Operation *convolution, const ir::SizeEstimates &estimate
   const auto &[dtype, shape] = ir::typeOf(convolution->getResult(0));
   const std::int64_t inputs = ir::shapeOf(convolution->getOperand(0)).back().constant();
   const std::int64_t outputs = shape.back().constant();
-  auto padded = [](std::int64_t channels) { return static_cast<std::int64_t>(llvm::alignTo(channels, kPanelColumns)); };
   if (ir::shapeOf(convolution->getOperand(1))[0] != 1 || std::min(inputs, outputs) < kPanelColumns ||
-      !suitsWinograd(dtype, windows, padded(inputs), padded(outputs)))
+      !suitsWinograd(dtype, windows, inWholePanels(inputs), inWholePanels(outputs)))
     return 0;
   auto squares = [&](int side) { return estimates.of(shape[0] * ceilDiv(shape[1], side) * ceilDiv(shape[2], side)); };
-  const double overhead = 1 + kTransform * static_cast<double>(padded(inputs) + padded(outputs)) /
-                                  static_cast<double>(inputs * padded(outputs));
+  const double overhead = 1 + kTransform * static_cast<double>(inWholePanels(inputs) + inWholePanels(outputs)) /
+                                  static_cast<double>(inputs * inWholePanels(outputs));
   std::pair best(kWinogradTaps * kWinogradTaps * (squares(1) + kFetch), 0);
   for (int side : {2, 4})
     best = std::min(best, {(side + 2) * (side + 2) * (squares(side) * overhead + kFetch), side});

@@ -124,10 +124,6 @@ int costOf(Operation *op) {
   return isa<plan::CheckIndexOp, plan::ScanOp>(op) ? 6 : !isa<plan::IndexOp>(op);
 }
 
-Size atFirstStep(const Size &size) {
-  return size.substitute([](Symbol symbol) { return symbol.kind == Symbol::Kind::Loop ? Size(0) : Size(symbol); });
-}
-
 Size upperBoundOf(const Size &extent) {
   if (IndexSet::in(extent).empty())
     return extent;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "dialects/plan/Plan.h"
-#include "passes/fusion/IndexSet.h"
+#include "passes/fusion/Indexing.h"
 
 namespace tj {
 
@@ -57,8 +57,6 @@ private:
 
 /// Rough vector instructions for one step of the op.
 int costOf(mlir::Operation *op);
-/// With every loop index at 0.
-Size atFirstStep(const Size &size);
 /// A size that an extent never exceeds, and that depends on no index.
 Size upperBoundOf(const Size &extent);
 
