@@ -1,10 +1,10 @@
 // The C API: checks pointers, and turns exceptions into codes.
-#include "runtime/DTypes.h"
 #include "runtime/Devices.h"
 #include "runtime/Executor.h"
-#include "runtime/Failure.h"
 #include "runtime/Graph.h"
 #include "runtime/PendingCall.h"
+#include "runtime/base/DTypes.h"
+#include "runtime/base/Failure.h"
 #include "runtime/cuda/Branches.h"
 #include "runtime/cuda/Memory.h"
 #include "runtime/cuda/Tactics.h"

@@ -1,8 +1,8 @@
 // The checks run on every call, so all the wording is kept off their path.
 #include "runtime/Arguments.h"
 
-#include "runtime/DTypes.h"
 #include "runtime/Sizes.h"
+#include "runtime/base/DTypes.h"
 
 namespace tj::runtime {
 namespace {

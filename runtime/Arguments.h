@@ -1,7 +1,7 @@
 // Matches the caller's tensors against what a graph declares. A mismatch throws a `Failure` that names the tensor.
 #pragma once
 
-#include "runtime/Failure.h"
+#include "runtime/base/Failure.h"
 #include "runtime/format/Schema_generated.h"
 
 #include <span>

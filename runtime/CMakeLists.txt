@@ -26,13 +26,13 @@ target_compile_options(tj_format PRIVATE -Os) # It runs once for a file, and wou
 
 # These run once for a file, or their time is small beside that of the libraries that they call.
 set(cold_sources
-  Callee.cpp Devices.cpp Files.cpp Image.cpp OutputShapes.cpp Profile.cpp Saving.cpp TaskQueue.cpp
-  Weights.cpp cuda/CublasLt.cpp cuda/Cudnn.cpp cuda/Driver.cpp cuda/GpuWeights.cpp cuda/Library.cpp cuda/Modules.cpp
+  Callee.cpp Devices.cpp GpuWeights.cpp Image.cpp OutputShapes.cpp Profile.cpp Saving.cpp Sources.cpp Weights.cpp
+  base/Files.cpp base/TaskQueue.cpp cuda/CublasLt.cpp cuda/Cudnn.cpp cuda/Driver.cpp cuda/Library.cpp cuda/Modules.cpp
   cuda/Tactics.cpp cuda/TimingCache.cpp cuda/Transfer.cpp)
 set_source_files_properties(${cold_sources} PROPERTIES COMPILE_OPTIONS -Os)
 add_library(tj_runtime_core OBJECT
-  Arguments.cpp Executor.cpp Graph.cpp Host.cpp Layout.cpp OutputBuffers.cpp Pool.cpp Random.cpp ThreadPool.cpp
-  cuda/Batch.cpp cuda/Branches.cpp cuda/GpuDevice.cpp cuda/Memory.cpp ${cold_sources})
+  Arguments.cpp Executor.cpp GpuDevice.cpp Graph.cpp OutputBuffers.cpp Random.cpp base/Host.cpp base/Layout.cpp
+  base/Pool.cpp base/ThreadPool.cpp cuda/Batch.cpp cuda/Branches.cpp cuda/Memory.cpp ${cold_sources})
 target_link_libraries(tj_runtime_core PUBLIC tj_format pthread ${CMAKE_DL_LIBS})
 
 add_library(tracejit_runtime SHARED Api.cpp PendingCall.cpp)

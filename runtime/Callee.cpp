@@ -1,6 +1,6 @@
 #include "runtime/Callee.h"
 
-#include "runtime/Failure.h"
+#include "runtime/base/Failure.h"
 
 #include <dlfcn.h>
 #include <unistd.h>

@@ -1,9 +1,9 @@
 // The executor's device for one call on the CPU. It is all inline, since a small call takes tens of nanoseconds.
 #pragma once
 
-#include "runtime/Executor.h"
-#include "runtime/Failure.h"
-#include "runtime/Layout.h"
+#include "runtime/Call.h"
+#include "runtime/base/Failure.h"
+#include "runtime/base/Layout.h"
 
 namespace tj::runtime {
 

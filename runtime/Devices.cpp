@@ -1,6 +1,6 @@
 #include "runtime/Devices.h"
 
-#include "runtime/Pool.h"
+#include "runtime/base/Pool.h"
 #include "runtime/cuda/Memory.h"
 #include "runtime/cuda/Transfer.h"
 

@@ -1,7 +1,7 @@
 // Memory on the host and on GPUs alike.
 #pragma once
 
-#include "runtime/Layout.h"
+#include "runtime/base/Layout.h"
 
 namespace tj::runtime {
 

@@ -3,9 +3,9 @@
 
 #include "runtime/Arguments.h"
 #include "runtime/CpuDevice.h"
+#include "runtime/GpuDevice.h"
 #include "runtime/OutputBuffers.h"
 #include "runtime/Sizes.h"
-#include "runtime/cuda/GpuDevice.h"
 
 #include <chrono>
 #include <pthread.h>
@@ -292,7 +292,5 @@ std::size_t execute(const Call &call, const cuda::Stream &stream) {
   cuda::GpuDevice device(call, stream);
   return Executor(call, contextFor(call, spare), device).run();
 }
-
-void failIndex(const format::LaunchT &launch) { fail(TJ_ERROR_INDEX, prefixOf(launch.location), "index out of range"); }
 
 } // namespace tj::runtime

@@ -3,10 +3,10 @@
 
 #include "runtime/Arguments.h"
 #include "runtime/Executor.h"
+#include "runtime/GpuWeights.h"
 #include "runtime/OutputBuffers.h"
 #include "runtime/OutputShapes.h"
 #include "runtime/Saving.h"
-#include "runtime/cuda/GpuWeights.h"
 
 namespace tj::runtime {
 

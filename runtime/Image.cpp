@@ -1,8 +1,8 @@
 // Picks a file's target, and describes it for the C API.
 #include "runtime/Image.h"
 
-#include "runtime/Failure.h"
-#include "runtime/Host.h"
+#include "runtime/base/Failure.h"
+#include "runtime/base/Host.h"
 #include "runtime/cuda/Driver.h"
 
 #include <algorithm>

@@ -1,8 +1,8 @@
 // A graph file that has been checked and whose code can run.
 #pragma once
 
-#include "runtime/Pool.h"
 #include "runtime/Profile.h"
+#include "runtime/base/Pool.h"
 #include "runtime/format/CheckedFile.h"
 
 namespace tj::runtime {
@@ -19,6 +19,10 @@ public:
   std::span<const Profile> profiles() const { return chosen; }
   const tj_graph_info &info() const { return description; }
   bool isForGpu() const { return format::isForGpu(chosen.front().variant); }
+  /// Null if the file does not keep it.
+  void *dataOf(const format::WeightT &weight) const {
+    return weight.data ? const_cast<std::uint8_t *>(checked.bytesOf(*weight.data).data()) : nullptr;
+  }
 
   /// The first profile that takes these sizes, or the only one. Throws a `Failure` if there is none.
   std::size_t profileFor(std::span<const tj_tensor> inputs) const {

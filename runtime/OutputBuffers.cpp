@@ -1,8 +1,8 @@
 #include "runtime/OutputBuffers.h"
 
-#include "runtime/DTypes.h"
 #include "runtime/Devices.h"
-#include "runtime/Failure.h"
+#include "runtime/base/DTypes.h"
+#include "runtime/base/Failure.h"
 
 #include <algorithm>
 

@@ -1,7 +1,7 @@
 // Results in memory that the caller owns: `buffers` in `tj_run_options`.
 #pragma once
 
-#include "runtime/Executor.h"
+#include "runtime/Call.h"
 
 namespace tj::runtime {
 

@@ -1,7 +1,7 @@
 // A call that runs later.
 #pragma once
 
-#include "runtime/TaskQueue.h"
+#include "runtime/base/TaskQueue.h"
 
 #include <span>
 #include <vector>

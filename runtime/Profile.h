@@ -2,8 +2,8 @@
 #pragma once
 
 #include "runtime/Callee.h"
-#include "runtime/Files.h"
-#include "runtime/ThreadPool.h"
+#include "runtime/base/Files.h"
+#include "runtime/base/ThreadPool.h"
 #include "runtime/format/Container.h"
 #include "runtime/format/Validate.h"
 

@@ -1,7 +1,7 @@
 // Evaluates the size table of a call.
 #pragma once
 
-#include "runtime/Failure.h"
+#include "runtime/base/Failure.h"
 #include "runtime/format/Schema_generated.h"
 
 #include <algorithm>

@@ -1,6 +1,6 @@
 // The library's functions: a `tj_custom_fn` for the host and GPUs, and one through which Python learns its place in the
 // job.
-#include "runtime/Failure.h"
+#include "runtime/base/Failure.h"
 #include "runtime/collectives/Mpi.h"
 #include "runtime/collectives/Nccl.h"
 #include "runtime/collectives/Watchdog.h"

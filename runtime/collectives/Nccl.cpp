@@ -1,6 +1,6 @@
 #include "runtime/collectives/Nccl.h"
 
-#include "runtime/DTypes.h"
+#include "runtime/base/DTypes.h"
 #include "runtime/collectives/Mpi.h"
 #include "runtime/collectives/NcclApi.h"
 #include "runtime/collectives/SharedLibrary.h"

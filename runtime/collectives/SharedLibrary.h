@@ -1,7 +1,7 @@
 // A library that is opened at run time, for good.
 #pragma once
 
-#include "runtime/Failure.h"
+#include "runtime/base/Failure.h"
 
 #include <dlfcn.h>
 

@@ -1,7 +1,7 @@
 // The CUDA driver, which is opened at its first use, and its GPUs. Everything here throws a `Failure`.
 #pragma once
 
-#include "runtime/Failure.h"
+#include "runtime/base/Failure.h"
 #include "runtime/cuda/DriverApi.h"
 
 namespace tj::runtime::cuda {

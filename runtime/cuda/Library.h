@@ -2,7 +2,7 @@
 // missing.
 #pragma once
 
-#include "runtime/DTypes.h"
+#include "runtime/base/DTypes.h"
 #include "runtime/cuda/Driver.h"
 
 #include <optional>

@@ -1,7 +1,7 @@
 // The driver's addresses are unique across GPUs, so one table says where each block came from.
 #include "runtime/cuda/Memory.h"
 
-#include "runtime/Pool.h"
+#include "runtime/base/Pool.h"
 
 #include <map>
 #include <mutex>

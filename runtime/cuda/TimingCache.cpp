@@ -1,7 +1,7 @@
 #include "runtime/cuda/TimingCache.h"
 
-#include "runtime/Failure.h"
-#include "runtime/Files.h"
+#include "runtime/base/Failure.h"
+#include "runtime/base/Files.h"
 
 #include <algorithm>
 #include <map>

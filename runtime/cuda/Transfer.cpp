@@ -1,7 +1,7 @@
 // Copies on the GPU are kernels, so that they take any strides, and a CUDA graph has one kind of node.
 #include "runtime/cuda/Transfer.h"
 
-#include "runtime/Pool.h"
+#include "runtime/base/Pool.h"
 #include "runtime/cuda/Memory.h"
 #include "runtime/cuda/Modules.h"
 

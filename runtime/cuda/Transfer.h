@@ -1,7 +1,7 @@
 // Copies to, from and on a GPU. Everything here throws a `Failure`.
 #pragma once
 
-#include "runtime/Layout.h"
+#include "runtime/base/Layout.h"
 #include "runtime/cuda/Batch.h"
 
 namespace tj::runtime::cuda {

@@ -1,6 +1,6 @@
 #include "runtime/format/CheckedFile.h"
 
-#include "runtime/Failure.h"
+#include "runtime/base/Failure.h"
 
 #include <set>
 

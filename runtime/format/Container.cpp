@@ -1,7 +1,7 @@
 // Writes and reads the frame of a graph file.
 #include "runtime/format/Container.h"
 
-#include "runtime/Failure.h"
+#include "runtime/base/Failure.h"
 
 #include <algorithm>
 

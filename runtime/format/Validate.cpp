@@ -1,8 +1,8 @@
 // Walks the metadata once. What a kernel does with its buffers cannot be checked: it is machine code.
 #include "runtime/format/Validate.h"
 
-#include "runtime/DTypes.h"
-#include "runtime/Failure.h"
+#include "runtime/base/DTypes.h"
+#include "runtime/base/Failure.h"
 #include "runtime/format/Container.h"
 
 namespace tj::format {

@@ -3,9 +3,9 @@
 
 #include "compiler/Compiler.h"
 #include "ops/Error.h"
-#include "runtime/Files.h"
-#include "runtime/Host.h"
-#include "runtime/ThreadPool.h"
+#include "runtime/base/Files.h"
+#include "runtime/base/Host.h"
+#include "runtime/base/ThreadPool.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"

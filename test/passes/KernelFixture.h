@@ -3,8 +3,8 @@
 
 #include "compiler/CodeGen.h"
 #include "passes/emit/Builder.h"
-#include "runtime/Files.h"
-#include "runtime/ThreadPool.h"
+#include "runtime/base/Files.h"
+#include "runtime/base/ThreadPool.h"
 
 #include "mlir/IR/Verifier.h"
 

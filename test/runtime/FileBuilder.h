@@ -1,7 +1,7 @@
 // Builds graph files without the compiler. Their kernels are jumps to C++ functions of the test.
 #pragma once
 
-#include "runtime/ThreadPool.h"
+#include "runtime/base/ThreadPool.h"
 #include "runtime/format/Container.h"
 #include "tracejit/runtime.h"
 

@@ -1,7 +1,7 @@
 // The fork-join pool, and what it learns of the machine.
-#include "runtime/ThreadPool.h"
+#include "runtime/base/ThreadPool.h"
 
-#include "runtime/Host.h"
+#include "runtime/base/Host.h"
 #include "test/TemporaryFolder.h"
 
 #include <catch2/catch.hpp>

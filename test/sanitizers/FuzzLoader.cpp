@@ -1,6 +1,6 @@
 // Loads any bytes, and does all with them that runs none of their code.
-#include "runtime/Failure.h"
 #include "runtime/Graph.h"
+#include "runtime/base/Failure.h"
 
 #include <algorithm>
 

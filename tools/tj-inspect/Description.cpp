@@ -1,7 +1,7 @@
 #include "tools/tj-inspect/Description.h"
 
-#include "runtime/DTypes.h"
-#include "runtime/Host.h"
+#include "runtime/base/DTypes.h"
+#include "runtime/base/Host.h"
 
 namespace tj::tools {
 namespace {

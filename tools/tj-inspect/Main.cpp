@@ -1,6 +1,6 @@
 // tj-inspect: shows what a graph file holds, and runs none of it.
-#include "runtime/Failure.h"
-#include "runtime/Files.h"
+#include "runtime/base/Failure.h"
+#include "runtime/base/Files.h"
 #include "tools/Text.h"
 #include "tools/tj-inspect/Printing.h"
 

@@ -1,8 +1,8 @@
 // The executor's device for one call on a GPU. CpuDevice.h says what each method does.
 #pragma once
 
-#include "runtime/Executor.h"
-#include "runtime/Layout.h"
+#include "runtime/Call.h"
+#include "runtime/base/Layout.h"
 #include "runtime/cuda/Code.h"
 #include "runtime/cuda/Memory.h"
 #include "runtime/format/ProductPhase.h"

@@ -1,8 +1,8 @@
 // Free lists by size class. malloc would hand large blocks back to the kernel, and each call would fault them in again.
-#include "runtime/Pool.h"
+#include "runtime/base/Pool.h"
 
-#include "runtime/Failure.h"
-#include "runtime/Host.h"
+#include "runtime/base/Failure.h"
+#include "runtime/base/Host.h"
 
 #include <algorithm>
 #include <array>

@@ -1,7 +1,7 @@
 // A graph's weights on the GPUs that it has run on.
 #pragma once
 
-#include "runtime/Weights.h"
+#include "runtime/Sources.h"
 #include "runtime/cuda/Memory.h"
 
 #include <map>

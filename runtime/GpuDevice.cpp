@@ -1,4 +1,4 @@
-#include "runtime/cuda/GpuDevice.h"
+#include "runtime/GpuDevice.h"
 
 #include "runtime/cuda/Tactics.h"
 #include "runtime/cuda/Transfer.h"

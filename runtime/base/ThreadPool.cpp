@@ -5,10 +5,10 @@
 // cache, the part that the job before has left there then comes first. A thread that runs out steals from the other end
 // of another's share. The caller can thus finish the job alone, and never waits for a worker that is asleep or has no
 // core.
-#include "runtime/ThreadPool.h"
+#include "runtime/base/ThreadPool.h"
 
-#include "runtime/Host.h"
-#include "runtime/Pool.h"
+#include "runtime/base/Host.h"
+#include "runtime/base/Pool.h"
 
 #include <algorithm>
 #include <array>

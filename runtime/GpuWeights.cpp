@@ -1,4 +1,4 @@
-#include "runtime/cuda/GpuWeights.h"
+#include "runtime/GpuWeights.h"
 
 #include "runtime/Executor.h"
 #include "runtime/cuda/Transfer.h"

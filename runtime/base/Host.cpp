@@ -1,5 +1,5 @@
 // Asks CPUID, the scheduler and the cgroup files.
-#include "runtime/Host.h"
+#include "runtime/base/Host.h"
 
 #include <algorithm>
 #include <csignal>

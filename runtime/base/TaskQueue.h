@@ -1,7 +1,7 @@
 // Work that a thread of its own does in order.
 #pragma once
 
-#include "runtime/Failure.h"
+#include "runtime/base/Failure.h"
 
 #include <condition_variable>
 #include <functional>

@@ -1,7 +1,7 @@
-#include "runtime/Layout.h"
+#include "runtime/base/Layout.h"
 
-#include "runtime/DTypes.h"
-#include "runtime/Failure.h"
+#include "runtime/base/DTypes.h"
+#include "runtime/base/Failure.h"
 
 #include <algorithm>
 

@@ -1,7 +1,7 @@
 // The POSIX calls behind Files.h.
-#include "runtime/Files.h"
+#include "runtime/base/Files.h"
 
-#include "runtime/Failure.h"
+#include "runtime/base/Failure.h"
 
 #include <atomic>
 #include <climits>

@@ -1,6 +1,6 @@
-#include "runtime/TaskQueue.h"
+#include "runtime/base/TaskQueue.h"
 
-#include "runtime/Host.h"
+#include "runtime/base/Host.h"
 
 #include <cstdio>
 #include <utility>
