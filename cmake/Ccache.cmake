@@ -11,9 +11,11 @@ if(TJ_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
   endif()
 endif()
 
-# Precompiles `header`, a path from the project's root that includes only outside headers, of the given version.
-# The result holds absolute paths. So it is never cached itself, and ccache knows it by a checksum of its inputs.
-function(tj_precompile_header target header version)
+# A target that precompiles `header`, a path from the project's root that includes only outside headers, of the given
+# version. The result holds absolute paths. So it is never cached itself, and ccache knows it by a checksum of its
+# inputs.
+function(tj_add_precompiled_header target header version)
+  add_library(${target} OBJECT ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/Pch.cpp)
   target_precompile_headers(${target} PRIVATE <${header}>)
   set_target_properties(${target} PROPERTIES CXX_COMPILER_LAUNCHER "")
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${header})

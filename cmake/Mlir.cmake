@@ -22,9 +22,8 @@ function(tj_configure_for_mlir target)
   target_compile_options(${target} PRIVATE -O1 -Wno-unused-parameter)
 endfunction()
 
-add_library(tj_mlir_pch OBJECT ${CMAKE_CURRENT_LIST_DIR}/MlirPch.cpp)
+tj_add_precompiled_header(tj_mlir_pch cmake/MlirPch.h ${LLVM_PACKAGE_VERSION})
 tj_configure_for_mlir(tj_mlir_pch)
-tj_precompile_header(tj_mlir_pch cmake/MlirPch.h ${LLVM_PACKAGE_VERSION})
 
 # An object library that shares the precompiled MLIR headers.
 function(tj_add_mlir_library target)

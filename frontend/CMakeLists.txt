@@ -18,7 +18,10 @@ pybind11_add_module(tj_core NO_EXTRAS
   python/Subscripts.cpp python/SymIntType.cpp python/TensorType.cpp python/Transfers.cpp)
 set_target_properties(tj_core PROPERTIES OUTPUT_NAME _core)
 target_link_libraries(tj_core PRIVATE tj_frontend tj_guards tracejit_compiler Python::NumPy)
-tj_precompile_header(tj_core frontend/python/Interop.h "${Python_VERSION} ${Python_NumPy_VERSION} ${pybind11_VERSION}")
+tj_add_precompiled_header(tj_python_pch frontend/python/Interop.h
+                          "${Python_VERSION} ${Python_NumPy_VERSION} ${pybind11_VERSION}")
+target_link_libraries(tj_python_pch PRIVATE pybind11::module Python::NumPy)
+target_precompile_headers(tj_core REUSE_FROM tj_python_pch)
 
 add_dependencies(tj_core tracejit_collectives) # The runtime opens it.
 

@@ -1,1 +1,0 @@
-// CMake needs one source file to build MlirPch.h for.
