@@ -66,7 +66,7 @@ public:
   PassObserver observer;
 
 private:
-  void record(const Diagnostic &diagnostic);
+  void record(Diagnostic &diagnostic);
 
   ContextLease lease;
   MLIRContext &context = *lease;
@@ -74,6 +74,7 @@ private:
   OwningOpRef<ModuleOp> ir;
   PassOptions passOptions;
   int nextPhase = 0;
+  ErrorKind errorKind = ErrorKind::Value;
   std::string errorText, remarkText;
   std::filesystem::path dumpFolder;
 };
@@ -88,11 +89,13 @@ Compilation::Compilation(const Graph &graph, const Options &options, bool wantsR
   context.printOpOnDiagnostic(false);
   ir = importGraph(graph, context, locations);
   if (failed(verify(*ir)))
-    throw Error(ErrorKind::Value, StringRef(errorText).rtrim().str());
+    throw Error(errorKind, StringRef(errorText).rtrim().str());
   dump("0-traced");
 }
 
-void Compilation::record(const Diagnostic &diagnostic) {
+void Compilation::record(Diagnostic &diagnostic) {
+  if (!diagnostic.getMetadata().empty()) // From a pass that threw an `Error`.
+    errorKind = static_cast<ErrorKind>(diagnostic.getMetadata().front().getAsInteger());
   std::string line = describe(diagnostic.getLocation());
   (diagnostic.getSeverity() == DiagnosticSeverity::Remark ? remarkText : errorText) +=
       (line.empty() ? "" : line + ": ") + diagnostic.str() + "\n";
@@ -108,7 +111,7 @@ void Compilation::runThrough(Phase last) {
       passes.addInstrumentation(std::make_unique<AfterEachPass>(observer));
     addPhase(passes, static_cast<Phase>(nextPhase), passOptions);
     if (failed(passes.run(*ir)))
-      throw Error(ErrorKind::Value, StringRef(errorText).rtrim().str());
+      throw Error(errorKind, StringRef(errorText).rtrim().str());
     dump(kDumpNames[nextPhase]);
   }
 }

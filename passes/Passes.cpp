@@ -52,7 +52,8 @@ public:
     stopIfAsked();
     entry.run(getOperation(), {level, strictMath, target, remarks});
   } catch (const Error &error) {
-    emitError(getOperation().getLoc(), error.what());
+    InFlightDiagnostic report = emitError(getOperation().getLoc(), error.what());
+    report.getUnderlyingDiagnostic()->getMetadata().emplace_back(static_cast<int>(error.kind()));
     signalPassFailure();
   }
 

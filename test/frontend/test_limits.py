@@ -83,9 +83,12 @@ def test_an_allocation_that_cannot_be_met(too_large, symbolic_shape):
     assert_same(traced(np.ones(2, np.float32)), too_large(np.ones(2, np.float32)))
 
 
-def test_a_size_beyond_64_bits():
-    """The compiler finds it, or the runtime once earlier calls have made the sizes symbols."""
-    with pytest.raises((tj.ShapeError, OverflowError), match="does not fit in 64 bits"):
+@pytest.mark.parametrize("symbolic_shape", [False, True], ids=["compiler", "runtime"])
+def test_a_size_beyond_64_bits(symbolic_shape):
+    outer = tj.trace(lambda x: x[:, None] + x, symbolic_shape=symbolic_shape)
+    with pytest.raises(OverflowError, match="does not fit in 64 bits"):
+        outer(np.broadcast_to(1.0, 1 << 40))
+    with pytest.raises(OverflowError, match="does not fit in 64 bits"):
         F.zeros((1 << 40, 1 << 40))
 
 
