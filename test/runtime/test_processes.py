@@ -184,3 +184,27 @@ def test_results_do_not_depend_on_the_number_of_threads(function):
     finally:
         tj.set_num_threads(before)
     assert len(results) == 1
+
+
+def test_a_child_of_fork_traces_a_module_as_another_thread_was():
+    code = """
+import signal, threading
+from tracejit.traced_module import trace_module
+entered, forking = threading.Event(), threading.Event()
+os.register_at_fork(before=forking.set)
+class Twice(tj.module.Module):
+    def forward(self, x):
+        entered.set()
+        forking.wait()
+        return x * 2
+x = tj.Tensor([3.0])
+thread = threading.Thread(target=trace_module, args=(Twice(), x))
+thread.start()
+entered.wait()
+if (child := os.fork()) == 0:
+    signal.alarm(60)
+    os._exit(int(trace_module(Twice(), x)(x).item()))
+thread.join()
+print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+"""
+    assert python(code) == "6"

@@ -7,9 +7,7 @@ properties look at who is asking. The functions themselves stay as they are, as 
 from __future__ import annotations
 
 import functools
-import os
 import sys
-import threading
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
@@ -17,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from tracejit import _core
+from tracejit._locks import fork_safe_lock
 from tracejit._numpy import creation
 from tracejit._numpy.lowering import LEFT_TO_NUMPY
 from tracejit._numpy.usage import Use, is_loading, use_of_attribute
@@ -77,8 +76,7 @@ _CapturingModule = type(
     },
 )
 
-_lock = threading.Lock()
-os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+_lock = fork_safe_lock()
 _body_packages: list[str] = []
 """The top-level package of each body that is running."""
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import threading
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
@@ -11,6 +10,7 @@ import torch
 from torch.fx import Node
 
 from tracejit import _core, cuda
+from tracejit._locks import fork_safe_lock
 from tracejit._tensor import Tensor
 from tracejit.jit import trace
 from tracejit.torch import tensors
@@ -20,6 +20,7 @@ from tracejit.torch.weights import WeightSet
 
 # A weight that is new in so many calls in a row is read where it lies from then on.
 _RESTLESS = 3
+_lock = fork_safe_lock()
 
 
 class Segment:
@@ -40,7 +41,6 @@ class Segment:
         self._orders = [_unusual_order(example(node)) for node in outputs]
         self._inverses = [order and sorted(range(len(order)), key=order.__getitem__) for order in self._orders]
         self._gpu = next((each.device for each in tensors_of(*inputs, *nodes) if each.is_cuda), None)
-        self._lock = threading.Lock()
         self._pack([place for place, node in enumerate(inputs) if node in weights])
 
     def _pack(self, places: list[int]) -> None:
@@ -98,7 +98,7 @@ class Segment:
         return model[1]
 
     def _run(self, arguments: Sequence[Any]) -> list[torch.Tensor]:
-        with self._lock:
+        with _lock:
             function, live = self._function_for(arguments), [arguments[place] for place in self._live]
         try:
             results = function(*[tensors.share(each) if isinstance(each, torch.Tensor) else each for each in live])

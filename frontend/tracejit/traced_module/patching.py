@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from tracejit import functional, random
+from tracejit._locks import fork_safe_lock
 from tracejit._tensor import Tensor
 from tracejit.core._imperative_rt import core2
 from tracejit.functional import recurrent
@@ -34,7 +35,7 @@ class _State(threading.local):
 
 
 _state = _State()
-_lock = threading.RLock()
+_lock = fork_safe_lock()
 _is_patched = False
 
 
