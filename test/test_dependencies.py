@@ -1,5 +1,6 @@
 """Dependencies point one way."""
 
+import ast
 import graphlib
 import re
 from pathlib import Path
@@ -53,6 +54,33 @@ def test_a_part_includes_only_what_it_may_use(part):
     assert not [pair for pair in includes_in(part) if is_in(pair[1], RESTRICTED) and not is_in(pair[1], allowed)]
 
 
-@pytest.mark.parametrize("part", ["dialects", "passes", "frontend"])
+@pytest.mark.parametrize("part", ["dialects", "passes", "runtime", "frontend"])
 def test_folders_form_no_cycle(part):
     assert_no_cycle((file.parent, header.parent) for file, header in includes_in(part))
+
+
+def imports_in(node):
+    """Those that run, at once or in a function. Names that only annotations need do not count."""
+    for child in ast.iter_child_nodes(node):
+        if isinstance(child, ast.ImportFrom):
+            yield from (f"{child.module}.{alias.name}" for alias in child.names)
+        elif isinstance(child, ast.Import):
+            yield from (alias.name for alias in child.names)
+        elif not (isinstance(child, ast.If) and ast.unparse(child.test) == "TYPE_CHECKING"):
+            yield from imports_in(child)
+
+
+def test_python_modules_form_no_cycle():
+    files = {
+        ".".join(path.relative_to(ROOT / "frontend").with_suffix("").parts).removesuffix(".__init__"): path
+        for path in (ROOT / "frontend/tracejit").rglob("*.py*")
+        if path.suffix in (".py", ".pyi")
+    }
+    edges = [
+        (user, name if name in files else name.rpartition(".")[0])
+        for user, path in files.items()
+        for name in imports_in(ast.parse(path.read_text()))
+        if path.suffix == ".py" and name.startswith("tracejit.")
+    ]
+    assert edges
+    assert_no_cycle(edges)

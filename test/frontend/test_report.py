@@ -30,7 +30,7 @@ def layer(x):
 
 
 def measured(function):
-    return [measuring.measure(program) for program in tj._core.programs(function)]
+    return [measuring.measure(program, tj.trace) for program in tj._core.programs(function)]
 
 
 def test_costs_and_memory_are_at_the_sizes_of_the_call():

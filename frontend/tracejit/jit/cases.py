@@ -6,13 +6,15 @@ import base64
 import io
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tracejit import _core
-from tracejit.jit.files import Graph, Port
+
+if TYPE_CHECKING:
+    from tracejit.jit.files import Graph, Port
 
 _RANDOM = re.compile(r"#rand\(([^,]+),([^,]+?)((?:,\s*\d+\s*)*)(,\s*\.\.\.\s*)?\)")
 

@@ -261,7 +261,8 @@ class trace(_core.Function):
         first makes one call with them, and times the kernels on that data; without, on zeros."""
         from tracejit import report
 
-        report.write(self, self._name, file, functools.partial(self, *args, **kwargs) if args or kwargs else None)
+        call = functools.partial(self, *args, **kwargs) if args or kwargs else None
+        report.write(self, self._name, file, call, trace)
 
     def _repr_html_(self) -> str | None:
         """For a notebook: the latest call's graphs, after fusion."""

@@ -10,11 +10,13 @@ from collections.abc import Callable
 from tracejit import _core
 from tracejit._atomic import write_atomically
 from tracejit.report.drawing import draw
-from tracejit.report.measuring import measure
+from tracejit.report.measuring import Tracer, measure
 from tracejit.report.page import render
 
 
-def write(function: _core.Function, name: str, file: str | os.PathLike[str], call: Callable[[], object] | None) -> None:
+def write(
+    function: _core.Function, name: str, file: str | os.PathLike[str], call: Callable[[], object] | None, trace: Tracer
+) -> None:
     """`call`, if there is one, calls the function with the data to time it on."""
     path = os.fspath(file)
     if call:
@@ -23,7 +25,7 @@ def write(function: _core.Function, name: str, file: str | os.PathLike[str], cal
             call()
         finally:
             _core.want_samples(False)
-    page = render(name, list(map(measure, _core.programs(function))), _core.notes(function))
+    page = render(name, [measure(program, trace) for program in _core.programs(function)], _core.notes(function))
     write_atomically(path, page.encode(errors="replace"))
 
 

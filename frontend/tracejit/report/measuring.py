@@ -13,7 +13,9 @@ import numpy as np
 from tracejit import _core
 from tracejit._tensor import Tensor
 from tracejit.device import numbered
-from tracejit.jit.tracing import trace
+
+Tracer = Callable[..., _core.Function]
+"""`trace`, which itself uses this package."""
 
 _ENOUGH_SECONDS = 5e-3
 _LARGEST_SIDE = 8192
@@ -50,7 +52,9 @@ class Measured:
     method: str
 
 
-def _best_rate(device: int, work: Callable[[int], float], make: Callable[[Tensor], Callable[[Tensor], Any]]) -> float:
+def _best_rate(
+    trace: Tracer, device: int, work: Callable[[int], float], make: Callable[[Tensor], Callable[[Tensor], Any]]
+) -> float:
     """On ever larger squares, until one takes long enough."""
     side = 32
     while True:
@@ -65,14 +69,14 @@ def _best_rate(device: int, work: Callable[[int], float], make: Callable[[Tensor
 
 
 @functools.cache
-def _peaks(device: int, threads: int) -> Peaks:
+def _peaks(trace: Tracer, device: int, threads: int) -> Peaks:
     return Peaks(
-        _best_rate(device, lambda side: 2 * side**3, lambda weight: lambda x: x @ weight),
-        _best_rate(device, lambda side: 8 * side**2, lambda _: lambda x: x + 1),
+        _best_rate(trace, device, lambda side: 2 * side**3, lambda weight: lambda x: x @ weight),
+        _best_rate(trace, device, lambda side: 8 * side**2, lambda _: lambda x: x + 1),
     )
 
 
-def measure(program: _core.Program) -> Measured:
+def measure(program: _core.Program, trace: Tracer) -> Measured:
     facts = json.loads(program.inspect())
     kernels = [
         Kernel(number, launch["kernel"], launch["ops"], **cost)
@@ -94,4 +98,5 @@ def measure(program: _core.Program) -> Measured:
         return Measured(facts, kernels, None, f"Not timed, as it fails on zeros: {error}. Give report() arguments.")
     finally:
         program.drop_contents()
-    return Measured(facts, kernels, _peaks(program.device, _core.get_num_threads()), f"Median times on {data}.")
+    peaks = _peaks(trace, program.device, _core.get_num_threads())
+    return Measured(facts, kernels, peaks, f"Median times on {data}.")

@@ -17,6 +17,7 @@ from tracejit.traced_module import patching
 from tracejit.traced_module.expr import CallFunction, CallMethod, Constant, Expr, GetAttr, Input, substituted
 from tracejit.traced_module.node import ModuleNode, Node, TensorNode
 from tracejit.traced_module.pytree import leaves, mapped
+from tracejit.traced_module.tracer import Editor, state_kept
 
 _IN_PLACE_OPS = (functional.scatter, functional.batch_norm, functional.sync_batch_norm)
 
@@ -172,8 +173,6 @@ class InternalGraph:
     def insert_exprs(self, expr: Expr | None = None) -> Iterator[None]:
         """Within it, ops and modules take this graph's nodes and give new ones. Each new expression comes after `expr`,
         or else as early as it can."""
-        from tracejit.traced_module.tracer import Editor, state_kept
-
         with state_kept(self.module), patching.patched([]), patching.using(Editor(self, expr)):
             yield
         self.number()

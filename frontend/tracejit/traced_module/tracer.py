@@ -6,7 +6,7 @@ import contextlib
 import inspect
 import itertools
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,11 +17,13 @@ from tracejit.core._imperative_rt import core2
 from tracejit.module.module import Module
 from tracejit.traced_module import patching
 from tracejit.traced_module.expr import Apply, CallFunction, CallMethod, Constant, Expr, GetAttr, substituted
-from tracejit.traced_module.graph import InternalGraph
 from tracejit.traced_module.node import ModuleNode, Node
 from tracejit.traced_module.pytree import leaves, mapped
 from tracejit.traced_module.sizes import TracedNumber, expect
 from tracejit.utils.members import members_in
+
+if TYPE_CHECKING:
+    from tracejit.traced_module.graph import InternalGraph
 
 
 @contextlib.contextmanager
