@@ -14,6 +14,7 @@ tj_add_mlir_library(
   ${CMAKE_CURRENT_BINARY_DIR}/Passes.inc
   cpu/Attention.cpp
   cpu/EmitKernels.cpp
+  cpu/HiddenKeys.cpp
   cpu/KernelGradient.cpp
   cpu/LoopEmitter.cpp
   cpu/Schedule.cpp

@@ -1,7 +1,9 @@
 // A task is a band of queries of one head. Their scores stay in scratch memory, where they become logits and then
 // weights; the sums of the weighted values are divided at the end. A call packs the keys and values of a head once.
+// Keys that a mask hides from the whole band are left out, where that changes no result.
 #include "passes/cpu/Attention.h"
 
+#include "passes/cpu/HiddenKeys.h"
 #include "passes/cpu/Packing.h"
 #include "passes/cpu/RegisterTile.h"
 #include "passes/emit/Math.h"
@@ -22,6 +24,9 @@ constexpr int kQueryTileRows = 6, kRowPitch = 8;
 constexpr int kBandStrips = 4, kQueryBandRows = kBandStrips * kQueryTileRows;
 /// So many values are summed in one chain, and stay in L1 or L2 for the whole band.
 constexpr std::int64_t kKeysPerBlock = 256;
+/// The softmax takes this many vectors of keys at a time, and no tile takes more.
+constexpr int kRunParts = 4;
+constexpr std::int64_t kFewestKeysToSearch = 128;
 /// Of every place in scratch memory, in elements.
 constexpr std::int64_t kAlignment = 16;
 
@@ -38,21 +43,31 @@ private:
     Size paddedCount, panelStride;
   };
 
+  struct Band {
+    ArrayRef<Val> batch;
+    Val firstRow, rows;
+  };
+
   Ptr allocate(const Size &elements);
   Packed allocatePanels(int across, int along);
   void pack(const Matrix &from, const Packed &to);
   Vals multiply(RegisterTile tile, const Packed &right, const Val &column, const Val &firstStep, const Val &steps,
                 bool isAligned);
-  void emitBand(ArrayRef<Val> batch, const Val &firstRow, const Val &rows);
-  void emitScores(ArrayRef<Val> batch, const Val &firstRow, const Val &rows);
-  Val emitLogits(ArrayRef<Val> batch, const Val &row, const Ptr &line);
-  Val emitWeights(const Ptr &line, const Val &highest);
-  void emitSums(const Val &rows);
-  /// Calls `step` for the columns up to `index`'s extent, with a count for the last.
-  Vals forRuns(int index, int parts, ArrayRef<Val> initial,
+  Val areValuesFinite();
+  void emitBand(const Band &band, const Val &mayLeaveOut);
+  void emitScores(const Band &band, const KeyRange &range);
+  Val emitLogits(const Band &band, const KeyRange &range);
+  SeenKeys searchKeys(const Band &band, const Val &isWanted);
+  KeyRange emitSeenLogits(const Band &band, const Val &mayLeaveOut);
+  Val emitWeights(const Ptr &line, const KeyRange &range, const Val &highest);
+  void emitSums(const Val &rows, const KeyRange &range);
+  /// Calls `step` for a range of `index`, with a count for the last run. Only `index`'s extent may cut a run.
+  Vals forRuns(int index, const KeyRange &range, int parts, ArrayRef<Val> initial,
                llvm::function_ref<Vals(const Val &, Width, const Count &, ArrayRef<Val>)> step);
+  KeyRange allOf(int index) { return {b.index(0), length(index)}; }
 
   const int lanes;
+  Masking masking = Masking::None;
   Size scratchElements;
   Packed keys, rowsOfValues;
   Ptr queries, weights, sums, scales;
@@ -62,6 +77,8 @@ private:
 AttentionEmitter::AttentionEmitter(Builder &b, const loops::KernelShape &shape, ValueEmitter &values,
                                    loops::SweepEmitter &sweeps)
     : Attention(b, shape, values, sweeps), lanes(b.target().lanes(dtype)) {
+  if (scores && (!extent(key).isConstant() || extent(key).constant() >= kFewestKeysToSearch))
+    masking = maskingOf(body, scores, key);
   keys = allocatePanels(key, depth);
   rowsOfValues = allocatePanels(n, key);
   queries = allocate(extent(depth) * (std::int64_t{kBandStrips} * kRowPitch));
@@ -109,33 +126,46 @@ Vals AttentionEmitter::multiply(RegisterTile tile, const Packed &right, const Va
   return accumulateTile(tile, steps, isAligned, Vals(kQueryTileRows, b.constant(dtype, 0, {lanes, right.vectors})));
 }
 
-Vals AttentionEmitter::forRuns(int index, int parts, ArrayRef<Val> initial,
+Vals AttentionEmitter::forRuns(int index, const KeyRange &range, int parts, ArrayRef<Val> initial,
                                llvm::function_ref<Vals(const Val &, Width, const Count &, ArrayRef<Val>)> step) {
   const Width width{lanes, parts};
-  const Val end = length(index), whole = end & -width.total();
+  const Val whole = range.end & -width.total();
   Vals state(initial);
   if (whole.constantInt() != 0)
-    state = b.forLoop(0, whole, width.total(), initial,
+    state = b.forLoop(range.begin, whole, width.total(), initial,
                       [&](const Val &first, ArrayRef<Val> carried) { return step(first, width, {}, carried); });
   if (exactDiv(extent(index), width.total()))
     return state;
   if (extent(index).isConstant()) {
     const auto left = static_cast<int>(extent(index).constant() % width.total());
-    return step(whole, {lanes, llvm::divideCeilSigned(left, lanes)}, left % lanes == 0 ? Count() : b.index(left),
-                state);
+    auto stepLast = [&] {
+      return step(length(index) - left, {lanes, llvm::divideCeilSigned(left, lanes)},
+                  left % lanes == 0 ? Count() : b.index(left), state);
+    };
+    return b.ifElse(whole < range.end, stepLast, [&] { return state; });
   }
-  return b.forLoop(whole, end, lanes, state, [&](const Val &first, ArrayRef<Val> carried) {
-    return step(first, {lanes}, exactDiv(extent(index), lanes) ? Count() : end - first, carried);
+  return b.forLoop(whole, range.end, lanes, state, [&](const Val &first, ArrayRef<Val> carried) {
+    return step(first, {lanes}, exactDiv(extent(index), lanes) ? Count() : range.end - first, carried);
   });
 }
 
-void AttentionEmitter::emitScores(ArrayRef<Val> batch, const Val &firstRow, const Val &rows) {
-  const Matrix all = matrixOf(scores.getLhs(), batch, m, depth);
+/// A weight of 0 does not hide an infinity or a NaN.
+Val AttentionEmitter::areValuesFinite() {
+  const Width width{lanes, rowsOfValues.vectors};
+  const Val zeros = b.constant(dtype, 0, width), end = values.evaluate(rowsOfValues.paddedCount * extent(key));
+  const Vals total = b.forLoop(0, end, width.total(), zeros, [&](const Val &first, ArrayRef<Val> carried) {
+    return Vals{fma(load(rowsOfValues.first + first, width), zeros, carried[0])};
+  });
+  return ~any(isNan(total[0]));
+}
+
+void AttentionEmitter::emitScores(const Band &band, const KeyRange &range) {
+  const Matrix all = matrixOf(scores.getLhs(), band.batch, m, depth);
   const Val stripStride = length(depth) * kRowPitch;
-  emitPacking({all.first + firstRow * all.stride, all.stride, all.depthStride, rows, all.depth},
+  emitPacking({all.first + band.firstRow * all.stride, all.stride, all.depthStride, band.rows, all.depth},
               {queries, kQueryTileRows, kRowPitch, stripStride});
-  b.forLoop(0, length(key), keys.columns, [&](const Val &column) {
-    b.forLoop(0, ceilDiv(rows, kQueryTileRows), 1, [&](const Val &strip) {
+  b.forLoop(range.begin, range.end, keys.columns, [&](const Val &column) {
+    b.forLoop(0, ceilDiv(band.rows, kQueryTileRows), 1, [&](const Val &strip) {
       RegisterTile tile;
       tile.rowStep = b.index(kRowPitch);
       for (int row = 0; row < kQueryTileRows; ++row)
@@ -148,26 +178,69 @@ void AttentionEmitter::emitScores(ArrayRef<Val> batch, const Val &firstRow, cons
   });
 }
 
-/// Gives the highest. It may miss a NaN, which reaches the weights' total anyway.
-Val AttentionEmitter::emitLogits(ArrayRef<Val> batch, const Val &row, const Ptr &line) {
+/// Leaves each row's highest in `scales`, and gives the least of those. They may miss a NaN, which reaches the weights'
+/// total anyway.
+Val AttentionEmitter::emitLogits(const Band &band, const KeyRange &range) {
   auto larger = [](const Val &x, const Val &y) { return max(x, y); };
-  auto toLogits = [&](const Val &first, Width width, const Count &count, ArrayRef<Val> carried) {
-    const Val logits = logitsOf({batch, row, first, load(line + first, width), count});
-    store(logits, line + first);
-    return Vals{max(carried[0], reduceParts(logits, larger))};
-  };
-  return reduce(forRuns(key, 4, b.constant(dtype, -INFINITY, {lanes}), toLogits)[0], larger);
+  return b.forLoop(0, band.rows, 1, b.constant(dtype, INFINITY), [&](const Val &row, ArrayRef<Val> least) {
+    const Ptr line = weights + row * weightsPitch;
+    auto toLogits = [&](const Val &first, Width width, const Count &count, ArrayRef<Val> carried) {
+      const Val logits = logitsOf({band.batch, band.firstRow + row, first, load(line + first, width), count});
+      store(logits, line + first);
+      return Vals{max(carried[0], reduceParts(logits, larger))};
+    };
+    const Val highest =
+        reduce(forRuns(key, range, kRunParts, b.constant(dtype, -INFINITY, {lanes}), toLogits)[0], larger);
+    store(highest, scales + row);
+    return Vals{min(highest, least[0])};
+  })[0];
+}
+
+SeenKeys AttentionEmitter::searchKeys(const Band &band, const Val &isWanted) {
+  const Val searched = select(isWanted, length(key), 0);
+  SeenKeys seen = findSeenKeys(band.rows, searched, kRunParts * lanes, dtype, [&](const Val &row, const Val &first) {
+    const Val given = masking == Masking::Selected ? b.constant(dtype, NAN, {lanes})
+                                                   : load(weights + (row * weightsPitch + first), {lanes});
+    return logitsOf(
+        {band.batch, band.firstRow + row, first, given, exactDiv(extent(key), lanes) ? Count() : length(key) - first});
+  });
+  seen.range.end = select(isWanted, seen.range.end, length(key));
+  return seen;
+}
+
+/// Gives the keys that have them. If a row's logits turn out too low to outweigh the others, a second round takes all.
+KeyRange AttentionEmitter::emitSeenLogits(const Band &band, const Val &mayLeaveOut) {
+  const KeyRange all = allOf(key);
+  if (masking == Masking::None) {
+    if (scores)
+      emitScores(band, all);
+    emitLogits(band, all);
+    return all;
+  }
+  const Vals last = b.whileLoop(
+      {b.constant(DType::Bool, 0), mayLeaveOut, all.begin, all.end}, [](ArrayRef<Val> round) { return ~round[0]; },
+      [&](ArrayRef<Val> round) {
+        if (masking == Masking::Added)
+          emitScores(band, all);
+        const SeenKeys seen = searchKeys(band, round[1]);
+        if (masking == Masking::Selected)
+          emitScores(band, seen.range);
+        const Val isDone =
+            weighsNothingElse(seen, emitLogits(band, seen.range)) | (seen.range.end - seen.range.begin == all.end);
+        return Vals{isDone, b.constant(DType::Bool, 0), seen.range.begin, seen.range.end};
+      });
+  return {last[2], last[3]};
 }
 
 /// Gives the factor that makes them sum to 1.
-Val AttentionEmitter::emitWeights(const Ptr &line, const Val &highest) {
+Val AttentionEmitter::emitWeights(const Ptr &line, const KeyRange &range, const Val &highest) {
   auto add = [](const Val &x, const Val &y) { return x + y; };
   auto toWeights = [&](const Val &first, Width width, const Count &, ArrayRef<Val> carried) {
     const Val powers = math::expOfNonPositive(load(line + first, width) - highest);
     store(powers, line + first);
     return Vals{carried[0] + reduceParts(powers, add)};
   };
-  Val total = reduce(forRuns(key, 4, b.constant(dtype, 0, {lanes}), toWeights)[0], add);
+  Val total = reduce(forRuns(key, range, kRunParts, b.constant(dtype, 0, {lanes}), toWeights)[0], add);
   if (weighted.getDropsNan()) {
     b.ifThen(b.unlikely(isNan(total)), [&] {
       b.forLoop(0, length(key), lanes, [&](const Val &first) { store(b.constant(dtype, 0, {lanes}), line + first); });
@@ -177,43 +250,39 @@ Val AttentionEmitter::emitWeights(const Ptr &line, const Val &highest) {
   return 1 / max(1, total); // It is less than 1 only if there are no keys.
 }
 
-void AttentionEmitter::emitSums(const Val &rows) {
+void AttentionEmitter::emitSums(const Val &rows, const KeyRange &range) {
   const Width width{lanes, rowsOfValues.vectors};
   // With no keys, one empty block still gives the zeros.
-  b.forLoop(0, max(length(key), 1), kKeysPerBlock, [&](const Val &firstKey) {
+  b.forLoop(range.begin, max(range.end, 1), kKeysPerBlock, [&](const Val &firstKey) {
     b.forLoop(0, length(n), rowsOfValues.columns, [&](const Val &column) {
       b.forLoop(0, rows, kQueryTileRows, [&](const Val &top) {
         RegisterTile tile;
         tile.rowStep = b.index(1);
         for (int row = 0; row < kQueryTileRows; ++row)
           tile.rows.push_back(weights + (min(top + row, rows - 1) * weightsPitch + firstKey));
-        const Vals block = multiply(tile, rowsOfValues, column, firstKey, min(length(key) - firstKey, kKeysPerBlock),
+        const Vals block = multiply(tile, rowsOfValues, column, firstKey, min(range.end - firstKey, kKeysPerBlock),
                                     exactDiv(extent(key), 2).has_value());
         for (auto [row, run] : llvm::enumerate(block)) {
           const Ptr to = sums + (top * sumsPitch + column) + row * sumsPitch;
-          store(select(firstKey == 0, run, run + load(to, width)), to);
+          store(select(firstKey == range.begin, run, run + load(to, width)), to);
         }
       });
     });
   });
 }
 
-void AttentionEmitter::emitBand(ArrayRef<Val> batch, const Val &firstRow, const Val &rows) {
-  if (scores)
-    emitScores(batch, firstRow, rows);
+void AttentionEmitter::emitBand(const Band &band, const Val &mayLeaveOut) {
   // In loops of their own, the work on one short row overlaps that on the next.
-  b.forLoop(0, rows, 1, [&](const Val &row) {
-    store(emitLogits(batch, firstRow + row, weights + row * weightsPitch), scales + row);
+  const KeyRange range = emitSeenLogits(band, mayLeaveOut);
+  b.forLoop(0, band.rows, 1, [&](const Val &row) {
+    store(emitWeights(weights + row * weightsPitch, range, load(scales + row)), scales + row);
   });
-  b.forLoop(0, rows, 1, [&](const Val &row) {
-    store(emitWeights(weights + row * weightsPitch, load(scales + row)), scales + row);
-  });
-  emitSums(rows);
-  b.forLoop(0, rows, 1, [&](const Val &row) {
+  emitSums(band.rows, range);
+  b.forLoop(0, band.rows, 1, [&](const Val &row) {
     const Val scale = load(scales + row);
-    forRuns(n, 2, {}, [&](const Val &column, Width width, const Count &count, ArrayRef<Val>) {
+    forRuns(n, allOf(n), 2, {}, [&](const Val &column, Width width, const Count &count, ArrayRef<Val>) {
       const Val results = load(sums + (row * sumsPitch + column), width) * scale;
-      loops::emitEpilogue(body, values, sweeps, {batch, firstRow + row, column, results, count});
+      loops::emitEpilogue(body, values, sweeps, {band.batch, band.firstRow + row, column, results, count});
       return Vals{};
     });
   });
@@ -227,8 +296,9 @@ loops::Geometry AttentionEmitter::emit() {
     if (scores)
       pack(matrixOf(scores.getRhs(), batch, key, depth), keys);
     pack(matrixOf(weighted.getRhs(), batch, n, key), rowsOfValues);
+    const Val mayLeaveOut = masking == Masking::None ? Val() : areValuesFinite();
     b.forLoop(max(b.begin() - head * bands, 0), min(b.end() - head * bands, bands), 1, [&](const Val &band) {
-      emitBand(batch, band * kQueryBandRows, min(length(m) - band * kQueryBandRows, kQueryBandRows));
+      emitBand({batch, band * kQueryBandRows, min(length(m) - band * kQueryBandRows, kQueryBandRows)}, mayLeaveOut);
     });
   });
   // The softmax costs about as much as this many more columns. Packing costs about a third of a band.

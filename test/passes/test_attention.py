@@ -210,3 +210,50 @@ def test_heads_that_are_parts_of_one_large_product_stay_fused():
     traced = tj.trace(attention, symbolic=True)
     check(traced, attention, [normal(64, 8) / 3, normal(8, 2304)])
     assert_fused(traced, kernels=2)
+
+
+def hidden_by_select(q, k, v, seen, fill):
+    return softmax(np.where(seen, scores_of(q, k), fill)) @ v
+
+
+def hidden_by_sum(q, k, v, seen, fill):
+    return softmax(scores_of(q, k) + np.where(seen, 0, fill).astype(q.dtype)) @ v
+
+
+def hidden_with_low_scores(q, k, v, seen, fill):
+    return softmax(np.where(seen, scores_of(q, k) / 64 - 10_000, fill)) @ v
+
+
+def hidden_by_own_sign(q, k, v, seen, fill):
+    scores = scores_of(q, k)
+    return softmax(np.where(seen, np.where(scores > -1, scores, -1e4), fill)) @ v
+
+
+def long_masks(queries, keys):
+    apart = np.arange(queries)[:, None] * keys // queries - np.arange(keys)
+    one_blind_query, one_far_key = apart >= 0, apart >= 0
+    one_blind_query[30] = False
+    one_far_key[1, -1] = True
+    return [apart >= 0, apart <= 0, abs(apart) < 9, one_blind_query, one_far_key, apart < keys, apart > keys]
+
+
+@pytest.mark.parametrize("function", [hidden_by_select, hidden_by_sum, hidden_with_low_scores, hidden_by_own_sign])
+@pytest.mark.parametrize(("keys", "is_symbolic"), [(256, False), (333, False), (333, True)])
+def test_leaving_out_hidden_keys_changes_no_result(function, keys, is_symbolic):
+    traced = tj.trace(function, symbolic=True, symbolic_shape=is_symbolic)
+    q, k, v = (x[:1, :2] for x in operands(70, keys, 8, 20, np.float64))
+    spoilt_k, spoilt_v = k.copy(), v.copy()
+    spoilt_k[0, 0, -1, 3], spoilt_v[0, 1, -2, 19], spoilt_v[0, 0, 0, 0] = np.nan, np.nan, np.nan
+    for seen in long_masks(70, keys):
+        for fill in (-np.inf, -10_000.0):
+            for arrays in [(q, k, v, seen, np.array(fill)), (q, spoilt_k, spoilt_v, seen, np.array(fill))]:
+                with np.errstate(invalid="ignore"):
+                    np.testing.assert_allclose(traced(*arrays), function(*arrays), rtol=1e-9, atol=1e-9)
+    assert "tj.attend" in traced.ir()
+
+
+@pytest.mark.parametrize(("function", "searches"), [(plain, False), (causal, True), (biased_and_capped, True)])
+def test_long_masked_attention_searches_for_hidden_keys(function, searches):
+    traced = tj.trace(function, symbolic=True)
+    check(traced, function, [x[:1, :1] for x in operands(200, 200)])
+    assert gpu.IS_TARGET or ("-1.000000e+03" in traced.ir("llvm")) == searches
