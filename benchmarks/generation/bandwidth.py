@@ -27,8 +27,9 @@ int readAll(const Line *lines, long count, long streams) {
 """
 
 
-def measure_bandwidth(size: int) -> float:
-    """Bytes a second over a buffer of this size: the best of several numbers of streams."""
+def measure_bandwidth(size: int, passes: int) -> tuple[float, float]:
+    """Bytes a second over a buffer of this size, with the best of several numbers of streams: in the fastest of 20 single
+    passes, and over that many in a row. They differ where other machines share the memory."""
     with tempfile.TemporaryDirectory() as folder:
         flags = "-O2 -march=native -shared -fPIC -x c -".split()
         subprocess.run(["gcc", *flags, "-o", f"{folder}/read.so"], input=_SOURCE, text=True, check=True)
@@ -40,10 +41,12 @@ def measure_bandwidth(size: int) -> float:
         os.sched_setaffinity(0, [cores[place]])
         read(ctypes.c_void_p(parts[place].ctypes.data), ctypes.c_long(parts.shape[1]), ctypes.c_long(streams))
 
-    times = []
     with ThreadPoolExecutor(len(cores)) as pool:
-        for streams in (1, 2, 4, 8) * 5:
+
+        def seconds(streams: int) -> float:
             start = time.perf_counter()
             list(pool.map(work, range(len(cores)), [streams] * len(cores)))
-            times.append(time.perf_counter() - start)
-    return parts.nbytes / min(times)
+            return time.perf_counter() - start
+
+        least, best = min((seconds(streams), streams) for streams in (1, 2, 4, 8) * 5)
+        return parts.nbytes / least, parts.nbytes * passes / sum(seconds(best) for _ in range(passes))

@@ -28,7 +28,7 @@ def generate_speed(session: Session) -> None:
     if "tracejit" not in session.engines or not session.select(["gpt2"]):
         return
     times: dict[str, list[float | None]] = {"transformers": [], "tracejit": []}
-    outputs, bandwidth = set(), 0.0
+    outputs, bandwidths = set(), []
     with contextlib.ExitStack() as stack:
         workers = {engine: stack.enter_context(Worker()) for engine in times if engine in session.engines}
         if not (size := session.attempt("loading GPT-2", workers["tracejit"], gpt2.bytes_for_a_token)):
@@ -38,16 +38,21 @@ def generate_speed(session: Session) -> None:
                 if found := session.attempt(engine, worker, gpt2.generate, engine, None, PROMPT, NEW_TOKENS):
                     times[engine].append(found[0])
                     outputs.add(tuple(found[1]))
-            bandwidth = max(bandwidth, measure_bandwidth(size))
+            bandwidths.append(measure_bandwidth(size, NEW_TOKENS))
     session.failures += len(outputs) > 1
     theirs, ours = map(_least, times.values())
-    floor = NEW_TOKENS * size / bandwidth
     same = "FAILED" if len(outputs) > 1 else "yes" if theirs and ours else "-"
-    row = ["gpt2", _rate(NEW_TOKENS, theirs), _rate(NEW_TOKENS, ours), same]
-    row += [*report.ahead(ours, theirs, 1.5), _rate(NEW_TOKENS, floor), *report.ahead(ours, floor, 0.85)]
+    row = ["gpt2", _rate(NEW_TOKENS, theirs), _rate(NEW_TOKENS, ours), same, *report.ahead(ours, theirs, 1.5)]
     header = ["case", "transformers", "tracejit", "same tokens", "vs transformers", "bar: 1.5x"]
-    header += [f"at {bandwidth / 1e9:.1f} GB/s", "of that", "bar: 0.85x"]
     report.print_table(f"Tokens a second, float32, {PROMPT} in and {NEW_TOKENS} out", header, [row])
+    rows = [
+        [name, f"{best / 1e9:.1f}", f"{best / size:.1f}", *report.ahead(ours, NEW_TOKENS * size / best, 0.85)]
+        for name, best in zip(
+            ("one pass", f"{NEW_TOKENS} passes"), map(max, zip(*bandwidths, strict=True)), strict=True
+        )
+    ]
+    header = ["bandwidth over", "GB/s", "tokens a second", "tracejit", "bar: 0.85x"]
+    report.print_table("What reading the weights once for each token allows", header, rows)
 
 
 def _time_int8(worker: Worker, length: int, count: int) -> float:
