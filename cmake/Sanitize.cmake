@@ -35,4 +35,5 @@ function(tj_build_quickly directory)
 endfunction()
 cmake_language(DEFER CALL tj_build_quickly ${PROJECT_SOURCE_DIR})
 # That check reads the bytes before a function. A kernel has no mark there, and may be the first of its pages.
-cmake_language(DEFER CALL target_compile_options tj_runtime_core PRIVATE -fno-sanitize=function)
+cmake_language(DEFER CALL set_property TARGET tj_runtime_core compiler-tests emitter-tests
+               APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize=function)

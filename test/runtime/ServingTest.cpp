@@ -10,9 +10,12 @@
 static std::atomic<std::size_t> heapAllocations = 0;
 
 // These also serve the runtime's library.
-void *operator new(std::size_t bytes) {
+void *operator new(std::size_t bytes, const std::nothrow_t &) noexcept {
   ++heapAllocations;
-  if (void *data = std::malloc(std::max<std::size_t>(bytes, 1)))
+  return std::malloc(std::max<std::size_t>(bytes, 1));
+}
+void *operator new(std::size_t bytes) {
+  if (void *data = operator new(bytes, std::nothrow))
     return data;
   throw std::bad_alloc();
 }
