@@ -32,6 +32,18 @@ static bool isPlainExponent(const Elementwise &function, std::size_t index, cons
   return std::abs(twice) <= 8 && twice == static_cast<int>(twice);
 }
 
+/// NumPy has other functions for three exponents. They differ from `pow` in the last bit, and for -0 and -infinity.
+static std::optional<ValueId> recordAsNumPyDoes(Trace &trace, ValueId base, double exponent, DType dtype,
+                                                const Shape &shape) {
+  if (exponent == 2)
+    return trace.add(Op::Mul, {base, base});
+  if (exponent == 0.5)
+    return trace.add(Op::Sqrt, {base});
+  if (exponent == -1)
+    return trace.add(Op::Div, {constant(trace, Scalar::fromDouble(dtype, 1), shape), base});
+  return std::nullopt;
+}
+
 static DType dtypeFor(const Elementwise &function, std::size_t index, const Kernel &kernel) {
   return function.typing == Typing::Select && index == 0 ? DType::Bool : kernel.dtype;
 }
@@ -57,6 +69,11 @@ static ValueId recordKernel(Recorder &recorder, const Elementwise &function, con
   }
   if (!kernel.op)
     return values[0];
+  if (isFloat(kernel.dtype) && operands[0].kind != Operand::Kind::Tensor && operands.size() == 2 &&
+      isPlainExponent(function, 1, operands[1]))
+    if (auto power =
+            recordAsNumPyDoes(trace, values[0], operands[1].number(DType::F64).toDouble(), kernel.dtype, shape))
+      return *power;
   if (function.swapsOperands)
     std::swap(values[0], values[1]);
   bool isTensorDivision =

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from special_values import DTYPES, FLOATS, INTEGERS, compiled, identical, operands
 
+import tracejit as tj
+
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 # By the kinds of dtype that they take.
@@ -60,6 +62,17 @@ def test_integer_power(dtype):
     check_against_numpy(lambda x: {f"** {n}": x**n for n in (0, 5, 77)}, x)
     if dtype.kind == "u":
         check_against_numpy(lambda x, y: {"power": x**y}, x, y)
+
+
+@pytest.mark.parametrize("level", [0, 2])
+@pytest.mark.parametrize("exponent", [2, 0.5, -1])
+def test_powers_that_numpy_has_other_functions_for(exponent, level):
+    x = np.concatenate([[-np.inf, -0.0, 0.0], np.random.default_rng(0).normal(size=1000)])
+    with np.errstate(all="ignore"):
+        expected = x**exponent
+    result = tj.trace(lambda x: x**exponent, symbolic=True, opt_level=level)(x)
+    np.testing.assert_array_equal(result, expected)
+    np.testing.assert_array_equal(np.signbit(result[1:3]), np.signbit(expected[1:3]))
 
 
 @pytest.mark.parametrize("dtype", FLOATS[1:], ids=str)
