@@ -79,6 +79,7 @@ tj_add_mlir_library(
   loops/Scheduling.cpp
   loops/SweepEmitter.cpp
   loops/ValueEmitter.cpp
+  plan/JoinFields.cpp
   plan/KernelBody.cpp
   plan/KernelBuilder.cpp
   plan/KernelWindows.cpp

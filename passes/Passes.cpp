@@ -103,6 +103,7 @@ void addPhase(OpPassManager &passes, Phase phase, const PassOptions &options) {
     break;
   case Phase::Plan:
     add(lowerToPlan);
+    add(joinFields, options.level >= 2 && !isGpu);
     add(simplifyIndices);
     add(splitReductions);
     add(simplifyIndices);

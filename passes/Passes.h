@@ -38,6 +38,7 @@ void formFma(mlir::ModuleOp module, const PassOptions &options);
 void splitConcat(mlir::ModuleOp module, const PassOptions &options);
 void fuse(mlir::ModuleOp module, const PassOptions &options);
 void lowerToPlan(mlir::ModuleOp module, const PassOptions &options);
+void joinFields(mlir::ModuleOp module, const PassOptions &options);
 void simplifyIndices(mlir::ModuleOp module, const PassOptions &options);
 void splitReductions(mlir::ModuleOp module, const PassOptions &options);
 void outlineKernels(mlir::ModuleOp module, const PassOptions &options);

@@ -62,6 +62,8 @@ def fuse : PassEntry<"tj-fuse",
 
 def lowerToPlan : PassEntry<"tj-to-plan",
   "Give values buffers, in place where nothing can see the old contents, and write kernels in index notation">;
+def joinFields : PassEntry<"plan-join-fields",
+  "Make one kernel of those that each write a part of a narrow last axis">;
 def simplifyIndices : PassEntry<"plan-simplify-indices",
   "Split and merge loop indices until addresses are linear and few">;
 def splitReductions : PassEntry<"plan-split-reductions",

@@ -40,6 +40,25 @@ emit::Width LoopEmitter::chooseWidth(int index) const {
   return {lanes, parts};
 }
 
+bool LoopEmitter::hasFewScalarSteps(int index) const {
+  constexpr std::int64_t kMostSteps = 8;
+  const Size &extent = body.extents()[index];
+  return !widths.contains(index) && extent.isConstant() && extent.constant() <= kMostSteps;
+}
+
+/// A few short steps take no longer than their loop, and with the index known much of them folds away.
+bool LoopEmitter::isWrittenOut(int index) const {
+  constexpr std::int64_t kMostCost = 128;
+  if (!hasFewScalarSteps(index))
+    return false;
+  const IndexSet outer = values.boundIndices() | IndexSet{index};
+  std::int64_t cost = 0;
+  for (Operation &op : body.block())
+    if (body.freeIn(&op).contains(index))
+      cost += outer.includes(body.freeIn(&op)) ? costOf(&op) : kMostCost;
+  return cost * body.extents()[index].constant() <= kMostCost;
+}
+
 /// `begin` must be a multiple of the index's width, and `end` too unless it is the extent.
 Vals LoopEmitter::forIndex(int index, const Val &begin, const Val &end, Vals state, Body loopBody, Body endBlock,
                            int turn) {
@@ -50,6 +69,11 @@ Vals LoopEmitter::forIndex(int index, const Val &begin, const Val &end, Vals sta
                               isVector ? std::optional(Lanes{index, width, count}) : std::nullopt);
     return loopBody(Vals(carried));
   };
+  if (!endBlock && begin.constantInt() == 0 && end.constantInt() && isWrittenOut(index)) {
+    for (std::int64_t position = 0; position < *end.constantInt(); ++position)
+      state = step(b.index(position), state, full, {});
+    return state;
+  }
   auto fullSteps = [&](const Val &from, const Val &to, ArrayRef<Val> carried) {
     Val rest = from;
     Vals turned(carried);
@@ -218,6 +242,8 @@ Geometry LoopEmitter::emitTasks() {
         llvm::any_of(body.block(), [&](Operation &op) { return KernelBody::boundBy(&op).contains(order.back()); });
     inner -= isStaged || body.extents()[order.back()].isConstant();
   }
+  if (inner == order.end() && hasFewScalarSteps(order.back()) && shape.isWorthSharing({order.back()}))
+    --inner;
   ArrayRef<int> shared(order.begin(), inner);
   std::int64_t unit = widthOf(shared.back()).total();
   for (int index : shared)

@@ -21,6 +21,8 @@ private:
   void emitRuns(llvm::ArrayRef<int> outer, int last, std::int64_t unit, llvm::ArrayRef<int> inner);
 
   emit::Width chooseWidth(int index) const;
+  bool hasFewScalarSteps(int index) const;
+  bool isWrittenOut(int index) const;
   Size placeStages();
   Size estimateWork(bool onlyAtEntry) const;
 };

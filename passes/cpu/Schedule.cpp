@@ -2,7 +2,7 @@
 // later pass needs again; a small operand that every row needs but that is strided or dear; and a block that lies
 // across the lanes in memory, which is cheaper to transpose whole than to move element by element.
 #include "passes/Passes.h"
-#include "passes/emit/Memory.h"
+#include "passes/emit/Transpose.h"
 #include "passes/loops/KernelShape.h"
 #include "passes/loops/Scheduling.h"
 
@@ -15,8 +15,6 @@ using namespace loops;
 
 /// The rows of a transposed block: a cache line of floats.
 constexpr std::int64_t kTransposedRows = 16;
-/// Of the squares that floats are transposed in.
-constexpr std::int64_t kSquareSide = 4;
 
 class Scheduler {
 public:
@@ -122,9 +120,10 @@ std::optional<int> Scheduler::runsAlong(Operation *op, const IndexSet &vectors) 
   for (int index : body().freeIn(op) - lanes) {
     bool fits = body().grid().contains(index) ? !IndexSet::in(body().extents()).contains(index)
                                               : shape.extent(index) <= kLongestStagedRow;
-    // Rows too short for a square are transposed only if there are no gaps between them.
     const Size &length = body().extents()[index];
-    fits &= !length.isConstant() || length.constant() >= kSquareSide || *stride == length;
+    const int side = emit::squareSide(ir::dtypeOf(isa<plan::StoreOp>(op) ? op->getOperand(0) : op->getResult(0)));
+    fits &= !length.isConstant() || length.constant() >= std::max(side, emit::kLongestInterleavedRow) ||
+            (length.constant() <= emit::kLongestInterleavedRow && (*stride == length || *stride == -length));
     if (fits && body().strideOf(op, index) == 1 && body().grid().includes(body().freeIn(op) - IndexSet{index}))
       return index;
   }

@@ -46,14 +46,10 @@ class Transposer {
 public:
   Transposer(const Rows &rows, const Columns &columns, bool toColumns)
       : b(*rows.first.builder), rows(rows), columns(columns), toColumns(toColumns), lanes(rows.width.lanes),
-        side(kSquareBytes / byteWidth(rows.first.dtype)) {}
+        side(squareSide(rows.first.dtype)) {}
   void emit();
 
 private:
-  static constexpr int kSquareBytes = 16;
-  /// Larger squares, of narrow types, take more registers than there are.
-  static constexpr int kLargestSide = 4;
-
   void moveInterleaved(int length, const Val &firstRow);
   void moveSquares(const Val &firstRow, const Val &column);
   void moveElements();
@@ -68,16 +64,17 @@ private:
   int lanes, side;
 };
 
-/// Short rows with no gaps between them fill whole vectors.
+/// Short rows with no gaps between them fill whole vectors. They may follow each other backward.
 void Transposer::moveInterleaved(int length, const Val &firstRow) {
-  auto rowsAt = [&](int vector) { return rows.first + firstRow * length + vector * lanes; };
+  auto turned = [&](int row) { return rows.stride.constantInt() < 0 ? lanes - 1 - row : row; };
+  auto rowsAt = [&](int vector) { return rows.first + (firstRow + turned(0)) * rows.stride + vector * lanes; };
   Vals sources;
   for (int i = 0; i < length; ++i)
     sources.push_back(load(toColumns ? rowsAt(i) : columnAt(i, firstRow), {lanes}));
   for (int i = 0; i < length; ++i) {
     auto picks = [&](int lane) {
       int element = i * lanes + lane;
-      return toColumns ? lane * length + i : element % length * lanes + element / length;
+      return toColumns ? turned(lane) * length + i : element % length * lanes + turned(element / length);
     };
     store(pickAcross(sources, picks), toColumns ? columnAt(i, firstRow) : rowsAt(i));
   }
@@ -118,9 +115,9 @@ void Transposer::emit() {
     b.forLoop(0, rows.width.total(), lanes, move);
   };
   std::optional<std::int64_t> length = rows.length.constantInt();
-  bool fitsSquares = side <= kLargestSide && side <= lanes;
-  if (!rows.count && length && *length > 0 && *length < (fitsSquares ? side : kLargestSide + 1) &&
-      rows.stride.constantInt() == length)
+  const bool fitsSquares = side <= lanes;
+  if (!rows.count && length && *length > 0 && *length <= kLongestInterleavedRow && (*length < side || !fitsSquares) &&
+      std::abs(rows.stride.constantInt().value_or(0)) == *length)
     return forEachVector([&](const Val &firstRow) { moveInterleaved(static_cast<int>(*length), firstRow); });
   if (rows.count || !fitsSquares)
     return moveElements();

@@ -10,6 +10,10 @@ Val concatenate(const Val &low, const Val &high);
 /// Transposes each square of `vectors.size()` lanes on its own. Shuffles are cheapest for squares 16 bytes wide.
 Vals transposeSquares(Vals vectors);
 
+constexpr int squareSide(DType dtype) { return 16 / byteWidth(dtype); }
+/// Rows that are too short for a square move as vectors only up to this length, and only with no gaps between them.
+constexpr int kLongestInterleavedRow = 4;
+
 /// One row for each element of `width`, with `length` consecutive elements in each.
 struct Rows {
   Ptr first;

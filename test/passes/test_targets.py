@@ -17,6 +17,7 @@ NUMERICAL = [
     "passes/test_narrow_products",
     "passes/test_convolution",
     "passes/test_attention",
+    "passes/test_narrow_axes",
     "frontend/test_ordering",
     "passes/test_convolution_gradients",
 ]

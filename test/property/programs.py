@@ -58,6 +58,7 @@ class Program:
         self.argument(self.shape())
         steps = [self.unary, self.binary, self.reduce] * 3 + [self.binary, self.cast, self.normalize, self.write]
         steps += [self.transpose, self.reshape, self.slice, self.matmul, self.rearrange, self.take, self.compress]
+        steps += [self.write_fields]
         steps += [self.scatter, self.control] if of_tensors else [self.scatter, self.update, self.contract]
         wanted = random.randint(1, 16)
         with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
@@ -262,6 +263,7 @@ class Program:
                 (f"np.{call}", f"F.{call}")
                 for call in [
                     f"stack([{x}[::-1], {x}], axis={axis})",
+                    f"stack([{x}, {x}[::-1], {x}[..., ::-1]], axis=-1)",
                     f"roll({x}, {self.random.choice([2, 1, -1, 20])}, axis={axis})",
                     f"repeat({x}, 3, axis={axis})",
                     f"tile({x}, (2,))",
@@ -332,6 +334,16 @@ class Program:
         shape = self.evaluate(f"{x}[{window}]").shape
         own = f"{x}[{window}]" + ("[::-1]" if shape else "")
         self.run(f"{x}[{window}] = {self.random.choice([own, 1, None]) or self.argument(shape, value.dtype)}")
+
+    def write_fields(self):
+        x, value = self.target()
+        require(value.shape[-1] <= 8 and value.dtype.kind != "b")
+        source = self.random.choice([x, self.argument(value.shape, value.dtype)])
+        width = self.random.randint(1, 3)
+        starts = range(0, value.shape[-1], width)
+        for start in self.random.sample(starts, len(starts)):
+            fields = f"[..., {start}:{start + width}]"
+            self.run(f"{x}{fields} = {source}[::-1]{fields} + {start}")
 
     def update(self):
         x, value = self.target()
