@@ -45,6 +45,7 @@ tj_add_mlir_library(
   fusion/ValueFacts.cpp
   graph/ComplexMath.cpp
   graph/Dequantized.cpp
+  graph/DropFills.cpp
   graph/FoldScales.cpp
   graph/FormAttention.cpp
   graph/FormFma.cpp

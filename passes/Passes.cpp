@@ -98,6 +98,7 @@ void addPhase(OpPassManager &passes, Phase phase, const PassOptions &options) {
     add(packKernels, options.level >= 2 && !isGpu);
     add(splitDeepProducts, options.level >= 2);
     add(formFma, options.level >= 2 && !options.strictMath);
+    add(dropFills, options.level >= 2);
     add(splitConcat);
     add(fuse);
     break;

@@ -35,6 +35,7 @@ void mergeProducts(mlir::ModuleOp module, const PassOptions &options);
 void prepareWeights(mlir::ModuleOp module, const PassOptions &options);
 void splitDeepProducts(mlir::ModuleOp module, const PassOptions &options);
 void formFma(mlir::ModuleOp module, const PassOptions &options);
+void dropFills(mlir::ModuleOp module, const PassOptions &options);
 void splitConcat(mlir::ModuleOp module, const PassOptions &options);
 void fuse(mlir::ModuleOp module, const PassOptions &options);
 void lowerToPlan(mlir::ModuleOp module, const PassOptions &options);

@@ -55,6 +55,8 @@ def splitDeepProducts : PassEntry<"tj-split-deep-products",
   "Cut a matmul with few results and a long sum into a batch of shorter ones">;
 def formFma : PassEntry<"tj-form-fma",
   "Fuse a product with one use into its sum, also a computed matrix times a vector">;
+def dropFills : PassEntry<"tj-drop-fills",
+  "Do not fill a tensor with a constant, if writes to its slices then replace all of that">;
 def splitConcat : PassEntry<"tj-split-concat",
   "Turn a concatenation into writes to slices of its result; at level 2, leave rolls and margins to fusion">;
 def fuse : PassEntry<"tj-fuse",

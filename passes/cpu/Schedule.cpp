@@ -120,10 +120,8 @@ std::optional<int> Scheduler::runsAlong(Operation *op, const IndexSet &vectors) 
   for (int index : body().freeIn(op) - lanes) {
     bool fits = body().grid().contains(index) ? !IndexSet::in(body().extents()).contains(index)
                                               : shape.extent(index) <= kLongestStagedRow;
-    const Size &length = body().extents()[index];
-    const int side = emit::squareSide(ir::dtypeOf(isa<plan::StoreOp>(op) ? op->getOperand(0) : op->getResult(0)));
-    fits &= !length.isConstant() || length.constant() >= std::max(side, emit::kLongestInterleavedRow) ||
-            (length.constant() <= emit::kLongestInterleavedRow && (*stride == length || *stride == -length));
+    fits &= emit::transposesAsVectors(ir::dtypeOf(isa<plan::StoreOp>(op) ? op->getOperand(0) : op->getResult(0)),
+                                      body().extents()[index], *stride);
     if (fits && body().strideOf(op, index) == 1 && body().grid().includes(body().freeIn(op) - IndexSet{index}))
       return index;
   }

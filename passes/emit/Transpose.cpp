@@ -25,6 +25,15 @@ Vals transposeSquares(Vals vectors) {
   return vectors;
 }
 
+static int squareSide(DType dtype) { return 16 / byteWidth(dtype); }
+/// Rows that are too short for a square move as vectors only up to this length, and only with no gaps between them.
+constexpr int kLongestInterleavedRow = 4;
+
+bool transposesAsVectors(DType dtype, const Size &length, const Size &stride) {
+  return !length.isConstant() || length.constant() >= std::max(squareSide(dtype), kLongestInterleavedRow) ||
+         (length.constant() <= kLongestInterleavedRow && (stride == length || stride == -length));
+}
+
 namespace {
 
 /// Lane i of the result is lane `picks[i]` of all the sources laid end to end.

@@ -1,6 +1,7 @@
 // Moves elements between rows in memory and vectors whose lanes are different rows.
 #pragma once
 
+#include "ops/Size.h"
 #include "passes/emit/Builder.h"
 
 namespace tj::emit {
@@ -10,9 +11,8 @@ Val concatenate(const Val &low, const Val &high);
 /// Transposes each square of `vectors.size()` lanes on its own. Shuffles are cheapest for squares 16 bytes wide.
 Vals transposeSquares(Vals vectors);
 
-constexpr int squareSide(DType dtype) { return 16 / byteWidth(dtype); }
-/// Rows that are too short for a square move as vectors only up to this length, and only with no gaps between them.
-constexpr int kLongestInterleavedRow = 4;
+/// False for rows that are known to be so short that they would move one element at a time.
+bool transposesAsVectors(DType dtype, const Size &length, const Size &stride);
 
 /// One row for each element of `width`, with `length` consecutive elements in each.
 struct Rows {

@@ -273,8 +273,10 @@ bool ValueEmitter::isTransposition(Operation *op) const {
   if (!stage || !access || !currentLanes || !variesByLane(stage) || !KernelBody::isPlainAccess(access))
     return false;
   IndexSet along = KernelBody::boundBy(stage);
+  const std::optional<Size> stride = body.strideOf(access, currentLanes->index);
   return along.size() == 1 && (op == stage || body.freeIn(op) - boundIndices() == along) &&
-         body.strideOf(access, *along.begin()) == 1 && body.strideOf(access, currentLanes->index);
+         body.strideOf(access, *along.begin()) == 1 && stride &&
+         emit::transposesAsVectors(ir::dtypeOf(stage), body.extents()[*along.begin()], *stride);
 }
 
 void ValueEmitter::transpose(Operation *op) {

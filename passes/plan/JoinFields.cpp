@@ -81,21 +81,6 @@ std::optional<SmallVector<std::int64_t>> placesOf(ArrayRef<Part> parts) {
   return isFull && cost <= kMostCost ? std::optional(places) : std::nullopt;
 }
 
-/// `np.empty` and `np.zeros` fill the buffer first, for nothing if `kernel` then writes all of it.
-void dropFillBefore(plan::ComputeOp kernel, Value buffer, const Size &written) {
-  if (!buffer.getDefiningOp<plan::AllocOp>() ||
-      elementCount(cast<plan::BufferType>(buffer.getType()).getTensor().shape) != written)
-    return;
-  auto fill = dyn_cast_or_null<plan::ComputeOp>(buffer.getDefiningOp()->getNextNode());
-  if (!fill || fill == kernel || !llvm::hasSingleElement(fill.getBuffers()) || fill.getBuffers().front() != buffer)
-    return;
-  auto comesBetween = [&](Operation *user) {
-    return user != fill && (user->getBlock() != kernel->getBlock() || user->isBeforeInBlock(kernel));
-  };
-  if (llvm::none_of(buffer.getUsers(), comesBetween))
-    fill.erase();
-}
-
 class FieldJoiner {
 public:
   explicit FieldJoiner(MLIRContext *context) : builder(context) { builder.setInsertionPointToEnd(body.get()); }
@@ -164,10 +149,8 @@ void FieldJoiner::join(ArrayRef<Part> parts, ArrayRef<std::int64_t> places) {
   auto joined = plan::ComputeOp::create(at, first.kernel->getLoc(), buffers.getArrayRef(), llvm::join(names, ", "));
   joined.getBodyRegion().push_back(body.release());
   removeUnused(joined);
-  const Value target = first.target();
   for (const Part &part : parts)
     part.kernel->erase();
-  dropFillBefore(joined, target, elementCount(extents));
 }
 
 void joinIn(Block &block) {

@@ -106,7 +106,9 @@ def test_writes_to_fields_keep_their_order(program):
     assert_right(program, integers("f4", 147, 3), integers("f4", 147, 3)[::-1] + 1)
 
 
-@pytest.mark.parametrize("turn", [np.fliplr, np.rot90, lambda x: x[:, ::-1, ::-1], lambda x: x[[3, 0, 3], :, 1:]])
+@pytest.mark.parametrize(
+    "turn", [np.fliplr, np.rot90, lambda x: x[::2, ::2], lambda x: x[:, ::-1, ::-1], lambda x: x[[3, 0, 3], :, 1:]]
+)
 @pytest.mark.parametrize(("dtype", "channels"), [("u1", 3), ("u1", 4), ("i2", 2), ("f4", 3)])
 def test_pixels_move_whole(turn, dtype, channels):
     assert_right(lambda x: turn(x) + 1, integers(dtype, 70, 147, channels), launches=1)

@@ -59,6 +59,28 @@ def test_computed_parts_are_written_straight_into_their_places():
     assert_right(lambda a: np.concatenate([a * a, a + 2]) + 1, 3, np.arange(100.0))
 
 
+@pytest.mark.parametrize("symbolic_shape", [False, True])
+@pytest.mark.parametrize(
+    ("windows", "fills"),
+    [
+        (np.s_[1:-1, -1:, :1], False),
+        (np.s_[1:-1, :1], True),
+        (np.s_[2:, :1], True),
+        ((np.s_[1:], np.s_[:1, 1:]), True),
+        ((np.s_[1:], np.s_[:, :1]), True),
+        (np.s_[:8:2, 4:], True),
+    ],
+)
+def test_an_array_is_filled_only_if_some_of_that_stays(windows, fills, symbolic_shape):
+    def program(a):
+        out = np.full_like(a, 7)
+        for window in windows:
+            out[window] = a[window] * 2
+        return out
+
+    assert_right(program, len(windows) + fills, np.arange(90.0).reshape(9, 10), symbolic_shape=symbolic_shape)
+
+
 def updated_through_a_mask(x, y):
     chosen = x > y
     x[chosen] = x[chosen] * 2 + y[chosen] - x.size
