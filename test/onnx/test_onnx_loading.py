@@ -170,6 +170,14 @@ def test_the_body_runs_once_and_its_nodes_fuse():
     assert "<main>:1" in imported.explain()
 
 
+def test_a_report_is_timed_on_zeros_or_on_its_arguments(tmp_path):
+    imported, page = load("(float[9] x) => (y) { a = Exp(x)  y = Sin(a) }"), tmp_path / "report.html"
+    imported.report(page)
+    assert all(text in page.read_text() for text in ("exp, sin", "on zeros"))
+    imported.report(page, normal(9))
+    assert "on the arguments of report()" in page.read_text()
+
+
 def test_options_reach_the_trace():
     imported = tj.onnx.load(model("(float[9] x) => (y) { a = Exp(x)  y = Sin(a) }"), opt_level=0, profiling=True)
     imported(normal(9))

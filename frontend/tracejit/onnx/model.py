@@ -305,7 +305,8 @@ class Model:
 
         if args or kwargs:
             self(*args, **kwargs)  # It may need another trace.
-        report.write(self._called(), self._name, file, (lambda: self(*args, **kwargs)) if args or kwargs else None)
+        call = (lambda: self(*args, **kwargs)) if args or kwargs else None
+        report.write(self._called(), self._name, file, call, trace)
 
     def _repr_html_(self) -> str | None:
         return self._traced._repr_html_()
