@@ -74,7 +74,7 @@ def main(argv: list[str] | None = None) -> None:
 
     tj.random.seed(options.seed)
     net = Classifier()
-    train(net, net, images, labels, epochs=40, rate=1e-2)
+    train(net, net, images, labels, epochs=80, rate=1e-2)
 
     # The quantized model rounds the weights of `net` as they are at each call, and gradients pass through the rounding.
     batches = [tj.Tensor(batch) for batch in np.split(images[:512], 4)]

@@ -7,7 +7,7 @@ from quantized_models import Perceptron, normal
 import tracejit.module as M
 from tracejit.quantization import quantize
 
-X = normal(8, 64) * np.where(np.arange(64) == 0, 50, 1).astype(np.float32)
+X = (normal(256, 64) + 5) * np.where(np.arange(64) == 0, 50, 1).astype(np.float32)
 
 
 @pytest.fixture(scope="module")
@@ -21,7 +21,7 @@ def test_it_gives_the_same_model_with_no_data(calibrated, tmp_path, encoding, ne
     path, fast, report = calibrated
     (tmp_path / "copy.json").write_text(path.read_text(), encoding, newline=newline)
     again = quantize(Perceptron(), cache=tmp_path / "copy.json")
-    assert again.report == report and report.layers[0].smoothing
+    assert again.report == report and report.layers[0].center and report.layers[0].smoothing
     np.testing.assert_array_equal(again.model(X).numpy(), fast(X).numpy())
 
 
@@ -33,6 +33,8 @@ def test_it_gives_the_same_model_with_no_data(calibrated, tmp_path, encoding, ne
         ({"range": [-1, float("nan")]}, "range must be"),
         ({"range": None}, "static activations need a range"),
         ({"smoothing": [1, 2]}, "has 64 channels, but 2 factors"),
+        ({"center": [1, 2]}, "has 64 channels, but a center for 2"),
+        ({"center": [None] * 64}, "center must be numbers"),
         ({"bits": 5}, "bits must be 8, 7 or 4"),
         ({"group_size": 96}, "group_size does not divide"),
         ({"scale": 1}, "layer 1 has the unknown field 'scale'"),

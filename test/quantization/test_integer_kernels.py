@@ -64,6 +64,22 @@ def test_smoothed_matmuls_with_one_input_round_it_once(activations):
     assert sum(each.count("u8[8, 64]") for each in results_of_kernels(fast)) == 1
 
 
+def test_centering_adds_no_kernel_and_keeps_no_floats():
+    weights, batch = [tj.Tensor(normal(512, width)) for width in (128, 256)], normal(256, 512)
+
+    def quantized(x):
+        fast, report = quantize(lambda x: [x @ w for w in weights], [x], activations="static")
+        return (
+            [bool(each.center) for each in report.layers],
+            results_of_kernels(fast),
+            fast.dump(io.BytesIO()).tot_bytes,
+        )
+
+    plain, centered = quantized(batch), quantized(batch + 10 * normal(512, seed=1))
+    assert plain[0] == [False, False] and centered[0] == [True, True]
+    assert centered[1] == plain[1] and centered[2] < 1.1 * plain[2]
+
+
 @pytest.mark.parametrize(
     "options, bytes_per_weight", [({}, 1), ({"activations": "float", "bits": 4, "group_size": 128}, 0.5)]
 )

@@ -81,6 +81,41 @@ def test_smoothing_is_taken_where_one_channel_is_loud():
     assert_same_rounding(fast(X * loud), expected)
 
 
+def test_mse_counts_the_errors_of_smoothed_channels_at_their_own_size():
+    x = normal(4096, 64)
+    x[::256, 5] = np.linspace(100, 400, 16)
+    (layer,) = quantize(lambda x: x @ W, [x], activations="static").report.layers
+    factors = np.array(layer.smoothing, np.float32)
+    low, high = (x / factors).min(), (x / factors).max()
+
+    def error(bound):
+        return np.mean((on_grid(x / factors, low, bound) * factors - x) ** 2)
+
+    assert error(layer.range[1]) < 1.05 * min(map(error, np.linspace(high / 2, high, 40)))
+
+
+@pytest.mark.parametrize("activations", ["static", "dynamic"])
+def test_channels_far_from_zero_are_centered(activations):
+    offsets = 10 * normal(64, seed=5)
+    many = normal(256, 64) + offsets
+    (few,) = quantize(lambda x: x @ W, [many[:255]], activations=activations).report.layers
+    fast, report = quantize(lambda x: x @ W, [many[:100], many[100:]], activations=activations, method="max")
+    (layer,), center = report.layers, np.array(report.layers[0].center, np.float32)
+    assert not few.center and layer.error < few.error / 4 and "centered" in str(report)
+    np.testing.assert_allclose(center, many.mean(0), rtol=1e-3)
+    x = X + offsets - center
+    if layer.range:
+        np.testing.assert_allclose(layer.range, ((many - center).min(), (many - center).max()), rtol=1e-5)
+    rounded = on_grid(x, *layer.range) if layer.range else on_row_grids(x)
+    assert_same_rounding(fast(X + offsets) - center @ W, rounded @ per_channel(W.T).T)
+
+
+def test_centering_is_left_where_it_gains_little_or_padding_would_show_it():
+    assert not quantize(lambda x: x @ W, [normal(256, 64)]).report.layers[0].center
+    kernels = normal(8, 3, 3, 3)
+    assert not quantize(lambda x: F.conv2d(x, kernels, padding=1), [normal(1, 3, 20, 20) + 9]).report.layers[0].center
+
+
 def test_a_grouped_convolution_is_smoothed_and_a_depthwise_one_left():
     loud = np.array([1, 1, 1, 1, 1, 90], np.float32)[:, None, None]
     image, grouped, depthwise = normal(2, 6, 7, 7) * loud, normal(2, 4, 3, 3, 3), normal(8, 1, 1, 3, 3)

@@ -53,6 +53,7 @@ _FIELDS: dict[str, tuple[str, Callable[[Any], bool]]] = {
         "null or two numbers with zero between them",
         lambda value: value is None or (_is_list(value, _is_number) and len(value) == 2 and value[0] <= 0 <= value[1]),
     ),
+    "center": ("numbers", lambda value: _is_list(value, _is_number)),
     "smoothing": ("numbers from 1 on", lambda value: _is_list(value, lambda each: _is_number(each) and each >= 1)),
     "rounds_residual": ("true or false", lambda value: type(value) is bool),
     "error": ("null or a number", lambda value: value is None or _is_number(value)),
@@ -76,8 +77,10 @@ def _layer_of(fields: Any, number: int) -> Layer:
         raise ValueError(f"in layer {number}, static activations need a range, and no others have one")
     if len(layer.smoothing) not in (0, channels):
         raise ValueError(f"layer {number} has {channels} channels, but {len(layer.smoothing)} factors of smoothing")
-    if not is_matmul and (layer.group_size or layer.activations == "dynamic"):
-        raise ValueError(f"layer {number} is a convolution, which has neither groups of rows nor dynamic activations")
+    if len(layer.center) not in (0, channels):
+        raise ValueError(f"layer {number} has {channels} channels, but a center for {len(layer.center)}")
+    if not is_matmul and (layer.group_size or layer.center or layer.activations == "dynamic"):
+        raise ValueError(f"layer {number} is a convolution, which has no groups of rows, center or dynamic activations")
     if layer.group_size and channels % layer.group_size:
         raise ValueError(f"in layer {number}, group_size does not divide the {channels} rows")
     return layer

@@ -27,14 +27,17 @@ class Histogram:
         self._low, self._high = min(low, 0.0), max(high, 0.0)
         self._width = max(-self._low, self._high) / _BINS
         self._counts = np.zeros(_BINS, np.int64)
+        self._costs = np.zeros(_BINS)
         self._zeros = 0
 
-    def add(self, values: NDArray[Any]) -> None:
+    def add(self, values: NDArray[Any], gains: NDArray[Any] | float = 1.0) -> None:
+        """An error in a value is later multiplied by its gain, as by the factor that smoothed it."""
         if not self._width:
             return
         places = np.minimum(np.abs(values).ravel() / self._width, _BINS - 1).astype(np.intp)
         zeros = values.size - int(np.count_nonzero(values))
         self._counts += np.bincount(places, minlength=_BINS)
+        self._costs += np.bincount(places, ((values != 0) * np.square(gains)).ravel(), _BINS)
         self._counts[0] -= zeros
         self._zeros += zeros
 
@@ -55,8 +58,8 @@ class Histogram:
     def _squared_error(self, cut: int) -> float:
         """Rounding errs evenly within a step, and clipping adds the excess."""
         low, high = self._within(cut)
-        rounding = self._counts.sum() * ((high - low) / 255) ** 2 / 12
-        return float(rounding + self._counts[cut:] @ ((np.arange(_BINS - cut) + 0.5) * self._width) ** 2)
+        rounding = self._costs.sum() * ((high - low) / 255) ** 2 / 12
+        return float(rounding + self._costs[cut:] @ ((np.arange(_BINS - cut) + 0.5) * self._width) ** 2)
 
     def _divergence(self, cut: int) -> float:
         """Kullback and Leibler's, between the clipped distribution and what the levels keep of the rest."""

@@ -28,7 +28,9 @@ class Layer:
     bits: int = 8
     group_size: int | None = None
     range: tuple[float, float] | None = None
-    """Of static activations, after smoothing."""
+    """Of static activations, after centering and smoothing."""
+    center: tuple[float, ...] = field(default=(), repr=False)
+    """What is taken from each input channel of a matmul. Its product with the unrounded weight is added back."""
     smoothing: tuple[float, ...] = field(default=(), repr=False)
     """What each input channel is divided by, and its weights multiplied by."""
     rounds_residual: bool = False
@@ -40,24 +42,32 @@ class Layer:
 
 
 class Rounding:
-    """Records layers. It holds their smoothing as Tensors, so it must be made outside the trace."""
+    """Records layers. It holds their centers and smoothing as Tensors, so it must be made outside the trace."""
 
     def __init__(self, layers: Iterable[Layer]) -> None:
-        # Layers with one input have equal factors. With one Tensor for those, the compiler rounds that input once.
-        factors = {layer.smoothing for layer in layers if layer.smoothing}
-        self._factors = {each: Tensor(np.array(each, np.float32), device="cpu0") for each in factors}
+        # Layers with one input have equal vectors. With one Tensor for those, the compiler rounds that input once.
+        vectors = {each for layer in layers for each in (layer.center, layer.smoothing) if each}
+        self._vectors = {each: Tensor(np.array(each, np.float32), device="cpu0") for each in vectors}
 
     def input_of(self, layer: Layer, product: Product) -> Tensor:
-        x = product.x * (1 / self._along_channels(layer, product)) if layer.smoothing else product.x
+        x = product.x - self._vectors[layer.center] if layer.center else product.x
+        x = x * (1 / self._along_channels(layer, product)) if layer.smoothing else x
         if layer.range:
             return fake_quantize_range(x, *layer.range)
         return fake_quantize_rows(x) if layer.activations == "dynamic" else x
 
-    def unsmoothed(self, layer: Layer, product: Product, x: Tensor) -> Tensor:
-        return x * self._along_channels(layer, product) if layer.smoothing else x
+    def restored(self, layer: Layer, product: Product, x: Tensor) -> Tensor:
+        """Undoes `input_of`, but for its rounding."""
+        x = x * self._along_channels(layer, product) if layer.smoothing else x
+        return x + self._vectors[layer.center] if layer.center else x
 
-    def weight_of(self, layer: Layer, product: Product) -> Tensor:
-        weight, factors = product.weight, self._factors.get(layer.smoothing)
+    def product_of(self, layer: Layer, product: Product, x: Tensor) -> Tensor:
+        """`x` is what `input_of` gave."""
+        result = product.multiply(x, self._weight_of(layer, product))
+        return result + (self._vectors[layer.center][:, None] * product.weight).sum(0) if layer.center else result
+
+    def _weight_of(self, layer: Layer, product: Product) -> Tensor:
+        weight, factors = product.weight, self._vectors.get(layer.smoothing)
         if product.kind == "matmul":
             return rounded_weight(
                 weight if factors is None else weight * factors[:, None], layer.bits, layer.group_size
@@ -68,7 +78,7 @@ class Rounding:
         return rounded_weight(weight.reshape(groups * outputs, -1).T, layer.bits, None).T.reshape(product.shape)
 
     def _along_channels(self, layer: Layer, product: Product) -> Tensor:
-        return along(self._factors[layer.smoothing], product.channel_axis, product.x.ndim)
+        return along(self._vectors[layer.smoothing], product.channel_axis, product.x.ndim)
 
 
 class Quantizer:
@@ -90,15 +100,15 @@ class Quantizer:
             )
         if layer is None or layer.stays_float:
             return None
-        return product.multiply(self._input_of(layer, product), self._rounding.weight_of(layer, product))
+        return self._rounding.product_of(layer, product, self._input_of(layer, product))
 
     def _input_of(self, layer: Layer, product: Product) -> Tensor:
-        grid = layer.range, layer.smoothing
+        grid = layer.range, layer.center, layer.smoothing
         if (known := self._rounded.get((_core.value_id(product.x), grid))) is not None:
             return known
         x = self._rounding.input_of(layer, product)
         if layer.rounds_residual:  # Then no float copy is stored.
-            restored = self._rounding.unsmoothed(layer, product, x)
+            restored = self._rounding.restored(layer, product, x)
             if _core.substitute(product.x, restored):
                 self._rounded[_core.value_id(restored), grid] = x
         return x

@@ -81,19 +81,25 @@ class Sighting:
     source: object
     """Equal for layers of one kind with one input."""
     is_in_region: bool
-    has_run: bool = False
-    """In a loop or a branch, it may be recorded and never run."""
-    low: NDArray[Any] | float = 0.0
-    """For each input channel."""
-    high: NDArray[Any] | float = 0.0
+    rows: int = 0
+    """In a loop or a branch, it may be recorded and get none."""
+    low: NDArray[Any] | float = math.inf
+    """For each input channel, as are the next two."""
+    high: NDArray[Any] | float = -math.inf
+    total: NDArray[Any] | float = 0.0
 
-    @property
-    def peaks(self) -> NDArray[np.float64]:
-        return np.asarray(np.maximum(self.high, np.negative(self.low)), np.float64)
+    def extremes(self, center: Sequence[float] = ()) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """Of each channel less its center, and of zero."""
+        origin = np.array(center or 0, np.float64)
+        return np.minimum(self.low - origin, 0), np.maximum(self.high - origin, 0)
+
+    def peaks(self, center: Sequence[float] = ()) -> NDArray[np.float64]:
+        low, high = self.extremes(center)
+        return np.maximum(high, -low)
 
 
 class Observer:
-    """Finds the layers, and the extremes of their inputs."""
+    """Finds the layers, and the extremes and sums of their inputs."""
 
     def __init__(self, model: Any, batches: Sequence[Any]) -> None:
         self.sightings: dict[str, Sighting] = {}
@@ -104,9 +110,11 @@ class Observer:
 
     def _widen(self, name: str, rows: NDArray[Any]) -> None:
         seen = self.sightings[name]
-        seen.has_run |= rows.size > 0
-        seen.low = np.minimum(seen.low, rows.min(0, initial=0))
-        seen.high = np.maximum(seen.high, rows.max(0, initial=0))
+        seen.rows += len(rows)
+        seen.low = np.minimum(seen.low, rows.min(0, initial=math.inf))
+        seen.high = np.maximum(seen.high, rows.max(0, initial=-math.inf))
+        with np.errstate(invalid="ignore"):  # Infinities are reported later, with the layer's name.
+            seen.total = seen.total + rows.sum(0, np.float64)
 
     def _rows_of(self, product: Product) -> Tensor:
         source = product.kind, _core.value_id(product.x)
@@ -121,23 +129,26 @@ class Observer:
         return x.transpose(*range(axis), *range(axis + 1, x.ndim), axis).reshape(-1, int(x.shape[axis]))
 
     def calibrated(self, layers: Sequence[Layer], method: str, percentile: float) -> dict[Layer, Layer]:
-        """Each with the range of its smoothed input."""
-        histograms: dict[str, list[tuple[Layer, NDArray[Any], Histogram]]] = {}
+        """Each with the range of its centered and smoothed input."""
+        histograms: dict[str, list[tuple[Layer, NDArray[Any], NDArray[Any], Histogram]]] = {}
         for layer in layers:
-            seen, factors = self.sightings[layer.name], np.array(layer.smoothing or 1, np.float32)
-            histogram = Histogram(float(np.min(seen.low / factors)), float(np.max(seen.high / factors)))
-            histograms.setdefault(layer.name, []).append((layer, factors, histogram))
+            center, factors = np.array(layer.center or 0, np.float32), np.array(layer.smoothing or 1, np.float32)
+            low, high = (
+                each.astype(np.float32) / factors for each in self.sightings[layer.name].extremes(layer.center)
+            )
+            histogram = Histogram(float(low.min()), float(high.max()))
+            histograms.setdefault(layer.name, []).append((layer, center, factors, histogram))
 
         def count(name: str, rows: NDArray[Any]) -> None:
-            for _, factors, histogram in histograms.get(name, ()):
-                histogram.add(rows / factors)
+            for _, center, factors, histogram in histograms.get(name, ()):
+                histogram.add((rows - center) / factors, factors)
 
         for batch in self._batches if layers and method != "max" else ():
             self._probe.run(batch, count)
         return {
             layer: replace(layer, range=histogram.choose_range(method, percentile))
             for entries in histograms.values()
-            for layer, _, histogram in entries
+            for layer, *_, histogram in entries
         }
 
 
@@ -151,9 +162,7 @@ def measure_errors(
         if not (layers := choices.get(product.name)):
             return None
         exact = product.multiply(product.x, product.weight)
-        rounded = [
-            product.multiply(rounding.input_of(each, product), rounding.weight_of(each, product)) for each in layers
-        ]
+        rounded = [rounding.product_of(each, product, rounding.input_of(each, product)) for each in layers]
         return F.stack([F.sum(F.square(each)) for each in (exact, *(each - exact for each in rounded))])
 
     probe = _Probe(model, squares)

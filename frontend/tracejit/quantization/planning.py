@@ -21,6 +21,8 @@ _ALLOWANCE = 1.3
 """A faster way to quantize a layer is taken if it has at most so many times the least error."""
 _OUTLIER = 4
 """Smoothing is tried if the peak of a channel is so many times the median one."""
+_ROWS_FOR_MEANS = 256
+"""The means of fewer rows say too little about other data, and flatter the error on their own."""
 
 
 @dataclass(frozen=True)
@@ -65,34 +67,44 @@ def _obstacle(seen: Sighting, settings: Settings) -> str:
     if settings.group_size and layer.shape[0] % settings.group_size:
         return "group_size does not divide its rows"
     needs_range = len(layer.shape) > 2 or settings.activations == "static"
-    if not seen.has_run and (needs_range or settings.max_error is not None):
+    if not seen.rows and (needs_range or settings.max_error is not None):
         return "no batch ran it"
-    if not np.isfinite(seen.peaks).all():
+    if not np.isfinite(seen.peaks()).all():
         raise ValueError(f"{layer.line}: the input of {layer.name} is infinite or NaN in calibration")
     return ""
 
 
-def _smoothing(seen: Sighting, strength: float) -> tuple[float, ...]:
+def _smoothing(peaks: NDArray[np.float64], strength: float) -> tuple[float, ...]:
     """Only channels above the median shrink: a quiet one may be loud on other data. The factors ignore the weights, so
     that layers with one input can share its integers."""
-    peaks = seen.peaks
     if not strength or not peaks.any() or peaks.max() < _OUTLIER * (median := np.median(peaks[peaks > 0])):
         return ()
     return tuple(np.round(np.maximum(peaks / median, 1) ** strength, 3).tolist())
 
 
+def _center(seen: Sighting) -> tuple[float, ...]:
+    """Only for a matmul: a convolution's padding would no longer be zero."""
+    if len(seen.layer.shape) > 2 or seen.rows < _ROWS_FOR_MEANS:
+        return ()
+    return tuple(float(f"{mean:.4g}") for mean in np.asarray(seen.total / seen.rows))
+
+
 def _choices(seen: Sighting, settings: Settings) -> list[Layer]:
-    """The fastest comes first: dynamic scales cost a pass over the input, and smoothing a product for each element."""
+    """The fastest comes first: dynamic scales cost a pass over the input, and centering and smoothing an op each."""
     layer = replace(seen.layer, bits=settings.bits, group_size=settings.group_size)
     if settings.activations == "float":
         return [layer]
-    if not seen.has_run:
+    if not seen.rows:
         return [replace(layer, activations="dynamic")]
     kinds = ["static", "dynamic"] if settings.activations == "auto" else [settings.activations]
     if len(layer.shape) > 2:
         layer, kinds = replace(layer, rounds_residual=not (settings.float_residuals or seen.is_in_region)), ["static"]
-    smoothings = dict.fromkeys([(), _smoothing(seen, settings.smoothing)])
-    return [replace(layer, activations=kind, smoothing=factors) for kind in kinds for factors in smoothings]
+    shapings = [((), ()), *((each, _smoothing(seen.peaks(each), settings.smoothing)) for each in ((), _center(seen)))]
+    return [
+        replace(layer, activations=kind, center=center, smoothing=factors)
+        for kind in kinds
+        for center, factors in dict.fromkeys(shapings)
+    ]
 
 
 def _chosen(choices: Sequence[Layer], errors: Sequence[float], of_siblings: NDArray[Any], limit: float) -> Layer:
@@ -131,7 +143,7 @@ def plan(model: Any, batches: Sequence[Any], observer: Observer, settings: Setti
     for name, seen in observer.sightings.items():
         if obstacle := _obstacle(seen, settings):
             layers[name] = replace(seen.layer, stays_float=obstacle)
-        elif not seen.has_run:
+        elif not seen.rows:
             (layers[name],) = _choices(seen, settings)
         else:
             choices[name] = _choices(seen, settings)

@@ -12,7 +12,7 @@ def _treatment(layer: Layer) -> str:
         return f"float: {layer.stays_float}"
     weights = f"int{layer.bits}" + (f" in groups of {layer.group_size}" if layer.group_size else "")
     inputs = "static {:.3g} to {:.3g}".format(*layer.range) if layer.range else layer.activations
-    return f"{weights}, {inputs}" + (", smoothed" if layer.smoothing else "")
+    return f"{weights}, {inputs}" + ", centered" * bool(layer.center) + ", smoothed" * bool(layer.smoothing)
 
 
 @dataclass(frozen=True)
