@@ -104,6 +104,7 @@ def test_graph_helpers():
     a, b, exp = cgtools.find_vars_by_name([output], ["arg_0", "arg_1", "EXP"])
     assert (exp.dtype, exp.shape, cgtools.get_owner_opr_inputs(exp)) == (np.float32, (4, 3), [a])
     assert cgtools.get_dep_vars(output, "Host2DeviceCopy") == [a, b]
+    assert (cgtools.get_owner_opr_type(a), cgtools.get_opr_type(exp.owner)) == ("Host2DeviceCopy", "Elemwise")
     _, variables, uses, *_ = cgtools.graph_traversal([output])
     assert uses[variables[1].id] == [(exp.owner.id, 0), (output.owner.id, 1)]
     for changed in (cgtools.replace_vars([output], {exp: a}), cgtools.replace_oprs([output], {exp.owner: a.owner})):

@@ -13,6 +13,7 @@ from oracle import assert_same, is_skipped, normal
 import tracejit as tj
 import tracejit.functional as F
 import tracejit.module as M
+from tracejit.core.tensor import dtype, utils
 
 X, IMAGE = normal(5, 4), normal(2, 4, 6, 6)
 
@@ -225,6 +226,15 @@ def test_deep_paths(path):
     module, name = path.split(":")
     assert callable(getattr(importlib.import_module(f"tracejit.{module}"), name))
     assert tj.tensor is tj.Tensor
+
+
+def test_helpers_at_deep_paths():
+    assert [dtype.get_dtype_bit(each) for each in ("bool", "uint8", "bfloat16", np.float64)] == [1, 8, 16, 64]
+    assert [dtype.is_differentible_dtype(each) for each in ("int32", "bfloat16", "float32")] == [False, True, True]
+    assert dtype.is_dtype_equal("float32", np.float32) and not dtype.is_dtype_equal("float16", "bfloat16")
+    assert dtype.is_bfloat16("bfloat16") and not dtype.is_bfloat16("float16")
+    assert [utils.make_shape_tuple(each) for each in (3, [2, 3], tj.Tensor([4, 5]))] == [(3,), (2, 3), (4, 5)]
+    assert utils.astensor1d([1, tj.Tensor([2, 3])], dtype="int32").tolist() == [1, 2, 3]
 
 
 def test_the_logger_also_writes_to_a_file(tmp_path):

@@ -168,6 +168,13 @@ def test_a_graph_for_one_tensor_in_two_places_serves_no_other_call():
     assert_same((run(traced, X, X[0]), run(traced.subtract, X, X[0])), (-2 * X[:1].repeat(5, 0), X - 2 * X[0]))
 
 
+def test_finding_by_id():
+    graph = trace_module(Block(), tj.Tensor(X)).graph
+    relu = graph.get_function_by_type(F.relu).as_unique()
+    assert graph.get_expr_by_id(relu._id).as_list() == [relu]
+    assert graph.get_node_by_id([node._id for node in (*relu.inputs, *relu.outputs)]).as_count() == 2
+
+
 def test_inserting_and_replacing():
     block = Block()
     traced, compiled = (module := trace_module(block, tj.Tensor(X))), tj.trace(module)

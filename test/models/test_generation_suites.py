@@ -27,11 +27,12 @@ def test_every_table_is_filled(tmp_path):
     command = [sys.executable, "-m", "benchmarks", "generate-speed", "generate-int8", "--quick", "--engine", "tracejit"]
     environment = os.environ | {"HF_HUB_CACHE": str(tmp_path), "HF_HUB_OFFLINE": "1"}
     output = subprocess.check_output(command, cwd=Path(__file__).parents[2], env=environment, text=True)
-    speed, int8, perplexities = (
+    speed, bandwidths, int8, perplexities = (
         [[cell.strip() for cell in line.split("|")[1:-1]] for line in table.strip().splitlines()[4:]]
         for table in output.split("###")[1:]
     )
-    assert float(speed[0][2]) > 0 and speed[0][-2].endswith("x")
+    assert float(speed[0][2]) > 0
+    assert [row[0] for row in bandwidths if row[-2].endswith("x")] == ["one pass", "128 passes"]
     assert len([float(row[2]) for row in int8]) == 3
     assert [row[0] for row in perplexities] == ["float32", "int8", "int4"]
 
