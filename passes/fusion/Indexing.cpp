@@ -39,6 +39,14 @@ bool isAlwaysBelow(const Size &size, const Size &limit, ArrayRef<Size> extents) 
   return bounded && (limit - 1 - highest).isKnownNonNegative();
 }
 
+bool isNeverNegative(const Size &size, ArrayRef<Size> extents) {
+  Size lowest = size;
+  for (int index : IndexSet::in(size))
+    if (auto slope = size.coefficientOf(plan::loopSymbol(index)); slope && slope->isConstant() && slope->constant() < 0)
+      lowest = lowest + *slope * (extents[index] - 1 - plan::loopIndex(index));
+  return lowest.isKnownNonNegative();
+}
+
 /// If what the terms leave over never adds up to the divisor, each can be divided by itself.
 static std::optional<Size> quotientWithin(const Size &dividend, const Size &divisor, ArrayRef<Size> extents) {
   Size quotient;

@@ -24,6 +24,8 @@ Size atFirstStep(const Size &size);
 Size simplifyWithin(const Size &size, llvm::ArrayRef<Size> extents);
 /// True if the indices' extents show that `size` is never negative and never reaches `limit`.
 bool isAlwaysBelow(const Size &size, const Size &limit, llvm::ArrayRef<Size> extents);
+/// The same for its sign alone. Here it may also fall as an index grows.
+bool isNeverNegative(const Size &size, llvm::ArrayRef<Size> extents);
 /// An index in `size` that is divided by a factor of its extent, and that factor. Splitting it removes the division.
 std::optional<std::pair<int, Size>> findIndexToSplit(const Size &size, llvm::ArrayRef<Size> extents);
 mlir::Value belowViews(mlir::Value value);

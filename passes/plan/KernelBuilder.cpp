@@ -101,18 +101,22 @@ Value KernelBuilder::concat(Operation *op, const Index &index) {
   const Value outer = inRange;
   Index inPart = index;
   Size place = index[axis];
+  auto holds = [&](const Size &size) { return isNeverNegative(size, space.extents()); };
   Value result;
   for (auto [number, part] : llvm::enumerate(op->getOperands())) {
     const Size &extent = ir::shapeOf(part)[axis];
+    if (result && holds(-1 - place))
+      break;
     inPart[axis] = extent == 1 ? 0 : place;
-    if (extent != 1 && number > 0)
+    if (extent != 1 && number > 0 && !holds(place))
       requireNonNegative(place);
-    if (extent != 1 && number + 1 < op->getNumOperands())
+    if (extent != 1 && number + 1 < op->getNumOperands() && !holds(extent - 1 - place))
       requireNonNegative(extent - 1 - place);
     Value value = element(part, inPart);
     inRange = outer;
-    result =
-        result ? ir::createPrimitive(builder, op->getLoc(), Op::Select, {nonNegative(place), value, result}) : value;
+    result = result && !holds(place)
+                 ? ir::createPrimitive(builder, op->getLoc(), Op::Select, {nonNegative(place), value, result})
+                 : value;
     place = place - extent;
   }
   return result;

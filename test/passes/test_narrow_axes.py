@@ -120,3 +120,16 @@ def test_transposes_of_narrow_dtypes(dtype, shape):
     x = (integers("i4", *shape) - 1).astype(dtype)
     assert_right(lambda x, y: np.maximum(x.T, y), x, x.reshape(shape[::-1]), launches=1)
     assert_right(lambda x: x.T.astype("f4", order="C"), x, launches=1)
+
+
+@pytest.mark.parametrize("dtype", ["?", "u1", "i2", "f4"])
+def test_neighbours_across_a_border(dtype):
+    x = (integers("i4", 67, 147) - 1).astype(dtype)
+    assert_right(lambda x: np.maximum(np.roll(x, (1, -1), (0, 1)), np.roll(x, 2, 1)), x, launches=1)
+    assert_right(lambda x: np.maximum(np.pad(x, 1)[2:, 1:-1], np.pad(x, 1)[1:-1, :-2]), x, launches=1)
+
+
+def test_a_border_that_a_slice_never_reaches_is_not_tested():
+    traced, x = tj.trace(lambda x: np.pad(x, 1)[2:, 1:-1] + np.pad(x, 1)[1:-1, :-2]), integers("f4", 67, 147)
+    traced(x)
+    assert traced.ir("plan").count("plan.non_negative") == 3
