@@ -139,8 +139,8 @@ double Scheduler::stepCost(Operation *op, const IndexSet &vectors) const {
     return costOf(op);
   int index = *lanes.begin();
   std::optional<Size> stride = body().strideOf(op, index);
-  if (runsAlong(op, vectors))
-    return isa<plan::StoreOp>(op) ? 6 : 5;
+  if (std::optional<int> along = runsAlong(op, vectors))
+    return (shape.extent(*along) == 2 ? 3 : 5) + isa<plan::StoreOp>(op); // Pairs take one round of shuffles.
   double perLane = isa<plan::StoreOp>(op) ? 2 : 1.5;
   if (!stride)
     return 2 * perLane * shape.lanesOf(index);

@@ -72,7 +72,7 @@ Val Alignment::test(emit::Builder &b, loops::ValueEmitter &values) const {
   for (const Size &size : multiples)
     excess = excess | (values.evaluate(size) & (length - 1));
   for (auto [number, dtype] : buffers)
-    excess = excess | (addressOf(b.buffer(number, dtype)) & (length * byteWidth(dtype) - 1));
+    excess = excess | (b.buffer(number, dtype).number() & (length * byteWidth(dtype) - 1));
   return excess == 0;
 }
 

@@ -76,7 +76,7 @@ Val SharedTile::fetchRun(const Place &place) const {
   };
   if (matrix.windows)
     return oneByOne()[0];
-  const Val isWhole = (step == 1) & (count >= runLength()) & ((addressOf(start) & (kAccessBytes - 1)) == 0);
+  const Val isWhole = (step == 1) & (count >= runLength()) & ((start.number() & (kAccessBytes - 1)) == 0);
   return b.ifElse(isWhole, [&] { return Vals{load(aligned(start.as(word)), words)}; }, oneByOne)[0];
 }
 

@@ -21,11 +21,6 @@ static Val callForInteger(emit::Builder &b, const llvm::Twine &name, mlir::Value
   return {b, DType::U32, callIntrinsic(b, name, b.typeOf(DType::U32), operands)};
 }
 
-Val addressOf(const emit::Ptr &pointer) {
-  emit::Builder &b = *pointer.builder;
-  return {b, DType::I64, b.create<LLVM::PtrToIntOp>(b.typeOf(DType::I64), pointer.address).getResult()};
-}
-
 Val threadIndex(emit::Builder &b) { return cast(callForInteger(b, "read.ptx.sreg.tid.x", {}), DType::I64); }
 Val blockIndex(emit::Builder &b) { return cast(callForInteger(b, "read.ptx.sreg.ctaid.x", {}), DType::I64); }
 Val blockCount(emit::Builder &b) { return cast(callForInteger(b, "read.ptx.sreg.nctaid.x", {}), DType::I64); }

@@ -14,8 +14,6 @@ constexpr unsigned kSharedSpace = 3;
 mlir::Value callIntrinsic(emit::Builder &b, const llvm::Twine &name, mlir::Type result, mlir::ValueRange operands);
 /// A limit that the assembler picks registers by. `name` follows "nvvm.".
 void tellAssembler(emit::Builder &b, const llvm::Twine &name, std::int64_t value);
-/// As an I64.
-emit::Val addressOf(const emit::Ptr &pointer);
 
 /// The caller's word that a run which starts there is aligned to its size, or to `kAccessBytes`.
 inline emit::Ptr aligned(emit::Ptr address) {

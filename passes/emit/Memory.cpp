@@ -1,4 +1,4 @@
-// Loads and stores: whole vectors, masked ones where masks are native, and single elements otherwise.
+// Loads and stores: whole vectors, masked ones where masks are native, and otherwise pieces or single elements.
 #include "passes/emit/Builder.h"
 
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
@@ -51,16 +51,27 @@ Val reverse(const Val &part) {
   return pickLanes(part, part, lanes);
 }
 
+/// If so, and one of the elements exists, all can be read: memory is mapped by whole pages.
+Val liesInOnePage(const Ptr &first, Width width) {
+  constexpr std::int64_t kSmallestPage = 4096;
+  return (first.number() & (kSmallestPage - 1)) <= kSmallestPage - std::int64_t{width.total()} * byteWidth(first.dtype);
+}
+
+Val lanesOf(const Val &part, int first, int lanes) {
+  SmallVector<std::int64_t> picks(lanes);
+  std::iota(picks.begin(), picks.end(), first);
+  return pickLanes(part, part, picks);
+}
+
 /// Stores a known number of leading elements in plain pieces. AVX2's masked store takes AMD's cores a dozen cycles.
 void storeInPieces(const Val &value, const Ptr &to, int count) {
   Val stored = cast(value, storedAs(to.dtype));
   for (int first = 0, lanes = value.lanes(); first < count; first += lanes) {
     while (lanes > count - first)
       lanes /= 2;
-    SmallVector<std::int64_t> picks(lanes);
-    std::iota(picks.begin(), picks.end(), first % value.lanes());
     Val part = stored.part(first / value.lanes());
-    store(lanes == 1 ? extract(stored, first) : pickLanes(part, part, picks), to.as(stored.dtype()) + first);
+    store(lanes == 1 ? extract(stored, first) : lanesOf(part, first % value.lanes(), lanes),
+          to.as(stored.dtype()) + first);
   }
 }
 
@@ -174,7 +185,20 @@ Val loadByShuffles(const Ptr &from, std::int64_t stride, int lanes) {
   return cast(result, from.dtype);
 }
 
+Val loadWithoutMasks(const Ptr &from, Width width, const Val &count) {
+  Builder &b = *from.builder;
+  auto each = [&] { return Vals{loadEach(b, from.dtype, width, count, [&](const Val &i) { return from + i; })}; };
+  auto whole = [&] {
+    return Vals{select(b.firstLanes(count, width, from.dtype), load(from, width), b.constant(from.dtype, 0, width))};
+  };
+  return (width.lanes == 1 ? each() : b.ifElse((count > 0) & liesInOnePage(from, width), whole, each))[0];
+}
+
 } // namespace
+
+Val Ptr::number() const {
+  return {*builder, DType::I64, builder->create<LLVM::PtrToIntOp>(builder->typeOf(DType::I64), address).getResult()};
+}
 
 Ptr Ptr::operator+(const Operand &elements) const {
   Val offset = elements.resolve(*builder, DType::I64);
@@ -199,7 +223,7 @@ Val load(const Ptr &from, Width width, const Count &count) {
   if (int atOnce = scalarsPerAccess(from, width, active); atOnce > 1)
     return loadAligned(from, width.parts, atOnce);
   if (active && !canMask(from, width))
-    return loadEach(b, from.dtype, width, active, [&](const Val &i) { return from + i; });
+    return loadWithoutMasks(from, width, *active);
   Val mask = active ? b.firstLanes(*active, width, from.dtype) : Val();
   DType stored = storedAs(from.dtype);
   Vals parts;
@@ -257,6 +281,16 @@ Val loadStrided(const Ptr &from, const Operand &stride, Width width, const Count
   if (known == 0 && !active)
     return broadcast(load(from), width);
 
+  // Bytes that will be widened fill little of a register, so several parts share their shuffles.
+  const int shared = std::gcd(width.parts, std::max(1, kShuffledBytes / (width.lanes * byteWidth(from.dtype))));
+  if (known && !active && width.lanes > 1 && shared > 1 && loadsByShuffles(*known, width.lanes * shared)) {
+    const Val wide = loadStrided(from.as(storedAs(from.dtype)), step, {width.lanes * shared, width.parts / shared});
+    Vals parts;
+    for (int part = 0; part < width.parts; ++part)
+      parts.push_back(lanesOf(wide.part(part / shared), part % shared * width.lanes, width.lanes));
+    return cast(join(parts), from.dtype);
+  }
+
   bool masksBackward = active && known == -1 && canMask(from, width);
   if (!known || (!masksBackward && (active || !loadsByShuffles(*known, width.lanes))))
     return loadEach(b, from.dtype, width, active, [&](const Val &i) { return from + i * step; });
@@ -293,11 +327,17 @@ Val loadWhere(const Val &mask, const Ptr &from, const Operand &stride, Width wid
               [&](const Val &i) { b.ifThen(load(flags + i), [&] { store(load(from + i * step), slot + i); }); });
     return Vals{load(slot, width)};
   };
+  auto some = [&] {
+    if (step.constantInt() != 1)
+      return b.ifElse(any(~mask), each, all);
+    if (canMask(from, width))
+      return masked();
+    return b.ifElse(
+        liesInOnePage(from, width) | ~any(~active), [&] { return Vals{select(active, load(from, width), zero)}; },
+        each);
+  };
   // Even a masked load is slow if it reaches an unmapped page, so one that would read nothing is skipped.
-  return b.ifElse(
-      any(active),
-      [&] { return step.constantInt() == 1 && canMask(from, width) ? masked() : b.ifElse(any(~mask), each, all); },
-      [&] { return Vals{zero}; })[0];
+  return b.ifElse(any(active), some, [&] { return Vals{zero}; })[0];
 }
 
 void storeStrided(const Val &value, const Ptr &to, const Operand &stride, const Count &count) {

@@ -1,5 +1,7 @@
 #include "passes/loops/KernelShape.h"
 
+#include "passes/emit/Memory.h"
+
 using namespace mlir;
 
 namespace tj::loops {
@@ -29,9 +31,7 @@ int KernelShape::chooseLanes(int index, const Target &target) const {
     DType dtype = realOf(ir::dtypeOf(op.getResult(0)));
     widest = std::max(widest, byteWidth(workingTypeOf(dtype)));
   }
-  // Bytes shuffle in one instruction only among 16.
-  constexpr int kShuffledBytes = 16;
-  int lanes = widest == 1 && isStrided ? kShuffledBytes : target.vectorBytes / widest;
+  int lanes = widest == 1 && isStrided ? emit::kShuffledBytes : target.vectorBytes / widest;
   // A narrower register that is full needs no mask.
   const Size &length = analysis.extents()[index];
   if (length.isConstant() && length.constant() < lanes)

@@ -1,6 +1,8 @@
 // Vector loads and stores move the right elements, and touch nothing outside their span.
 #include "test/passes/KernelFixture.h"
 
+#include <numeric>
+
 namespace tj::test {
 namespace {
 
@@ -58,6 +60,38 @@ TEMPLATE_TEST_CASE("strided and gathered accesses stay in their span", "", std::
   for (int count = isCounted ? 0 : width.total(); count <= width.total(); ++count)
     for (Edge edge : {Edge::Start, Edge::End})
       checkRoundTrip<TestType>(kernel, width.total(), count, stride, edge);
+}
+
+TEST_CASE("parts that are narrower than a shuffle share it") {
+  const Target &target = Target::lookUp(GENERATE(from_range(runnableTargets())));
+  const std::int64_t stride = GENERATE(3, -3, 8);
+  const Width width{4, GENERATE(2, 3, 4)};
+  CAPTURE(target.name, stride, width.parts);
+  CompiledKernel kernel(
+      target, [&](Builder &b) { emitRoundTrip(b, DType::U8, width, Addressing::ConstantStride, stride, false); });
+  for (Edge edge : {Edge::Start, Edge::End})
+    checkRoundTrip<std::uint8_t>(kernel, width.total(), width.total(), stride, edge);
+}
+
+TEST_CASE("elements that a mask leaves out may lie in a forbidden page") {
+  const Target &target = Target::lookUp(GENERATE(from_range(runnableTargets())));
+  const Width width{16, 2};
+  CompiledKernel kernel(target, [&](Builder &b) {
+    const Val wanted = b.firstLanes(b.size(1), width, DType::U8) & ~b.firstLanes(b.size(0), width, DType::U8);
+    store(loadWhere(wanted, b.buffer(0, DType::U8) + b.size(2), 1, width), b.buffer(1, DType::U8));
+  });
+  const auto [begin, end] = GENERATE(table<int, int>({{0, 0}, {0, 5}, {3, 32}, {0, 32}, {17, 19}}));
+  for (Edge edge : {Edge::Start, Edge::End}) {
+    CAPTURE(target.name, begin, end, edge == Edge::Start);
+    FencedArray<std::uint8_t> source(64, edge);
+    std::iota(source.begin(), source.end(), 1);
+    const int first = edge == Edge::Start ? -begin : 64 - end;
+    std::vector<std::uint8_t> loaded(width.total(), 1), expected(width.total());
+    for (int i = begin; i < end; ++i)
+      expected[i] = source[first + i];
+    kernel({source.data(), loaded.data()}, {begin, end, first});
+    CHECK(loaded == expected);
+  }
 }
 
 TEST_CASE("a count may be a constant") {
