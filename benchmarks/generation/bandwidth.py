@@ -10,17 +10,20 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 _SOURCE = """
-typedef int Line __attribute__((vector_size(64), aligned(4)));
+// GCC keeps a vector that is wider than a register in memory.
+typedef int Register __attribute__((vector_size(__BIGGEST_ALIGNMENT__), aligned(4)));
+enum { kPerLine = 64 / sizeof(Register) };
 
 /// Reads several parts side by side, which keeps more loads in flight than one stream does.
-int readAll(const Line *lines, long count, long streams) {
-  Line seen = {0};
+int readAll(const Register (*lines)[kPerLine], long count, long streams) {
+  Register seen = {0};
   long part = count / streams;
   for (long line = 0; line < part; ++line)
     for (long stream = 0; stream < streams; ++stream)
-      seen |= lines[stream * part + line];
+      for (int piece = 0; piece < kPerLine; ++piece)
+        seen |= lines[stream * part + line][piece];
   int result = 0;
-  for (int lane = 0; lane < 16; ++lane)
+  for (int lane = 0; lane < sizeof seen / sizeof result; ++lane)
     result |= seen[lane];
   return result;
 }
