@@ -20,6 +20,9 @@ export ASAN_OPTIONS=log_path=$findings/address:allow_user_poisoning=0:detect_lea
 export UBSAN_OPTIONS=log_path=$findings/undefined:print_stacktrace=1
 export PYTHONPATH=$build/python TRACEJIT_CACHE_DIR=$findings/../cache
 rm -rf "$TRACEJIT_CACHE_DIR"
+# Many tests start a Python, and parsing is slow with a checked malloc.
+unset PYTHONDONTWRITEBYTECODE
+export PYTHONPYCACHEPREFIX=$build/bytecode
 
 # The sanitizer must find the C++ library's functions as it starts, and Python does not load them.
 preload="$(clang-22 -print-file-name=libclang_rt.asan-x86_64.so) $(clang++-22 -print-file-name=libstdc++.so.6)"
