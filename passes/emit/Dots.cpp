@@ -8,16 +8,21 @@ using llvm::ArrayRef;
 using mlir::Type;
 using mlir::Value;
 
-/// Calls an instruction whose last two operands are vectors of `element`.
-static Val callOnWords(llvm::StringRef name, Type element, DType dtype, ArrayRef<Val> operands) {
+/// Calls an instruction whose last two operands are vectors of `element`. It gives words of `dtype`, or their bits as
+/// vectors of `piece`.
+static Val callOnWords(llvm::StringRef name, Type element, DType dtype, ArrayRef<Val> operands, Type piece = {}) {
   Builder &b = operands[0].builder();
-  return b.map(dtype, operands, [&](Type type, ArrayRef<Value> parts) {
-    const auto lanes = mlir::cast<mlir::VectorType>(type).getNumElements() * 32 / element.getIntOrFloatBitWidth();
+  return b.map(dtype, operands, [&](Type words, ArrayRef<Value> parts) -> Value {
+    auto vectorOf = [&](Type type) {
+      return mlir::VectorType::get(
+          mlir::cast<mlir::VectorType>(words).getNumElements() * 32 / type.getIntOrFloatBitWidth(), type);
+    };
     llvm::SmallVector<Value> arguments(parts);
     for (Value &argument : llvm::MutableArrayRef(arguments).take_back(2))
-      argument = b.create<mlir::LLVM::BitcastOp>(mlir::VectorType::get(lanes, element), argument);
-    return b.create<mlir::LLVM::CallIntrinsicOp>(type, mlir::StringAttr::get(type.getContext(), name), arguments)
-        .getResult(0);
+      argument = b.create<mlir::LLVM::BitcastOp>(vectorOf(element), argument);
+    auto call = b.create<mlir::LLVM::CallIntrinsicOp>(piece ? Type(vectorOf(piece)) : words,
+                                                      mlir::StringAttr::get(words.getContext(), name), arguments);
+    return piece ? b.create<mlir::LLVM::BitcastOp>(words, call.getResult(0)).getResult() : call.getResult(0);
   });
 }
 
@@ -42,16 +47,8 @@ Val addByteDots(const Val &sums, const Val &a, const Val &b) {
 
 Val smallByteDots(const Val &a, const Val &b) {
   Builder &builder = a.builder();
-  const int lanes = commonWidth({a, b}).lanes;
-  const auto name = mlir::StringAttr::get(builder.function().getContext(),
-                                          lanes == 16 ? "llvm.x86.avx512.pmaddubs.w.512" : "llvm.x86.avx2.pmadd.ub.sw");
-  const Val pairs = builder.map(DType::I32, {a, b}, [&](Type type, ArrayRef<Value> parts) {
-    llvm::SmallVector<Value> bytes;
-    for (Value part : parts)
-      bytes.push_back(builder.create<mlir::LLVM::BitcastOp>(builder.typeOf(DType::I8, 4 * lanes), part));
-    auto shorts = builder.create<mlir::LLVM::CallIntrinsicOp>(builder.typeOf(DType::I16, 2 * lanes), name, bytes);
-    return builder.create<mlir::LLVM::BitcastOp>(type, shorts.getResult(0)).getResult();
-  });
+  const char *name = commonWidth({a, b}).lanes == 16 ? "llvm.x86.avx512.pmaddubs.w.512" : "llvm.x86.avx2.pmadd.ub.sw";
+  const Val pairs = callOnWords(name, builder.typeOf(DType::I8), DType::I32, {a, b}, builder.typeOf(DType::I16));
   return shortDots(pairs, builder.constant(DType::I32, 0x10001));
 }
 

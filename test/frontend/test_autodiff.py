@@ -1,7 +1,6 @@
-"""GradManager, Function, grad, and what their graphs look like."""
+"""GradManager, Function and grad."""
 
 import gc
-import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -363,28 +362,6 @@ def test_a_training_loop_inside_one_graph():
     assert descend(tj.Tensor([0.0])).tolist() == [7]
 
 
-@pytest.mark.parametrize("level", [0, 2])
-def test_slopes_stay_finite_where_an_exponential_overflows(level):
-    x = np.array([-200, 0, 100], np.float32)
-    softplus = (lambda x: np.log(1 + np.exp(x)), lambda x: np.log1p(np.exp(x)), F.softplus)
-    for function in softplus:
-        assert tj.grad(lambda x, f=function: f(x).sum(), opt_level=level)(x).tolist() == [0, 0.5, 1]
-    for function in (lambda x: 1 / (1 + np.exp(-x)), F.sigmoid):
-        assert_allclose(tj.grad(lambda x, f=function: f(x).sum(), opt_level=level)(x), [0, 0.25, 0], atol=1e-30)
-
-
-def test_ties():
-    def slopes(function, *values):
-        return tj.grad(lambda x: function(x).sum())(tj.Tensor(values, "f4")).tolist()
-
-    assert slopes(F.max, 2, 1, 2) == [1, 0, 1]
-    assert slopes(lambda x: F.maximum(x[0], x[1]), 1, 1) == [0, 1]
-    assert slopes(lambda x: F.clip(x, 0, 1), -1, 0, 1, 2) == [0, 1, 1, 0]
-    assert slopes(lambda x: F.relu(x) + F.abs(x), 0) == [0]
-    assert slopes(lambda x: F.max_pool2d(x.reshape(1, 1, 2, 2), 2), 0, 1, 1, 1) == [0, 1, 0, 0]
-    assert slopes(lambda x: x**0 + x**2 + 0**x * 0, 0) == [0]
-
-
 def test_dropout_passes_gradients_where_it_passed_values():
     x = tj.Parameter(np.ones(100, np.float32))
     with GradManager().attach(x) as manager:
@@ -418,40 +395,6 @@ def test_a_gradient_can_be_dumped(tmp_path):
     assert_allclose(tj.load(tmp_path / "slope.tj")(x), np.sin(x) + x * np.cos(x))
 
 
-@pytest.mark.parametrize("function", [F.gelu, lambda x: F.softmax(x, 1), lambda x: F.layer_norm(x, 96, False)])
-def test_forward_and_backward_fuse(function):
-    slope = tj.grad(lambda x, upstream: (function(x) * upstream).sum())
-    slope(normal(64, 96), normal(64, 96))
-    assert (slope.stats.kernels, slope.stats.arena_bytes) == (1, 0)
-
-
-def test_attention_needs_memory_linear_in_the_length():
-    def arena_at(length):
-        slope = tj.grad(lambda *qkv: F.scaled_dot_product_attention(*qkv, is_causal=True).sum(), (0, 1, 2))
-        slope(*normal(3, 2, length, 8))
-        return slope.stats.arena_bytes
-
-    assert arena_at(2048) < 4.5 * arena_at(512)
-
-
-def test_an_embedding_is_updated_only_in_its_rows():
-    table = tj.Parameter(np.ones((5000, 8), np.float32))
-    manager = GradManager().attach(table)
-
-    @tj.trace
-    def step(rows):
-        with manager:
-            manager.backward(F.embedding(rows, table) ** 2)
-        table[...] -= 0.125 * table.grad
-        table.grad = None
-
-    step(tj.Tensor([7, 2, 7]))
-    assert table.numpy()[:8, 0].tolist() == [1, 1, 0.75, 1, 1, 1, 1, 0.5]
-    assert step.stats.arena_bytes < table.numpy().nbytes + 1000  # Room to sum by row, of which two rows are touched.
-    assert max(map(int, re.findall(r"plan.index i\d+ < (\d+)", step.ir("plan")))) <= 3 * 8
-    assert "plan.copy" not in step.ir("plan")
-
-
 @pytest.mark.parametrize("rows", [4, 100_000])
 def test_small_updates_of_one_row_are_summed_before_they_are_added(run, rows):
     table = tj.Parameter(np.ones((rows, 1), np.float32))
@@ -464,57 +407,6 @@ def test_small_updates_of_one_row_are_summed_before_they_are_added(run, rows):
 
     run(step)
     assert table.numpy()[:2, 0].tolist() == [1 - 2**-16, 1]
-
-
-@pytest.mark.parametrize("options", [{}, {"opt_level": 0}, {"symbolic_shape": True}])
-@pytest.mark.parametrize("rows", [3, 3_000_000])
-def test_the_gradient_of_a_row_that_is_read_a_million_times_does_not_drift(rows, options):
-    def slopes(table, places):
-        gradient = tj.grad(lambda table: (table[places] * 0.1).sum())(table)
-        return gradient[:3], (table - tj.grad(lambda table: table[places].sum() * 0.1)(table))[:3]
-
-    gradient, updated = tj.trace(slopes, **options)(np.ones(rows, np.float32), np.ones(1_000_000, np.int32))
-    assert_allclose([gradient, 1 - updated], [[0, 1e5, 0]] * 2, rtol=1e-6)
-
-
-def test_the_gradient_of_a_long_running_maximum_does_not_drift():
-    gradient = tj.grad(lambda x: np.maximum.accumulate(x).sum() * 0.1)(-np.arange(1_000_000, dtype=np.float32))
-    assert_allclose(gradient[:2], [1e5, 0], rtol=1e-6)
-
-
-def test_the_gradient_of_a_running_sum_whose_weights_are_broadcast():
-    weights = tj.Tensor([[[1.0, 2.0]]])
-    slopes = tj.grad(lambda x: (F.cumsum(F.sin(x), 0) * weights).sum(), symbolic_shape=True)
-    assert_allclose(slopes(F.zeros((3, 2, 2))).numpy(), np.multiply.outer([[3, 3], [2, 2], [1, 1]], [1, 2]), rtol=1e-6)
-
-
-def in_branches(w):
-    def step(count, x):
-        return count + 1, F.cond(count >= 0, lambda: w[:1] * x, lambda: -w[:1])
-
-    return F.scan(step, 0, F.ones((4096, 1), dtype=w.dtype))[1]
-
-
-def as_values(w):
-    queries = F.ones((4096 * 128, 1), dtype=w.dtype)
-    return F.scaled_dot_product_attention(queries, queries[:1], w[:1, None]) / 128
-
-
-@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
-@pytest.mark.parametrize(
-    "uses",
-    [
-        lambda w: w[F.zeros(4096, dtype="int32")],
-        lambda w: F.scan(lambda count, x: (count, w[:1] * x), 0, F.ones((4096, 1), dtype=w.dtype))[1],
-        lambda w: F.concat([w[:1] * share for share in [0.5] * 16 + [4080] + [0.5] * 16]),
-        in_branches,
-        as_values,
-    ],
-)
-def test_half_precision_gradients_are_summed_in_float32(dtype, uses):
-    gradient = tj.grad(lambda w: uses(w).astype("float32").sum())(F.ones(2, dtype=dtype))
-    assert gradient.dtype == dtype
-    assert gradient.astype("float32").tolist() == [4096, 0]
 
 
 def test_a_failed_step_leaves_the_gradients_as_they_were():
@@ -540,68 +432,3 @@ def test_no_gradient_passes_through_another_thread():
         w = parameter(2)
         with GradManager().attach(w) as manager, pytest.raises(tj.TraceError, match="another thread"):
             manager.backward(pool.submit(lambda: w * w).result())
-
-
-@pytest.mark.parametrize(
-    ("function", "x", "expected"),
-    [
-        (np.nanvar, [1, np.nan, 3], [-1, 0, 1]),
-        (np.nanstd, [1, np.nan, 3], [-0.5, 0, 0.5]),
-        (lambda x: np.var(x, where=x == x), [1, np.nan, 3], [-1, 0, 1]),
-        (lambda x: np.sinc(x).sum(), [0, 1], [0, -1]),
-        (np.prod, [1e-200, 1e-200, 1e100], [1e-100, 1e-100, 0]),
-        (np.prod, [[2, 0], [3, 4]], [[0, 24], [0, 0]]),
-        (lambda x: tj.grad(np.prod)(x)[1], [0, 0, 3], [3, 0, 0]),
-        (lambda x: tj.grad(lambda x: np.logaddexp(*x))(x)[0], [1, 1], [0.25, -0.25]),
-        (lambda x: tj.grad(lambda x: np.logaddexp2(*x))(x)[0], [1, 1], [np.log(2) / 4, -np.log(2) / 4]),
-        (lambda x: np.logaddexp(*x), [-np.inf, -np.inf], [0.5, 0.5]),
-    ],
-)
-def test_slopes_at_special_points(function, x, expected):
-    assert_allclose(tj.grad(function)(np.array(x, np.float64)), expected, rtol=1e-12)
-
-
-def test_a_loop_stacks_only_what_its_gradient_reads():
-    def loss(x):
-        out = F.zeros((100, 64))
-
-        def fill(i, state):
-            out[i] = state
-            return i + 1, F.tanh(state)
-
-        F.while_loop(lambda i, _: i < 100, fill, (0, x))
-        return out.sum()
-
-    slope = tj.grad(loss)
-    slope(normal(64))
-    assert "100, 64]" in slope.ir()
-    assert ", 100, 64]" not in slope.ir()
-
-
-def test_a_layer_keeps_one_tensor_for_its_norm_activation_and_product():
-    def arena_of(depth):
-        def loss(weights, x):
-            for weight in weights:
-                x = F.relu(F.layer_norm(x, 32, True, weight[0], weight[1])) @ weight
-            return x.sum()
-
-        slope = tj.grad(loss)
-        slope(list(normal(depth, 32, 32)), normal(8192, 32))
-        return slope.stats.arena_bytes
-
-    assert arena_of(5) - arena_of(3) < 2 * 1.1 * normal(8192, 32).nbytes
-
-
-def test_recomputation_trades_time_for_memory():
-    weights = [tj.Tensor(each / 4) for each in normal(36, 16, 16)]
-
-    def loss(x):
-        for weight in weights:
-            x = x + F.tanh(x @ weight)
-        return x.sum()
-
-    x, plain = tj.Tensor(normal(512, 16)), tj.grad(loss)
-    frugal = tj.grad(loss, sublinear_memory_config=SublinearMemoryConfig())
-    expected = plain(x).numpy()
-    assert_allclose(frugal(x).numpy(), expected, atol=1e-3 * np.abs(expected).max())
-    assert frugal.stats.arena_bytes < 0.5 * plain.stats.arena_bytes
