@@ -64,6 +64,7 @@ def test_ratios_are_against_the_fastest_rival(capsys):
     assert rows == [["8.00x", "met"], ["0.50x", "MISSED"], ["2.00x", "met"]]
 
 
+@pytest.mark.unsanitized
 def test_command_line():
     suites = ["tiny", "cold", "record", "eager-kernels", "memory"]
     options = ["--quick", "--case", "tiny", "Tensor", "--engine", "numpy", "tracejit"]

@@ -29,6 +29,7 @@ def test_the_default_file_uses_avx512_where_it_is_and_runs_on_avx2():
     net.check(tj.load("model.tj", target="avx2"))
 
 
+@pytest.mark.unsanitized
 @pytest.mark.parametrize(("cpu", "target"), [("Haswell", "avx2"), ("Nehalem", "x86-64")])
 def test_an_older_cpu_takes_the_best_that_it_can(cpu, target):
     def emulated(x):

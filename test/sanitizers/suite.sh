@@ -26,8 +26,10 @@ export PYTHONPYCACHEPREFIX=$build/bytecode
 
 # The sanitizer must find the C++ library's functions as it starts, and Python does not load them.
 preload="$(clang-22 -print-file-name=libclang_rt.asan-x86_64.so) $(clang++-22 -print-file-name=libstdc++.so.6)"
+# The sanitizer wraps dlopen, which then ignores the caller's own search path.
+export LD_LIBRARY_PATH=$build/python/tracejit/lib
 sanitized_pytest() {
-  LD_PRELOAD=$preload PYTHONMALLOC=malloc "$1/bin/pytest" --quiet \
+  LD_PRELOAD=$preload PYTHONMALLOC=malloc "$1/bin/pytest" --quiet -m "not unsanitized" \
     --override-ini "pythonpath=$build/python . test/frontend test/cuda" "${@:2}"
 }
 

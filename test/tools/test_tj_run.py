@@ -231,6 +231,7 @@ def test_damaged_files(name, damage, message):
     assert message in error
 
 
+@pytest.mark.unsanitized
 @pytest.mark.parametrize(
     ("target", "cpu", "missing"),
     [("avx512", "Haswell", "avx512f"), ("avx2", "Nehalem", "avx2"), ("x86-64", "qemu64", None)],
