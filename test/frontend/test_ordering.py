@@ -100,6 +100,12 @@ def test_search_sorted(dtype, side):
         assert_same(search(exact(table), exact(values)), np.searchsorted(table, values, side))
 
 
+def test_signed_values_among_uint64_are_rounded_where_numpy_rounds_them():
+    table, values = np.uint64([3, 2**62 + 1]), np.int64([-1, 3, 4, 2**62 + 2])
+    assert_same(tj.trace(np.searchsorted, symbolic=True)(table, values), np.searchsorted(table, values))
+    assert_same(tj.trace(np.isin)(values, table), np.isin(values, table))
+
+
 SCANS = {"sum": np.add, "prod": np.multiply, "max": np.maximum, "min": np.minimum}
 accumulate = composite(lambda name, x, axis: _core.accumulate(name, x, axis))
 

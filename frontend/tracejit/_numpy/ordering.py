@@ -72,7 +72,6 @@ def _lexsort(keys: Sequence[Any], axis: int = -1) -> Any:
 def _comparable(a: Any, b: Any) -> tuple[Any, Any]:
     a, b = real_array(a), real_array(b)
     dtype = common_dtype((a, b))
-    expect(dtype.kind != "f" or "f" in (a.dtype.kind, b.dtype.kind))  # int64 and uint64 would be rounded.
     return array(a, dtype), array(b, dtype)
 
 
@@ -96,7 +95,10 @@ def _digitize(x: Any, bins: Any, right: bool = False) -> Any:
 
 @lowers(np.isin)
 def _isin(element: Any, test_elements: Any, assume_unique: bool = False, invert: bool = False) -> Any:
-    table, values = _comparable(test_elements, element)
+    sides = real_array(test_elements), real_array(element)
+    table, values = _comparable(*sides)
+    # NumPy searches int64 among uint64 in rounded floats, but here it tells them apart.
+    expect(table.dtype.kind != "f" or any(side.dtype.kind == "f" for side in sides))
     expect(table.size > 0 and values.ndim > 0)
     table = sort(table, None)
     nearest = np.take(table, _searchsorted(table, values), mode="clip")
