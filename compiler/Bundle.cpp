@@ -17,7 +17,7 @@ static std::vector<std::string> defaultTargets(const Graph &graph, const Options
   auto has = [&](auto isWanted) { return llvm::any_of(graph.nodes(), isWanted); };
   auto isProduct = [](const Node &node) { return node.op == Op::Matmul || node.op == Op::Conv; };
   if (has(isProduct) && has([](const Node &node) { return node.type.dtype == DType::I8; }))
-    names.emplace_back("avx512-vnni");
+    names.insert(names.end(), {"avx512-vnni", "avx2-vnni"});
   if (has([&](const Node &node) { return isProduct(node) && node.type.dtype == DType::BF16; }))
     names.emplace_back("avx512-bf16");
   return names;

@@ -16,6 +16,15 @@ std::int64_t cacheBytes(int sysconfName, std::int64_t fallback) {
   return bytes > 0 ? bytes : fallback;
 }
 
+Target withByteDots(Target target, const std::string &suffix, const std::string &feature, const char *intrinsic) {
+  target.name += suffix;
+  target.level = (target.level.empty() ? target.cpu : target.level) + "+" + feature;
+  target.features += (target.features.empty() ? "+" : ",+") + feature;
+  target.hasByteDots = true;
+  target.byteDotsIntrinsic = intrinsic;
+  return target;
+}
+
 std::vector<Target> makeTargets() {
   Target baseline;
   baseline.name = baseline.cpu = "x86-64";
@@ -50,11 +59,10 @@ std::vector<Target> makeTargets() {
 
   split.hasByteDots = split.hasBfloatDots = true;
 
-  Target vnni = avx512;
-  vnni.name = "avx512-vnni";
-  vnni.level = "x86-64-v4+avx512vnni";
-  vnni.features += ",+avx512vnni";
-  vnni.hasByteDots = true;
+  Target avx2Vnni = withByteDots(avx2, "-vnni", "avxvnni", "llvm.x86.avx512.vpdpbusd.256");
+  avx2Vnni.runsHere &= __builtin_cpu_supports("avxvnni");
+
+  Target vnni = withByteDots(avx512, "-vnni", "avx512vnni", "llvm.x86.avx512.vpdpbusd.512");
   vnni.runsHere &= __builtin_cpu_supports("avx512vnni");
 
   Target bf16 = vnni;
@@ -75,6 +83,9 @@ std::vector<Target> makeTargets() {
   neon.hasFma = neon.hasF16c = neon.hasRound = true;
   neon.l2Bytes = baseline.l2Bytes;
 
+  // The older dot products of AArch64 cannot mix signed bytes with unsigned ones.
+  Target i8mm = withByteDots(neon, "-i8mm", "i8mm", "llvm.aarch64.neon.usdot");
+
   // The oldest PTX that has what we emit, since a driver refuses any newer than itself.
   Target cuda;
   cuda.name = "cuda";
@@ -84,7 +95,7 @@ std::vector<Target> makeTargets() {
   cuda.isGpu = cuda.hasFma = cuda.hasF16c = cuda.hasRound = true;
   cuda.vectorBytes = 16;
 
-  std::vector<Target> targets = {cuda, bf16, vnni, avx512, avx2, split, baseline, neon};
+  std::vector<Target> targets = {cuda, bf16, vnni, avx512, avx2Vnni, avx2, split, baseline, i8mm, neon};
   for (Target &target : targets) {
     target.nameInFiles = target.name;
     target.level = target.level.empty() ? target.cpu : target.level;

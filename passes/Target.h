@@ -29,6 +29,8 @@ struct Target {
   bool hasAvx512 = false;
   /// Sums of four products of bytes, and of two of bfloat16, as one instruction. "avx512-split" spells both out.
   bool hasByteDots = false, hasBfloatDots = false;
+  /// LLVM's name for the first.
+  std::string byteDotsIntrinsic;
   /// Sums of two products of bytes, which saturate at 16 bits.
   bool hasBytePairs = false;
   /// The narrowest element, in bytes, with a masked load and store; 0 if there is none.
@@ -41,9 +43,9 @@ struct Target {
   int lanes(DType dtype) const { return vectorBytes / byteWidth(dtype); }
   bool hasMasked(DType dtype) const { return narrowestMaskedBytes != 0 && byteWidth(dtype) >= narrowestMaskedBytes; }
 
-  /// "cuda", "avx512-bf16", "avx512-vnni", "avx512", "avx2", "x86-64" or "neon"; "avx512-split", the 512-bit emitters'
-  /// code, split by LLVM to run on AVX2; or "native", the best for this CPU, which an empty name also gives. Throws
-  /// `Error` for any other. They lie in one array, in the order in which a machine should prefer them.
+  /// A name from docs/deployment.md; "avx512-split", the 512-bit emitters' code, split by LLVM to run on AVX2; or
+  /// "native", the best for this CPU, which an empty name also gives. Throws `Error` for any other. They lie in one
+  /// array, in the order in which a machine should prefer them.
   static const Target &lookUp(std::string_view name);
   /// The same for a pass that serves one kind of device.
   static const Target &lookUp(std::string_view name, bool isGpu);

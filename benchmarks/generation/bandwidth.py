@@ -31,8 +31,8 @@ int readAll(const Register (*lines)[kPerLine], long count, long streams) {
 
 
 def measure_bandwidth(size: int, passes: int) -> tuple[float, float]:
-    """Bytes a second over a buffer of this size, with the best of several numbers of streams: in the fastest of 20 single
-    passes, and over that many in a row. They differ where other machines share the memory."""
+    """Bytes a second over a buffer of this size, with the best of several numbers of streams: in the fastest of 20
+    single passes, and over that many in a row. They differ where other machines share the memory."""
     with tempfile.TemporaryDirectory() as folder:
         flags = "-O2 -march=native -shared -fPIC -x c -".split()
         subprocess.run(["gcc", *flags, "-o", f"{folder}/read.so"], input=_SOURCE, text=True, check=True)

@@ -21,7 +21,7 @@ Ways = dict[str, Callable[[Array], Array]]
 def has_vnni() -> bool:
     if os.environ.get("TRACEJIT_TARGET") in ("x86-64", "avx2", "avx512"):
         return False
-    return "avx512_vnni" in Path("/proc/cpuinfo").read_text().split()
+    return not {"avx512_vnni", "avx_vnni"}.isdisjoint(Path("/proc/cpuinfo").read_text().split())
 
 
 def _made_once(path: Path, make: Callable[[Path], object]) -> Path:

@@ -37,8 +37,8 @@ static Val reinterpret(const Val &value, DType dtype) {
 
 Val addByteDots(const Val &sums, const Val &a, const Val &b) {
   Builder &builder = sums.builder();
-  if (builder.target().hasAvx512)
-    return callOnWords("llvm.x86.avx512.vpdpbusd.512", builder.typeOf(DType::I8), DType::I32, {sums, a, b});
+  if (const std::string &name = builder.target().byteDotsIntrinsic; !name.empty())
+    return callOnWords(name, builder.typeOf(DType::I8), DType::I32, {sums, a, b});
   Val total = sums;
   for (int shift = 0; shift < 32; shift += 8)
     total = total + ((a >> shift) & 0xff) * (b << (24 - shift) >> 24);

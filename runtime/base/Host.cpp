@@ -2,11 +2,14 @@
 #include "runtime/base/Host.h"
 
 #include <algorithm>
+#include <array>
+#include <climits>
 #include <csignal>
 #include <cstdint>
 #include <fstream>
 #include <functional>
 #include <sched.h>
+#include <sys/auxv.h>
 #include <unistd.h>
 
 namespace tj::runtime {
@@ -38,45 +41,54 @@ std::int64_t readNumber(const std::string &path, int index = 0) {
   return file ? number : 0;
 }
 
-} // namespace
+struct Feature {
+  /// The place in `kLevels`, from 1, of the first that includes it.
+  int level;
+  const char *name;
+  bool isPresent;
+};
+constexpr int kNoLevel = INT_MAX;
 
 #ifdef __aarch64__
-std::string missingFeatures(std::string_view cpu) {
-  return cpu == "armv8-a" ? "" : "the instruction set '" + std::string(cpu) + "'";
-}
+constexpr std::string_view kLevels[] = {"armv8-a"};
+
+auto readFeatures() { return std::array{Feature{kNoLevel, "i8mm", (getauxval(AT_HWCAP2) & HWCAP2_I8MM) != 0}}; }
 #else
+constexpr std::string_view kLevels[] = {"x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4"};
+
+auto readFeatures() {
+#define TJ_FEATURE(level, name) Feature{level, name, __builtin_cpu_supports(name) != 0}
+  return std::array{TJ_FEATURE(2, "ssse3"),
+                    TJ_FEATURE(2, "sse4.1"),
+                    TJ_FEATURE(2, "sse4.2"),
+                    TJ_FEATURE(2, "popcnt"),
+                    TJ_FEATURE(3, "avx"),
+                    TJ_FEATURE(3, "avx2"),
+                    TJ_FEATURE(3, "fma"),
+                    TJ_FEATURE(3, "f16c"),
+                    TJ_FEATURE(3, "bmi"),
+                    TJ_FEATURE(3, "bmi2"),
+                    TJ_FEATURE(3, "lzcnt"),
+                    TJ_FEATURE(3, "movbe"),
+                    TJ_FEATURE(4, "avx512f"),
+                    TJ_FEATURE(4, "avx512bw"),
+                    TJ_FEATURE(4, "avx512cd"),
+                    TJ_FEATURE(4, "avx512dq"),
+                    TJ_FEATURE(4, "avx512vl"),
+                    TJ_FEATURE(kNoLevel, "avxvnni"),
+                    TJ_FEATURE(kNoLevel, "avx512vnni"),
+                    TJ_FEATURE(kNoLevel, "avx512bf16")};
+#undef TJ_FEATURE
+}
+#endif
+
+} // namespace
+
 std::string missingFeatures(std::string_view cpu) {
-  constexpr std::string_view kLevels[] = {"x86-64", "x86-64-v2", "x86-64-v3", "x86-64-v4"};
   const auto *found = std::ranges::find(kLevels, cpu.substr(0, cpu.find('+')));
   if (found == std::end(kLevels))
     return "the instruction set '" + std::string(cpu) + "'";
-  constexpr int kNoLevel = std::size(kLevels) + 1;
-  struct Feature {
-    int level;
-    const char *name;
-    bool isPresent;
-  };
-#define TJ_FEATURE(level, name) Feature{level, name, __builtin_cpu_supports(name) != 0}
-  const Feature features[] = {TJ_FEATURE(2, "ssse3"),
-                              TJ_FEATURE(2, "sse4.1"),
-                              TJ_FEATURE(2, "sse4.2"),
-                              TJ_FEATURE(2, "popcnt"),
-                              TJ_FEATURE(3, "avx"),
-                              TJ_FEATURE(3, "avx2"),
-                              TJ_FEATURE(3, "fma"),
-                              TJ_FEATURE(3, "f16c"),
-                              TJ_FEATURE(3, "bmi"),
-                              TJ_FEATURE(3, "bmi2"),
-                              TJ_FEATURE(3, "lzcnt"),
-                              TJ_FEATURE(3, "movbe"),
-                              TJ_FEATURE(4, "avx512f"),
-                              TJ_FEATURE(4, "avx512bw"),
-                              TJ_FEATURE(4, "avx512cd"),
-                              TJ_FEATURE(4, "avx512dq"),
-                              TJ_FEATURE(4, "avx512vl"),
-                              TJ_FEATURE(kNoLevel, "avx512vnni"),
-                              TJ_FEATURE(kNoLevel, "avx512bf16")};
-#undef TJ_FEATURE
+  const auto features = readFeatures();
   std::string missing;
   auto add = [&](std::string_view name) { missing.append(missing.empty() ? "" : ", ").append(name); };
   for (const Feature &feature : features)
@@ -89,7 +101,6 @@ std::string missingFeatures(std::string_view cpu) {
   }
   return missing;
 }
-#endif
 
 int usableCores(const std::string &root) {
   cpu_set_t mask;

@@ -5,7 +5,7 @@ import shutil
 import ml_dtypes
 import numpy as np
 import pytest
-from deployed import ROOT, Network, normal, run
+from deployed import PACKAGE, ROOT, Network, normal, run
 from scipy import special
 
 import tracejit as tj
@@ -92,9 +92,9 @@ def tensor_cases():
         yield lambda x, kernel=tj.Tensor(kernel): [F.conv2d(x, kernel)], (images,), [expected]  # noqa: B008
 
 
-def emulate(runner, path, arrays, like):
+def emulate(runner, path, arrays, like, target="neon"):
     path.with_suffix(".tj.in").write_bytes(b"".join(array.tobytes() for array in arrays))
-    assert run(*runner, path) == "neon\n"
+    assert run(*runner, path) == f"{target}\n"
     rest, results = path.with_suffix(".tj.out").read_bytes(), []
     for array in map(np.asarray, like):
         results.append(np.frombuffer(rest[: array.nbytes], array.dtype).reshape(array.shape))
@@ -127,3 +127,19 @@ def test_neon(tmp_path):
     traced(tj.Tensor(normal(3, 3, 6, 6)))
     traced.dump(path, targets=["cuda", "avx2", "neon"], refittable=True)
     net.check(lambda x: emulate(runner, path, [x], [np.empty((3, 1), np.float32)])[0])
+
+    check_byte_dots(runner, path)
+
+
+def check_byte_dots(runner, path):
+    """One file takes them where the CPU has them, and gives the same sums elsewhere."""
+    rng = np.random.default_rng(0)
+    rows, matrix = rng.integers(0, 256, (37, 160), np.uint8), rng.integers(-128, 128, (160, 75), np.int8)
+    weight, sums = tj.Tensor(matrix, dtype="int8"), rows.astype(np.int32) @ matrix.astype(np.int32)
+    traced = tj.trace(lambda x: x.astype("int32") @ weight.astype("int32"), capture_as_const=True)
+    traced(tj.Tensor(rows, dtype="uint8"))
+    assert "usdot" in run(PACKAGE / "bin/tj-opt", "--emit=asm", "--target=neon-i8mm", input=traced.ir("traced"))
+    traced.dump(path, targets=["neon", "neon-i8mm"])
+    for cpu, target in [("max", "neon-i8mm"), ("cortex-a72", "neon")]:
+        (result,) = emulate([runner[0], "-cpu", cpu, *runner[1:]], path, [rows], [sums], target)
+        np.testing.assert_array_equal(result, sums)

@@ -227,7 +227,12 @@ def test_a_convolution_in_bfloat16():
 
 @pytest.mark.parametrize(
     ("dtype", "target", "instruction"),
-    [("int8", "avx512-vnni", "vpdpbusd"), ("int8", "avx2", "vpmaddwd"), ("bfloat16", "avx512-bf16", "vdpbf16ps")],
+    [
+        ("int8", "avx512-vnni", "vpdpbusd"),
+        ("int8", "avx2-vnni", "{vex}\tvpdpbusd"),
+        ("int8", "avx2", "vpmaddwd"),
+        ("bfloat16", "avx512-bf16", "vdpbf16ps"),
+    ],
 )
 def test_instructions_and_the_default_file(dtype, target, instruction, tmp_path):
     w, wide = tj.Tensor(small(64, 64), dtype=dtype), "int32" if dtype == "int8" else dtype

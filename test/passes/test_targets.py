@@ -56,7 +56,7 @@ def test_cpu(target, pytestconfig):
     run_suites(NUMERICAL, target, pytestconfig)
 
 
-@pytest.mark.parametrize("target", ["avx512", "avx512-split"] * HAS_AVX512)
+@pytest.mark.parametrize("target", ["avx512", "avx512-split"] * HAS_AVX512 + ["avx2-vnni"] * ("avx_vnni" in FLAGS))
 def test_with_and_without_dot_products(target, pytestconfig):
     run_suites(["passes/test_narrow_products", "frontend/test_bfloat16"], target, pytestconfig)
 
