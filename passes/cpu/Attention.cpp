@@ -210,7 +210,7 @@ SeenKeys AttentionEmitter::searchKeys(const Band &band, const Val &isWanted) {
 
 /// Gives the keys that have them. If a row's logits turn out too low to outweigh the others, a second round takes all.
 KeyRange AttentionEmitter::emitSeenLogits(const Band &band, const Val &mayLeaveOut) {
-  const KeyRange all = allOf(key);
+  KeyRange all = allOf(key);
   if (masking == Masking::None) {
     if (scores)
       emitScores(band, all);
