@@ -170,12 +170,13 @@ std::function<Ptr(const Val &)> locateAt(const Ptr &base, const Val &offsets, co
 }
 
 /// One vector of elements that lie a small positive `stride` apart. The last load is moved back to end with the span.
-Val loadByShuffles(const Ptr &from, std::int64_t stride, int lanes) {
+Val loadByShuffles(const Ptr &from, std::int64_t stride, int lanes, const Count &count) {
   std::int64_t span = (lanes - 1) * stride + 1;
+  const Count existing = count ? Count((min(*count, lanes) - 1) * stride + 1) : Count();
   Val result;
   for (std::int64_t lane = 0; lane < lanes;) {
     std::int64_t start = std::min(lane * stride, span - lanes);
-    Val window = load(from.as(storedAs(from.dtype)) + start, {lanes});
+    Val window = load(from.as(storedAs(from.dtype)) + start, {lanes}, existing ? *existing - start : Count());
     SmallVector<std::int64_t> picks(lanes, -1);
     std::iota(picks.begin(), picks.begin() + lane, 0);
     for (; lane < lanes && lane * stride < start + lanes; ++lane)
@@ -291,16 +292,18 @@ Val loadStrided(const Ptr &from, const Operand &stride, Width width, const Count
     return cast(join(parts), from.dtype);
   }
 
-  bool masksBackward = active && known == -1 && canMask(from, width);
-  if (!known || (!masksBackward && (active || !loadsByShuffles(*known, width.lanes))))
+  const bool masksBackward = active && known == -1 && canMask(from, width);
+  const bool allowsCount = !active || (known > 0 && canMask(from, width));
+  if (!known || !(masksBackward || (allowsCount && loadsByShuffles(*known, width.lanes))))
     return loadEach(b, from.dtype, width, active, [&](const Val &i) { return from + i * step; });
 
-  Val mask = active ? b.firstLanes(*active, width, from.dtype) : Val();
+  Val mask = masksBackward ? b.firstLanes(*active, width, from.dtype) : Val();
   Vals parts;
   for (int part = 0; part < width.parts; ++part) {
     Ptr lowest = from + *known * (part * width.lanes + (*known < 0 ? width.lanes - 1 : 0));
-    Val ascending =
-        active ? loadMasked(lowest, reverse(mask.part(part))) : loadByShuffles(lowest, std::abs(*known), width.lanes);
+    Val ascending = masksBackward ? loadMasked(lowest, reverse(mask.part(part)))
+                                  : loadByShuffles(lowest, std::abs(*known), width.lanes,
+                                                   active ? *active - part * width.lanes : Count());
     parts.push_back(*known < 0 ? reverse(ascending) : ascending);
   }
   return join(parts);

@@ -77,15 +77,16 @@ private:
 void Transposer::moveInterleaved(int length, const Val &firstRow) {
   auto turned = [&](int row) { return rows.stride.constantInt() < 0 ? lanes - 1 - row : row; };
   auto rowsAt = [&](int vector) { return rows.first + (firstRow + turned(0)) * rows.stride + vector * lanes; };
+  auto countAt = [&](int vector) { return rows.count ? (*rows.count - firstRow) * length - vector * lanes : Count(); };
   Vals sources;
   for (int i = 0; i < length; ++i)
-    sources.push_back(load(toColumns ? rowsAt(i) : columnAt(i, firstRow), {lanes}));
+    sources.push_back(toColumns ? load(rowsAt(i), {lanes}, countAt(i)) : load(columnAt(i, firstRow), {lanes}));
   for (int i = 0; i < length; ++i) {
     auto picks = [&](int lane) {
       int element = i * lanes + lane;
       return toColumns ? turned(lane) * length + i : element % length * lanes + turned(element / length);
     };
-    store(pickAcross(sources, picks), toColumns ? columnAt(i, firstRow) : rowsAt(i));
+    store(pickAcross(sources, picks), toColumns ? columnAt(i, firstRow) : rowsAt(i), toColumns ? Count() : countAt(i));
   }
 }
 
@@ -125,7 +126,8 @@ void Transposer::emit() {
   };
   std::optional<std::int64_t> length = rows.length.constantInt();
   const bool fitsSquares = side <= lanes;
-  if (!rows.count && length && *length > 0 && *length <= kLongestInterleavedRow && (*length < side || !fitsSquares) &&
+  const bool allowsCount = !rows.count || (rows.stride.constantInt() > 0 && b.target().hasMasked(rows.first.dtype));
+  if (allowsCount && length && *length > 0 && *length <= kLongestInterleavedRow && (*length < side || !fitsSquares) &&
       std::abs(rows.stride.constantInt().value_or(0)) == *length)
     return forEachVector([&](const Val &firstRow) { moveInterleaved(static_cast<int>(*length), firstRow); });
   if (rows.count || !fitsSquares)
