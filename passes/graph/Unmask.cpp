@@ -140,7 +140,10 @@ DenseSet<std::int32_t> symbolsUsedIn(ModuleOp module) {
 }
 
 bool unmaskSelection(Operation *count) {
-  for (Operation *compact : maskCountedBy(count).getUsers())
+  const Value mask = maskCountedBy(count);
+  if (!mask) // It was a packed value itself, and is unmasked by now.
+    return false;
+  for (Operation *compact : mask.getUsers())
     if (isa<ir::CompactOp>(compact) && ir::shapeOf(compact->getResult(0)).front() == ir::attrsOf(count).sizes[0])
       return Selection(compact).rewrite();
   return false;

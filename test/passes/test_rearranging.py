@@ -106,6 +106,15 @@ def test_a_mask_that_only_assigns_or_sums_packs_nothing(program, symbolic_shape)
     assert "plan.call" not in plan
 
 
+def test_a_selection_of_a_selection_is_counted():
+    def program(x):
+        chosen = x[x > 0]
+        return x + chosen[chosen > 4].size
+
+    x = np.arange(-9, 9)
+    np.testing.assert_array_equal(tj.trace(program, symbolic=True)(x), x + 4)
+
+
 def test_values_that_are_needed_packed_stay_so():
     def program(x):
         chosen = x[x > 0] + 1
