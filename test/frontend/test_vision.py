@@ -241,3 +241,15 @@ def test_grid_sample(mode, padding, align_corners, extension):
     ]
     result = F.vision.grid_sample(IMAGES, grid, mode, padding, align_corners)
     np.testing.assert_allclose(result.numpy(), np.array(expected), atol=1e-5, strict=True)
+
+
+@pytest.mark.parametrize("align_corners", [False, True])
+def test_a_mirrored_grid_sample_serves_all_sizes(align_corners):
+    def sample(x, grid):
+        return F.vision.grid_sample(x, grid, "linear", "reflection", align_corners)
+
+    traced, grid = tj.trace(sample, dynamic_axes={"x": {2: "h", 3: "w"}}), tj.Tensor(normal(1, 2, 2, 2) * 2)
+    for size in (4, 5, 6):
+        x = tj.Tensor(normal(1, 1, size, size + 1))
+        np.testing.assert_allclose(traced(x, grid).numpy(), sample(x, grid).numpy(), atol=1e-5)
+    assert traced.stats.compiles == 1

@@ -74,6 +74,11 @@ def test_the_files_give_defaults(tmp_path):
     assert model.generate(tokens(1, 2), eos_token_id=None, max_length=9).shape == (1, 9)
 
 
+def test_rotary_models_stop_at_their_last_position_by_default(tmp_path):
+    model = tj.models.load(tiny_models.write(tmp_path, "llama", max_position_embeddings=8, pad_token_id=-1))
+    assert model.generate(tokens(1, 5), eos_token_id=None).shape == (1, 8)
+
+
 @pytest.mark.parametrize(
     ("changes", "options", "message"),
     [
@@ -82,6 +87,8 @@ def test_the_files_give_defaults(tmp_path):
         ({"model_type": "bert"}, {}, "config.json has no 'layer_norm_eps'"),
         ({"rope_scaling": {"rope_type": "yarn"}}, {}, "rope_type.*'yarn'"),
         ({"use_sliding_window": True}, {}, "only False is supported"),
+        ({"is_causal": False}, {}, "is_causal=False"),
+        ({"rope_parameters": {"rope_type": "default"}, "rope_scaling": {"rope_type": "yarn"}}, {}, "rope_type.*'yarn'"),
         ({"hidden_act": "mish"}, {}, "activation.*'mish'"),
         ({"quantization_config": {"bits": 4}}, {}, "quantized already"),
         ({}, {"dtype": "int8"}, "dtype.*'int8'"),

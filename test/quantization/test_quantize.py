@@ -283,6 +283,23 @@ def test_a_product_that_calibration_missed_warns():
         np.testing.assert_allclose(fast(X, True), fast(X, False) @ W.T, atol=1e-3)
 
 
+def test_two_weights_of_one_name_are_not_taken_for_one_layer():
+    first, second = M.Linear(X.shape[-1], 4), M.Linear(X.shape[-1], 4)
+    with pytest.raises(ValueError, match="weight has one weight for one batch and a different one for another"):
+        quantize(lambda x, is_first: first(x) if is_first else second(x), [(X, True), (X, False)])
+
+
+def test_a_module_is_refitted_by_its_names_and_must_not_be_training(tmp_path):
+    net = M.Sequential(M.Linear(X.shape[-1], 4), M.BatchNorm1d(4))
+    with pytest.raises(ValueError, match="call eval"):
+        quantize(net, BATCHES)
+    net.eval()
+    fast = quantize(net, BATCHES).model
+    fast(X)
+    fast.dump(tmp_path / "net.tj", refittable=True)
+    assert tj.load(tmp_path / "net.tj").weights[0].name == "0.weight"
+
+
 def test_gradients_pass_straight_through():
     weight, x, seed = tj.Parameter(W), tj.Tensor(X * 1.5), normal(8, 20)
     fast, report = quantize(lambda x: x @ weight, BATCHES, activations="static", smoothing=0)

@@ -27,7 +27,7 @@ MODELS = {
     "bert-bare": ("BertModel", ENCODER | TOKENS),
     "bert-sequences": ("BertForSequenceClassification", ENCODER | TOKENS),
     "bert-tokens": ("BertForTokenClassification", ENCODER | TOKENS),
-    "vit": ("ViTForImageClassification", ENCODER | {"image_size": 12, "patch_size": 4}),
+    "vit": ("ViTForImageClassification", ENCODER | {"image_size": 12, "patch_size": 4, "head_dim": 16}),
     "gpt2": ("GPT2LMHeadModel", TOKENS | {"n_embd": 32, "n_layer": 2, "n_head": 4, "initializer_range": 0.15}),
     "llama": ("LlamaForCausalLM", DECODER | {"rope_parameters": ROPE}),
     "qwen2": ("Qwen2ForCausalLM", DECODER | {"rope_parameters": {"rope_type": "linear", "factor": 2.0}}),
@@ -239,3 +239,9 @@ def test_the_benchmarks_of_bert_check_its_states(tmp_path):
     assert bert.prepare(tmp_path, packed._replace(dtype="bfloat16"), wanted)
     with pytest.raises(AssertionError, match="are off by"):
         bert.prepare(tmp_path, packed, wanted * 1.001)
+
+
+def test_a_decoder_with_a_classifier_is_refused(tmp_path):
+    transformers.GPT2ForSequenceClassification(transformers.GPT2Config(**MODELS["gpt2"][1])).save_pretrained(tmp_path)
+    with pytest.raises(ValueError, match="has a head 'score'"):
+        tj.models.load(tmp_path)

@@ -132,6 +132,7 @@ CASES = {
                     x[:, 7:],
                     x[:, None].squeeze(),
                 ),
+                *(x.diagonal_scatter(-x.diagonal(1, 2, 1), 1, 2, 1), x.diagonal_scatter(-x.diagonal(-1), -1)),
                 *(x[:1].expand(3, -1, -1), x.flip(0, -1), x.diagonal(1, 2, 1), x.unfold(2, 3, 2), *x.split([1, 3], 1)),
                 *(*x.chunk(2, -1), *x.unbind(), (x + 1).mT[1].as_strided((3, 4), (6, 2))),
             )

@@ -101,7 +101,7 @@ def _fold(place: Tensor, size: int, border: str) -> Tensor:
         period = {"wrap": size, "reflect": 2 * size, "reflect_101": 2 * size - 2}[border]
         place = place - floor(place / period) * period
         if border != "wrap":
-            place = minimum(place, period - (border == "reflect") - place)
+            place = minimum(place, period - int(border == "reflect") - place)
     return clip(_core.cast(place, np.int32), 0, size - 1)
 
 

@@ -29,7 +29,7 @@ def _named_modules(function: Any) -> dict[str, Module]:
     if isinstance(function, functools.partial):
         return _named_modules(function.func)
     if not isinstance(function, FunctionType):
-        return {}
+        return _named_modules(function.__wrapped__) if hasattr(function, "__wrapped__") else {}
     values = {name: function.__globals__.get(name) for name in _global_names(function.__code__)}
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         with contextlib.suppress(ValueError):  # It is empty.

@@ -38,7 +38,7 @@ class Bert(Module):
 
     def __init__(self, config: Config, checkpoint: Checkpoint) -> None:
         super().__init__()
-        config.require(position_embedding_type="absolute", is_decoder=False)
+        config.require(position_embedding_type="absolute", is_decoder=False, is_causal=False)
         self.config, eps = config, config["layer_norm_eps"]
         trunk = checkpoint.trunk("bert")
         self.words, self.positions, self.kinds = (
@@ -60,7 +60,7 @@ class Bert(Module):
         self.classifies_sequences = False
         if "classifier.weight" in checkpoint:
             self.head = checkpoint.exact().linear("classifier")
-            is_for_tokens = "BertForTokenClassification" in config.get("architectures", ())
+            is_for_tokens = "BertForTokenClassification" in (config.get("architectures") or ())
             self.classifies_sequences = self.pooler is not None and not is_for_tokens
         elif "cls.predictions.transform.dense.weight" in checkpoint:
             self.head = _WordHead(config, checkpoint / "cls.predictions", self.words)

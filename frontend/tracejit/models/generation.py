@@ -67,6 +67,10 @@ class TextGenerator(Module):
         self.config, self.generation_config = config, from_generation_config(config)
         self.words, self.group = checkpoint.parameter(embeddings), checkpoint.group
         has_head = "lm_head.weight" in checkpoint or config.get("tie_word_embeddings", self.ties_head)
+        if classifier := next(
+            (name for name in ("score", "classifier", "qa_outputs") if f"{name}.weight" in checkpoint), None
+        ):
+            raise ValueError(f"the checkpoint has a head {classifier!r}, and a decoder here can only score words")
         self.head: Any = checkpoint.head("lm_head", self.words) if has_head else None
         self._loops = _Loops()
 
@@ -174,7 +178,7 @@ class TextGenerator(Module):
         )
         ids, is_real = self._prompts(input_ids, attention_mask, settings)
         batch, length = ids.shape[0], 1 if self.is_encoder_decoder else ids.shape[1]
-        limit = settings.new_tokens(length, self.max_positions)
+        limit = settings.new_tokens(length, self.max_positions or self.config.get("max_position_embeddings"))
         self._check_length(length + limit - 1)
         seeds = self._seeds(seed, batch) if settings.recipe.samples else None
         if streamer is not None and settings.recipe.beams > 1:

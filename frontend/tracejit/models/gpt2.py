@@ -37,7 +37,9 @@ class GPT2(TextGenerator):
     """A decoder with learned positions."""
 
     def __init__(self, config: Config, checkpoint: Checkpoint) -> None:
-        config.require(scale_attn_weights=True, scale_attn_by_inverse_layer_idx=False, add_cross_attention=False)
+        config.require(
+            is_causal=True, scale_attn_weights=True, scale_attn_by_inverse_layer_idx=False, add_cross_attention=False
+        )
         trunk = checkpoint.trunk("transformer")
         super().__init__(config, checkpoint, trunk.array("wte.weight"))
         self.positions = trunk.parameter("wpe.weight")

@@ -26,7 +26,7 @@ _WINDOWS = {"mistral": 4096, "mixtral": None}
 
 def _frequencies(config: Config, depth: int) -> NDArray[Any]:
     """The angle by which each position turns each pair of a head's features."""
-    rope = Config(config.get("rope_parameters") or config.get("rope_scaling") or {})
+    rope = Config(config.get("rope_scaling") or config.get("rope_parameters") or {})
     rope.require(partial_rotary_factor=1)
     kind = rope.get("rope_type", rope.get("type", "default"))
     check_option("the rope_type in config.json", kind, ("default", "linear", "llama3"))
@@ -36,7 +36,8 @@ def _frequencies(config: Config, depth: int) -> NDArray[Any]:
         return plain
     kept = np.zeros_like(plain)
     if kind == "llama3":  # Pairs that turned often within the original context keep their speed.
-        turns = plain * rope["original_max_position_embeddings"] / (2 * np.pi)
+        context = config.get("original_max_position_embeddings") or rope["original_max_position_embeddings"]
+        turns = plain * context / (2 * np.pi)
         kept = np.interp(turns, [rope["low_freq_factor"], rope["high_freq_factor"]], [0, 1])
     return np.asarray(plain * (kept + (1 - kept) / rope["factor"]))
 
@@ -56,7 +57,7 @@ class Llama(TextGenerator):
     ties_head = False
 
     def __init__(self, config: Config, checkpoint: Checkpoint) -> None:
-        config.require(use_sliding_window=False, partial_rotary_factor=1)
+        config.require(is_causal=True, use_sliding_window=False, partial_rotary_factor=1)
         trunk, eps = checkpoint.trunk("model"), config["rms_norm_eps"]
         super().__init__(config, checkpoint, trunk.array("embed_tokens.weight"))
         depth = config.get("head_dim") or config["hidden_size"] // config["num_attention_heads"]

@@ -80,7 +80,10 @@ def from_generation_config(config: Mapping[str, Any]) -> dict[str, Any]:
     """The keywords for which a model's files give defaults."""
     if ignored := [key for key in _UNSUPPORTED if config.get(key) not in (None, [], _UNSUPPORTED[key])]:
         warnings.warn(f"generate does not apply the model's {', '.join(ignored)}", stacklevel=3)
-    return {key: config[key] for key in _KEYWORDS if config.get(key) is not None}
+    defaults = {key: config[key] for key in _KEYWORDS if config.get(key) is not None}
+    if defaults.get("pad_token_id") == -1:  # Some files say so for none.
+        del defaults["pad_token_id"]
+    return defaults
 
 
 class Settings:

@@ -56,6 +56,7 @@ class _Layer(Block):
         eps, depth, kind = config["layer_norm_epsilon"], config["d_kv"], config.get("feed_forward_proj", "relu")
         last = layer / (1 if is_encoder else 2)
         activation = "gelu_new" if kind == "gated-gelu" else kind.removeprefix("gated-")
+        config.require(dense_act_fn=activation, is_gated_act=kind.startswith("gated-"))
         up, gate = ("wi_1", "wi_0") if kind.startswith("gated-") else ("wi", None)
         super().__init__(
             layer.norm("0.layer_norm", eps, has_bias=False),

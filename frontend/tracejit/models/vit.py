@@ -15,7 +15,7 @@ class ViT(Module):
 
     def __init__(self, config: Config, checkpoint: Checkpoint) -> None:
         super().__init__()
-        config.require(pooler_act="tanh")
+        config.require(pooler_act="tanh", is_causal=False)
         self.config, eps = config, config["layer_norm_eps"]
         trunk = checkpoint.trunk("vit")
         patches = trunk / "embeddings.patch_embeddings.projection"
@@ -25,7 +25,7 @@ class ViT(Module):
         self.patches = patches.projection(kernels.reshape(len(kernels), -1).T, patches.array("bias"))
         self.first = trunk.parameter("embeddings.cls_token")
         self.positions = trunk.parameter("embeddings.position_embeddings")
-        depth = config["hidden_size"] // config["num_attention_heads"]
+        depth = config.get("head_dim") or config["hidden_size"] // config["num_attention_heads"]
         names = ("attention.query", "attention.key", "attention.value", "output.dense")
         self.layers = [
             Block(

@@ -87,6 +87,8 @@ class Sighting:
     """For each input channel, as are the next two."""
     high: NDArray[Any] | float = -math.inf
     total: NDArray[Any] | float = 0.0
+    fingerprint: bytes = b""
+    """Of its weight."""
 
     def extremes(self, center: Sequence[float] = ()) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """Of each channel less its center, and of zero."""
@@ -98,6 +100,11 @@ class Sighting:
         return np.maximum(high, -low)
 
 
+def _two_weights(layer: Layer, difference: str) -> ValueError:
+    advice = "give the weights names, by which their layers are told apart"
+    return ValueError(f"{layer.line}: {layer.name} has {difference} for another; {advice}")
+
+
 class Observer:
     """Finds the layers, and the extremes and sums of their inputs."""
 
@@ -106,7 +113,21 @@ class Observer:
         self.results: list[list[NDArray[Any]]] = []
         self._batches, self._probe = batches, _Probe(model, self._rows_of)
         for batch in batches:
-            self.results.append(float_results(self._probe.run(batch, self._widen)))
+            self.results.append(float_results(self._run(batch, self._widen)))
+
+    def _run(self, batch: Any, listener: _Listener) -> Any:
+        """Each product announces its weight's fingerprint, and then its rows."""
+
+        def listen(name: str, value: NDArray[Any]) -> None:
+            seen = self.sightings[name]
+            if value.ndim:
+                listener(name, value)
+            elif seen.fingerprint not in (b"", value.tobytes()):
+                raise _two_weights(seen.layer, "one weight for one batch and a different one")
+            else:
+                seen.fingerprint = value.tobytes()
+
+        return self._probe.run(batch, listen)
 
     def _widen(self, name: str, rows: NDArray[Any]) -> None:
         seen = self.sightings[name]
@@ -121,10 +142,8 @@ class Observer:
         first = Sighting(Layer(product.name, product.shape, product.line), source, _core.is_in_region())
         seen = self.sightings.setdefault(product.name, first)
         if seen.layer.shape != product.shape:
-            raise ValueError(
-                f"{product.line}: {product.name} has the shape {seen.layer.shape} for one batch and {product.shape} "
-                "for another; give the weights names, by which their layers are told apart"
-            )
+            raise _two_weights(seen.layer, f"the shape {seen.layer.shape} for one batch and {product.shape}")
+        _announce(abs(detached(product.weight)).sum(), name=product.name)
         x, axis = product.x, product.channel_axis
         return x.transpose(*range(axis), *range(axis + 1, x.ndim), axis).reshape(-1, int(x.shape[axis]))
 
@@ -144,7 +163,7 @@ class Observer:
                 histogram.add((rows - center) / factors, factors)
 
         for batch in self._batches if layers and method != "max" else ():
-            self._probe.run(batch, count)
+            self._run(batch, count)
         return {
             layer: replace(layer, range=histogram.choose_range(method, percentile))
             for entries in histograms.values()

@@ -12,6 +12,7 @@ import numpy as np
 
 from tracejit import _core
 from tracejit.jit.files import Graph
+from tracejit.module.module import Module
 from tracejit.quantization.cache import read_cache, write_cache
 from tracejit.quantization.layers import Layer, Quantizer, Rounding
 from tracejit.quantization.measuring import Observer, call, cosine, float_results
@@ -31,6 +32,8 @@ def _check_model(model: object) -> None:
         raise TypeError("a loaded file is compiled code; quantize the function or the model that it was dumped from")
     if "torch" in sys.modules and isinstance(model, sys.modules["torch"].nn.Module):
         raise TypeError("quantize takes what tracejit.torch.export makes of a PyTorch module")
+    if isinstance(model, Module) and any(each.training and hasattr(each, "running_mean") for each in model.modules()):
+        raise ValueError("calibration would change the statistics of a batch norm: call eval() on the module first")
     if not callable(model):
         raise TypeError(f"quantize takes a function, a module or an imported model, not a {type(model).__name__}")
     if _core.is_recording():

@@ -74,6 +74,15 @@ lowers("select_scatter")(lambda x, source, dim, index: _with(x, at(dim % x.ndim,
 lowers("slice_scatter")(lambda x, source, *args, **kwargs: _with(x, key_of_slice(x, *args, **kwargs), source))
 
 
+@lowers("diagonal_scatter")
+def _diagonal_scatter(x: Tensor, source: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
+    pair = dim1 % x.ndim, dim2 % x.ndim
+    order = [*(axis for axis in range(x.ndim) if axis not in pair), *pair]
+    places = _core.iota(source.shape[-1], np.int64)
+    key = ..., places + max(-offset, 0), places + max(offset, 0)
+    return _with(x.transpose(order), key, source).transpose(np.argsort(order).tolist())
+
+
 @lowers("scatter.src scatter.value scatter.reduce scatter.value_reduce")
 def _scatter(x: Tensor, dim: int, index: Tensor, source: Any, reduce: str | None = None) -> Tensor:
     if is_empty(index):
