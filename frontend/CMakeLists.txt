@@ -4,7 +4,7 @@ add_library(tj_frontend OBJECT
   core/Buffer.cpp core/CallEffects.cpp core/Cell.cpp core/Check.cpp core/Control.cpp core/Dependence.cpp
   core/Divergence.cpp core/Flush.cpp core/HalfPrecision.cpp core/History.cpp core/IrregularOps.cpp core/Ledger.cpp
   core/Ops.cpp core/Probe.cpp core/Program.cpp core/Promotion.cpp core/Race.cpp core/Recorder.cpp core/Region.cpp
-  core/Salvage.cpp core/Sample.cpp core/Specialize.cpp core/Streams.cpp core/Tape.cpp core/Trace.cpp core/View.cpp
+  core/Salvage.cpp core/Sample.cpp core/Sharing.cpp core/Specialize.cpp core/Streams.cpp core/Tape.cpp core/Trace.cpp core/View.cpp
   core/gradient/ControlRules.cpp core/gradient/PrimitiveRules.cpp core/gradient/Recomputation.cpp
   core/gradient/Recording.cpp core/gradient/Replica.cpp core/gradient/Sweep.cpp)
 target_link_libraries(tj_frontend PUBLIC tj_ops tracejit_runtime)

@@ -7,6 +7,7 @@
 namespace tj::frontend {
 
 class Recorder;
+struct SharingDoubt;
 
 /// Counts recordings and their traces, so that they and cells can be put in order of time.
 inline std::uint64_t recordingClock = 0;
@@ -48,6 +49,7 @@ struct Cell : RefCounted {
   /// symbol.
   std::uint32_t regionsBefore = 0;
   std::uint32_t dynamicAxes = 0;
+  std::vector<std::shared_ptr<const SharingDoubt>> doubts;
 };
 
 using Cells = std::vector<Ref<Cell>>;

@@ -4,6 +4,7 @@
 #include "frontend/core/Limits.h"
 #include "frontend/core/Ops.h"
 #include "frontend/core/Region.h"
+#include "frontend/core/Sharing.h"
 #include "ops/Error.h"
 
 namespace tj::frontend {
@@ -229,6 +230,14 @@ TensorType Recorder::typeOf(Cell &cell) {
   return cell.writer || mayHaveSymbols ? open->typeOf(read(cell)) : cell.buffer.type();
 }
 
+Shape Recorder::stridesOf(const Cell &cell) const {
+  if (!cell.hasMemory() || cell.buffer.isDense())
+    return {};
+  if (auto input = inputOf.find(&cell); input != inputOf.end())
+    return open->graph.inputs()[input->second].info.strides;
+  return {cell.buffer.strides.begin(), cell.buffer.strides.end()};
+}
+
 void Recorder::setPending(Cell &cell, ValueId value) {
   cell.pendingValue = value;
   if (cell.writer == this)
@@ -282,6 +291,7 @@ Cells Recorder::defineAll(std::span<const ValueId> values) {
 }
 
 void Recorder::write(Cell &cell, ValueId value) {
+  settleDoubts(cell, *open);
   bool isSeenByOthers = isExposed(cell) || (cell.isPinned && overlapsAnotherInput(cell));
   if ((cell.writer || cell.hasMemory()) && !isExposed(cell) && read(cell) == value)
     return;

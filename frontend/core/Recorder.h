@@ -103,6 +103,8 @@ public:
   /// Gives a node that only later reads of this cell lead to. There must be a tape.
   ValueId readAsLeaf(Cell &cell);
   TensorType typeOf(Cell &cell);
+  /// None if it is dense. Call `typeOf` first.
+  Shape stridesOf(const Cell &cell) const;
   Ref<Cell> define(ValueId value);
   Cells defineAll(std::span<const ValueId> values);
   /// It may split the graph, so it comes last in an op.

@@ -6,8 +6,7 @@ namespace tj::frontend {
 
 static constexpr const char *kSizeFromData = "a size that depends on data is needed";
 
-/// The answer, if it is the same for all values of the symbols.
-static std::optional<bool> prove(Relation relation, const Size &lhs, const Size &rhs) {
+std::optional<bool> prove(Relation relation, const Size &lhs, const Size &rhs) {
   if (lhs.isConstant() && rhs.isConstant())
     return holds(relation, lhs.constant(), rhs.constant());
   Size margin = rhs - lhs;

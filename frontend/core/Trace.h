@@ -15,6 +15,9 @@ struct NeedsValues {
   const char *reason;
 };
 
+/// The answer, if it is the same for all values of the symbols.
+std::optional<bool> prove(Relation relation, const Size &lhs, const Size &rhs);
+
 struct Condition {
   Relation relation;
   Size lhs, rhs;

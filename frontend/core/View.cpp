@@ -318,20 +318,13 @@ static bool findReshapedStrides(const Buffer &from, Buffer &to) {
   return true;
 }
 
-static void narrowToPart(Buffer &buffer, Op part) {
-  buffer.dtype = realOf(buffer.dtype);
-  if (buffer.data && part == Op::Imag)
-    buffer.data += byteWidth(buffer.dtype);
-  for (int axis = 0; axis < buffer.rank(); ++axis)
-    buffer.strides[axis] *= 2;
-}
-
 bool applyView(Buffer &buffer, std::span<const ViewStep> view, const SizeValues &values) {
   auto valueOf = [&](const Size &size) { return size.isConstant() ? size.constant() : size.evaluate(values); };
   for (const ViewStep &step : view) {
     if (isAboutComplexParts(step.op)) {
-      narrowToPart(buffer, step.op);
-      continue;
+      buffer.dtype = realOf(buffer.dtype);
+      if (buffer.data && step.op == Op::Imag)
+        buffer.data += byteWidth(buffer.dtype);
     }
     Buffer next;
     for (const Size &size : step.attrs.type.shape)
@@ -339,20 +332,9 @@ bool applyView(Buffer &buffer, std::span<const ViewStep> view, const SizeValues 
     if (step.op == Op::Reshape && !findReshapedStrides(buffer, next))
       return false;
     for (int axis = 0; step.op != Op::Reshape && axis < next.rank(); ++axis) {
-      if (step.op == Op::Transpose) {
-        next.strides.push(buffer.strides[static_cast<int>(step.attrs.axes[axis])]);
-      } else if (step.op == Op::Gather) {
-        bool isDiagonal = next.rank() < buffer.rank() && axis + 1 == next.rank();
-        next.strides.push(buffer.strides[std::min(axis, buffer.rank() - 1)] +
-                          (isDiagonal ? buffer.strides[axis + 1] : 0));
-      } else if (step.op == Op::Broadcast) {
-        int old = axis - (next.rank() - buffer.rank());
-        next.strides.push(old >= 0 && buffer.shape[old] == next.shape[axis] ? buffer.strides[old] : 0);
-      } else {
-        next.strides.push(buffer.strides[axis] * (next.shape[axis] > 1 ? step.attrs.axes[axis] : 1));
-        if (buffer.data && next.count() != 0)
-          buffer.data += valueOf(step.attrs.sizes[axis]) * buffer.strides[axis] * byteWidth(buffer.dtype);
-      }
+      next.strides.push(strideAfter(step, axis, buffer.shape, buffer.strides, next.shape));
+      if (step.op == Op::Slice && buffer.data && next.count() != 0)
+        buffer.data += valueOf(step.attrs.sizes[axis]) * buffer.strides[axis] * byteWidth(buffer.dtype);
     }
     buffer.shape = next.shape;
     buffer.strides = next.strides;

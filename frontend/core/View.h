@@ -41,6 +41,28 @@ View indexView(Trace &trace, const TensorType &from, std::span<const IndexItem> 
 ValueId readThrough(Trace &trace, ValueId base, std::span<const ViewStep> view);
 /// `base`, with the elements that the view shows replaced by `value`, which has the view's type.
 ValueId writeThrough(Trace &trace, ValueId base, std::span<const ViewStep> view, ValueId value);
+/// The stride of one axis after a step that is not a reshape, for sizes of either kind.
+template <typename Sizes>
+auto strideAfter(const ViewStep &step, int axis, const Sizes &shape, const Sizes &strides, const Sizes &nextShape)
+    -> std::remove_cvref_t<decltype(strides[0])> {
+  const int rank = static_cast<int>(shape.size()), nextRank = static_cast<int>(nextShape.size());
+  switch (step.op) {
+  case Op::Transpose:
+    return strides[static_cast<int>(step.attrs.axes[axis])];
+  case Op::Gather: {
+    const bool isDiagonal = nextRank < rank && axis + 1 == nextRank;
+    return isDiagonal ? strides[axis] + strides[axis + 1] : strides[std::min(axis, rank - 1)];
+  }
+  case Op::Broadcast: {
+    const int old = axis - (nextRank - rank);
+    return old >= 0 && shape[old] == nextShape[axis] ? strides[old] : 0;
+  }
+  case Op::Slice:
+    return nextShape[axis] == 0 || nextShape[axis] == 1 ? strides[axis] : strides[axis] * step.attrs.axes[axis];
+  default: // A complex number has two parts.
+    return strides[axis] * 2;
+  }
+}
 /// Narrows `buffer` to the view. False if a reshape would need a copy.
 bool applyView(Buffer &buffer, std::span<const ViewStep> view, const SizeValues &values = {});
 /// As `applyView`, with a copy before each reshape that needs one.

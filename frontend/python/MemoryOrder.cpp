@@ -14,17 +14,32 @@ static bool mayBeReordered(const Operand &operand) {
                               (array.cell->hasMemory() && !array.cell->buffer.isDense()));
 }
 
+/// The order of a result serves later calls too, so no symbolic size counts as 1.
+static Buffer usualLayoutOf(StandIn &array) {
+  Recorder *recorder = array.recorder();
+  if (!recorder)
+    return array.layout().value_or(Buffer());
+  StrideFinder found = array.findStrides(*recorder);
+  found.follow(array.currentView(*recorder));
+  auto usual = [&](Symbol symbol) {
+    const std::int64_t value = recorder->trace().symbols[symbol.index].value.value_or(2);
+    return symbol.kind == Symbol::Kind::Extent ? std::max<std::int64_t>(value, 2) : value;
+  };
+  Buffer layout;
+  for (std::size_t axis = 0; axis < found.sizes().size(); ++axis) {
+    layout.shape.push(found.sizes()[axis] == 1 ? 1 : 2);
+    layout.strides.push(found.steps()[axis].evaluate(usual));
+  }
+  return layout;
+}
+
 /// The lengths of the operand's strides from its last axis back, with 0 for an axis that it does not move along.
 static std::vector<std::int64_t> stridesFromLast(const Operand &operand) {
   Buffer layout;
   if (operand.kind == Operand::Kind::Array) {
     viewNdarray(operand.object, layout);
   } else if (operand.kind == Operand::Kind::StandIn) {
-    layout = asStandIn(operand.object).layout().value_or(layout);
-    while (layout.rank() < asStandIn(operand.object).rank()) {
-      layout.shape.push(2); // Its sizes depend on data.
-      layout.setDenseStrides();
-    }
+    layout = usualLayoutOf(asStandIn(operand.object));
   }
   std::vector<std::int64_t> strides;
   for (int axis = layout.rank() - 1; axis >= 0; --axis)

@@ -146,6 +146,11 @@ void StandIn::write(Recorder &recorder, ValueId value) {
   recorder.write(*cell, writeThrough(recorder.trace(), base, currentView(recorder), value));
 }
 
+StrideFinder StandIn::findStrides(Recorder &recorder) const {
+  Shape shape = recorder.typeOf(*cell).shape;
+  return {recorder.trace(), std::move(shape), recorder.stridesOf(*cell)};
+}
+
 std::optional<Buffer> StandIn::layout() const {
   for (const ViewStep &step : view)
     if (!std::ranges::all_of(step.attrs.type.shape,

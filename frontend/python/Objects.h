@@ -2,7 +2,7 @@
 #pragma once
 
 #include "frontend/core/Recorder.h"
-#include "frontend/core/View.h"
+#include "frontend/core/Sharing.h"
 #include "frontend/python/Arrays.h"
 
 namespace tj::frontend {
@@ -48,6 +48,8 @@ struct StandIn {
   TensorType type(Recorder &recorder);
   ValueId read(Recorder &recorder);
   void write(Recorder &recorder, ValueId value);
+  /// Gives its cell's strides, for `currentView` to change.
+  StrideFinder findStrides(Recorder &recorder) const;
 
   /// The sizes and strides that it has or will have. Nothing if they depend on data, or it would need a copy.
   std::optional<Buffer> layout() const;

@@ -23,6 +23,14 @@ Buffer bytesOf(PyArrayObject *array) {
   return bytes;
 }
 
+bool isArray(PyObject *object) { return PyArray_Check(object) || isStandIn(object); }
+bool mayLeadToMemory(PyObject *object) { return PyObject_IS_GC(object) || isArray(object); }
+
+bool isOneOf(PyObject *name, std::initializer_list<const char *> names) {
+  return std::ranges::any_of(names,
+                             [&](const char *each) { return PyUnicode_CompareWithASCIIString(name, each) == 0; });
+}
+
 class Walker {
 public:
   Reach run(py::handle body, Objects objects) {
@@ -38,14 +46,20 @@ public:
 
 private:
   void enqueue(PyObject *object) {
-    if (object && queue.size() < kMaxObjects && (PyObject_IS_GC(object) || PyArray_Check(object)) &&
-        seen.insert(object).second)
+    if (object && queue.size() < kMaxObjects && mayLeadToMemory(object) && seen.insert(object).second)
       queue.push_back(borrow(object));
   }
 
   void visit(PyObject *object) {
     if (PyArray_Check(object)) {
       found.memory.push_back(bytesOf(asNdarray(object)));
+      if (PyArray_TYPE(asNdarray(object)) == NPY_OBJECT && PyArray_SIZE(asNdarray(object)) < npy_intp{kMaxObjects})
+        enqueue(steal(PyArray_ToList(asNdarray(object))).ptr());
+    } else if (isStandIn(object)) {
+      if (const Cell &cell = *asStandIn(object).cell; cell.hasMemory())
+        found.memory.push_back(cell.buffer);
+    } else if (PyWeakref_CheckRefExact(object)) {
+      enqueue(py::handle(object)().ptr());
     } else if (PyFunction_Check(object)) {
       visitFunction(object);
     } else if (PyModule_Check(object)) {
@@ -57,7 +71,10 @@ private:
         addNamespace(type->tp_dict);
         enqueue(type->tp_bases);
       }
-    } else if (!PyCFunction_Check(object)) {
+    } else if (PyCFunction_Check(object)) {
+      if (PyObject *owner = PyCFunction_GET_SELF(object); owner && !PyModule_Check(owner))
+        enqueue(owner);
+    } else {
       visitInstance(object);
     }
   }
@@ -68,6 +85,10 @@ private:
       py::object attributes = steal(PyObject_GenericGetDict(object, nullptr));
       seen.insert(attributes.ptr());
       addNamespace(attributes.ptr());
+      if (isInstalled(type)) // Its methods are not searched for names.
+        for (auto [key, value] : py::reinterpret_borrow<py::dict>(attributes))
+          if (isArray(value.ptr()) || PyDict_Check(value.ptr()) || PyList_Check(value.ptr()))
+            enqueue(value.ptr());
       // From Python 3.13 an instance's traversal gives the attributes and not their dict.
       if (!PyDict_Check(object) && !PyList_Check(object) && !PyTuple_Check(object) &&
           type->tp_basicsize <= static_cast<Py_ssize_t>(sizeof(PyObject) + 2 * sizeof(void *)))
@@ -112,12 +133,29 @@ private:
                                 [&](const std::string &folder) { return std::string_view(path).starts_with(folder); });
   }
 
+  bool isInstalled(PyTypeObject *type) {
+    auto [entry, isNew] = installedTypes.try_emplace(type, false);
+    if (isNew && (type->tp_flags & Py_TPFLAGS_HEAPTYPE)) {
+      PyObject *name = PyDict_GetItemString(type->tp_dict, "__module__");
+      PyObject *module = name ? PyDict_GetItem(PyImport_GetModuleDict(), name) : nullptr;
+      PyObject *file =
+          module && PyModule_Check(module) ? PyDict_GetItemString(PyModule_GetDict(module), "__file__") : nullptr;
+      entry->second = file && !isUsers(file);
+    }
+    return entry->second;
+  }
+
   /// Names are interned, so their addresses tell them apart.
   void addName(PyObject *name) {
     if (!names.insert(name).second)
       return;
     for (auto [entry, end] = unnamed.equal_range(name); entry != end; ++entry)
       enqueue(entry->second);
+    if (!namesAll && isOneOf(name, {"vars", "__dict__", "getattr"})) {
+      namesAll = true;
+      for (auto [key, value] : unnamed)
+        enqueue(value);
+    }
   }
 
   void addNamespace(PyObject *attributes) {
@@ -125,9 +163,9 @@ private:
       bool isSpecialMethod = PyFunction_Check(value.ptr()) && PyUnicode_Check(key.ptr()) &&
                              PyUnicode_GET_LENGTH(key.ptr()) > 4 && PyUnicode_READ_CHAR(key.ptr(), 1) == '_' &&
                              PyUnicode_CompareWithASCIIString(key.ptr(), "__init__") != 0;
-      if (isSpecialMethod || names.contains(key.ptr()))
+      if (namesAll || isSpecialMethod || names.contains(key.ptr()))
         enqueue(value.ptr());
-      else if (PyObject_IS_GC(value.ptr()) || PyArray_Check(value.ptr()))
+      else if (mayLeadToMemory(value.ptr()))
         unnamed.emplace(key.ptr(), value.ptr());
     }
   }
@@ -138,6 +176,8 @@ private:
   std::unordered_set<PyObject *> seen, names;
   /// Attributes that no code has named so far.
   std::unordered_multimap<PyObject *, PyObject *> unnamed;
+  bool namesAll = false;
+  std::unordered_map<PyTypeObject *, bool> installedTypes;
 };
 
 } // namespace

@@ -8,7 +8,7 @@
 namespace tj::frontend {
 
 struct Reach {
-  /// The bytes of each ndarray. They have no storage, and serve only to test for overlap.
+  /// The memory of each array. It serves only to test for overlap.
   std::vector<Buffer> memory;
   /// All that was reached. These serve only to be compared.
   std::unordered_set<PyObject *> objects;

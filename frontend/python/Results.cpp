@@ -46,6 +46,8 @@ void detachViews(Recorder &recorder, py::handle result) {
     if (!isStandIn(leaf))
       return;
     StandIn &array = asStandIn(leaf);
+    if (array.cell->isPinned && !array.view.empty())
+      settleDoubtsOfViews(*array.cell, recorder.trace());
     auto stepsOf = [&](Op op) { return std::ranges::count(array.view, op, &ViewStep::op); };
     bool onlyReorders = stepsOf(Op::Transpose) > 0 && !hasSizeFromData(array) &&
                         stepsOf(Op::Transpose) + stepsOf(Op::Reshape) == std::ssize(array.view);

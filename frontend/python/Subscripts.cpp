@@ -17,14 +17,6 @@ static py::object viewAtOnce(Cell &cell, const View &view) {
   return makeTensor(new Cell(std::move(shown)));
 }
 
-/// Whether NumPy could give the view without a copy.
-static bool hasStrides(const StandIn &array) {
-  auto isReshape = [](const ViewStep &step) { return step.op == Op::Reshape; };
-  const Cell &cell = *array.cell;
-  return !isReshape(array.view.back()) ||
-         ((!cell.hasMemory() || cell.buffer.isDense()) && std::ranges::all_of(array.view, isReshape)) || array.layout();
-}
-
 /// Each use of a view records all its steps, so `x = x[1:]` in a loop must not add one.
 static bool joinSlices(ViewStep &first, const ViewStep &second) {
   auto isUnit = [](std::int64_t step) { return step == 1 || step == -1; };
@@ -58,9 +50,14 @@ py::object applyViewOp(py::handle array, const MakeView &makeView) {
       throw NoLowering();
     return recorder->record([&] {
       StandIn shown = extend(source, *recorder, makeView(recorder->trace(), recorder, source.type(*recorder)));
-      if (!source.isScalar && hasStrides(shown))
+      if (source.isScalar)
+        return makeStandIn({recorder->define(shown.read(*recorder)), shown.rank() == 0});
+      if (shown.view.back().op != Op::Reshape)
         return makeStandIn(std::move(shown));
-      return makeStandIn({recorder->define(shown.read(*recorder)), source.isScalar && shown.rank() == 0});
+      StrideFinder strides = shown.findStrides(*recorder);
+      const Ref<Cell> copy = strides.follow(shown.view) ? Ref<Cell>() : recorder->define(shown.read(*recorder));
+      rememberDoubt(std::move(strides.doubt), *source.cell, copy.get());
+      return makeStandIn(copy ? StandIn{copy} : std::move(shown));
     });
   }
   if (!isTensor(array))

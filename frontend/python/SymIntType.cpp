@@ -46,7 +46,9 @@ void addSymIntType(py::module_ &module) {
   });
   module.def("combine_sizes", [](std::string_view op, py::handle a, py::handle b) {
     auto combine = [&](Trace &trace, const Size &lhs, const Size &rhs) {
-      return makeSize(trace, keptShort(trace, combineSizes(trace, op, lhs, rhs), Symbol::Kind::Integer));
+      const Size result = combineSizes(trace, op, lhs, rhs);
+      trace.valueOf(result); // If it overflows, the caller can still turn to Python's integers.
+      return makeSize(trace, keptShort(trace, result, Symbol::Kind::Integer));
     };
     return withSizes(combine, a, b);
   });

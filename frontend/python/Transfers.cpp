@@ -98,6 +98,47 @@ private:
   bool goesOn = false;
 };
 
+std::pair<bool, SharingDoubt> findContiguity(StandIn &array) {
+  Recorder *recorder = array.recorder();
+  if (!recorder) {
+    const std::optional<Buffer> layout = array.layout();
+    return {layout && layout->isDense(), {}};
+  }
+  StrideFinder strides = array.findStrides(*recorder);
+  const bool isDense = strides.follow(array.currentView(*recorder)) && strides.isDense();
+  return {isDense, std::move(strides.doubt)};
+}
+
+bool isContiguous(py::handle object) {
+  StandIn &array = requireStandIn(object);
+  if (!array.recorder())
+    return findContiguity(array).first;
+  return array.recorder()->record([&] {
+    const auto [isDense, doubt] = findContiguity(array);
+    doubt.settle(array.recorder()->trace());
+    return isDense;
+  });
+}
+
+/// Gives the array itself if one of its `views` is contiguous.
+py::object copyUnlessContiguous(py::handle array, const py::list &views, const py::function &makeCopy) {
+  const Ref<Cell> cell = requireStandIn(array).cell;
+  std::vector<SharingDoubt> doubts;
+  for (py::handle view : views) {
+    auto [isDense, doubt] = findContiguity(requireStandIn(view));
+    if (isDense) {
+      rememberDoubt(std::move(doubt), *cell, nullptr);
+      return borrow(array);
+    }
+    doubts.push_back(std::move(doubt));
+  }
+  py::object copy = makeCopy();
+  for (SharingDoubt &doubt : doubts)
+    if (isStandIn(copy))
+      rememberDoubt(std::move(doubt), *cell, asStandIn(copy).cell.get());
+  return copy;
+}
+
 } // namespace
 
 void addTransfers(py::module_ &module) {
@@ -108,10 +149,8 @@ void addTransfers(py::module_ &module) {
   module.def("peek", peek);
   module.def("lend", [](py::handle array, const char *reason) { return requireStandIn(array).lend(reason); });
   module.def("call_and_adopt", callAndAdopt);
-  module.def("is_contiguous", [](py::handle array) {
-    std::optional<Buffer> layout = requireStandIn(array).layout();
-    return layout && layout->isDense();
-  });
+  module.def("is_contiguous", isContiguous);
+  module.def("copy_unless_contiguous", copyUnlessContiguous);
   module.def("is_writable", [](py::handle array) { return requireStandIn(array).isWritable(); });
   module.def("is_recording_numpy", [] { return Recorder::current() && !numPyTrapsErrors(); });
   module.def("current_line", [] { return currentSite()->str(); });

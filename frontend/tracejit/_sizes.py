@@ -73,8 +73,13 @@ def _combine(name: str, a: Any, b: Any) -> Any:
 def _arithmetic(name: str, reflected: bool = False) -> Callable[..., Any]:
     on_value = _on_value(getattr(operator, name), reflected)
 
-    def method(self: Symbolic, other: Any) -> Any:
-        result = _combine(name, other, self) if reflected else _combine(name, self, other)
+    def method(self: Symbolic, other: Any, *modulus: Any) -> Any:
+        if modulus:
+            return pow(*map(plain, (other, self) if reflected else (self, other)), *map(plain, modulus))
+        try:
+            result = _combine(name, other, self) if reflected else _combine(name, self, other)
+        except OverflowError:  # Python's integers have no limit.
+            result = None
         return on_value(self, other) if result is None else result
 
     return method

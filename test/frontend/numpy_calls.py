@@ -179,6 +179,8 @@ LOWERED = rows("""
     np.polyval(v, a), np.polyval([1, 2, 3], b), np.polyval(k, 2), np.polyval(w, y)
     [np.convolve(w, v[:p], mode) for p in (1, 3, 4) for mode in ("full", "same", "valid")], np.convolve(k, w, "same")
     [np.correlate(p, q, mode) for p, q in ((w, y), (y, w), (v[:4], w)) for mode in ("full", "same", "valid")]
+    np.convolve(v, n[0, 2:5]), np.correlate(n[0], n[2], "full"), np.convolve(c.ravel(), x.repeat(2)[6:28], "same")
+    np.gradient(n, np.arange(6.0), axis=1), np.var(a, mean=0.5), np.power(j, j % 5 - 2, out=j * 0, where=j % 5 > 1)
     np.convolve(a.ravel(), c.ravel()), np.convolve(k, k), np.convolve(w, np.ones(3) / 3, "valid")
 
     np.cumsum(a), i.cumsum(0), np.cumsum(m, 1), f.cumprod(1), np.cumprod(u, 1, np.uint8), z.cumsum(1), np.cumsum(o)

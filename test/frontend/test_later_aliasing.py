@@ -1,8 +1,11 @@
 """Later calls where arguments, results and captured arrays share memory or identity."""
 
+import collections
 import concurrent.futures
+import weakref
 
 import numpy as np
+import pytest
 from oracle import normal
 from stories import CALLS, A, V, story
 
@@ -185,3 +188,82 @@ def test_two_views_come_to_overlap(trace):
     base = np.arange(12.0)
     for i in range(10):
         yield f(base[:4], base[max(0, 8 - i) : 12 - min(i, 8)]), base
+
+
+@story
+def test_an_argument_is_an_array_that_an_earlier_call_stored(trace):
+    class Simulation:
+        def start(self):
+            self.u = np.ones(3) * 2
+
+        def step(self, u):
+            before = u * 2
+            self.u += 1
+            return before, u * 2
+
+    simulation = Simulation()
+    trace(simulation.start)()
+    step = trace(simulation.step)
+    for _ in CALLS:
+        yield step(simulation.u)
+
+
+class Holder:
+    def __init__(self, array):
+        self.held = array
+
+
+@pytest.mark.parametrize(
+    ("wrap", "unwrap"),
+    [
+        (lambda x: np.array([x, None], object), lambda box: box[0]),
+        (lambda x: collections.UserDict(a=x), lambda box: box["a"]),
+        (weakref.ref, lambda box: box()),
+        (lambda x: x.view, lambda box: box()),
+        (Holder, lambda box: next(iter(vars(box).values()))),
+        (Holder, lambda box: getattr(box, "HELD".lower())),
+    ],
+)
+def test_unusual_ways_to_an_argument_are_found(wrap, unwrap):
+    @tj.trace
+    def f(x, box):
+        before = x * 2
+        unwrap(box)[0] = 7
+        return before, x * 2
+
+    x = np.ones(2)
+    np.testing.assert_array_equal(f(x, wrap(x)), [[2, 2], [14, 2]])
+
+
+@story
+def test_a_returned_view_becomes_a_copy(trace):
+    f = trace(lambda x: np.ascontiguousarray(x.T))
+    for rows in (1, 1, 1, 1, 3):
+        x = np.zeros((rows, 2))
+        f(x)[...] = 1
+        yield x
+
+
+def test_a_reshape_binds_no_size_unless_a_write_could_tell(tmp_path):
+    @tj.trace(capture_as_const=True, dynamic_axes={"x": {0: "batch"}})
+    def f(x):
+        flat = (x * 2).T.reshape(-1)
+        flat += x.T.ravel()
+        return flat
+
+    f(A)
+    f.dump(tmp_path / "f.tj")
+    np.testing.assert_allclose(tj.load(tmp_path / "f.tj")(A[:1]), 3 * A[0], rtol=1e-6)
+
+
+def test_a_write_raises_if_data_made_a_copy_a_view():
+    @tj.trace
+    def f(x):
+        rows = x[x[:, 0] > 0]
+        flat = rows.T.ravel()
+        flat += 1
+        return rows.sum()
+
+    assert f(np.ones((2, 3))) == 6
+    with pytest.raises(tj.TraceError, match="call `.copy"):
+        f(np.array([[1.0, 1, 1], [0, 0, 0]]))

@@ -258,3 +258,12 @@ def test_copies_follow_their_objects(trace):
     second.bias += 1
     yield [(first.run(V), second.run(V)) for _ in CALLS]
     yield pickle.loads(pickle.dumps(trace(np.tanh)))(V)
+
+
+@story
+def test_arithmetic_on_sizes_goes_beyond_64_bits(trace):
+    f = trace(
+        lambda x: x + pow(x.shape[0], 2, 7) + (x.shape[0] * 10**9) ** 3 % 7 + 1 / (x.shape[0] ** 3 * x.shape[0] ** 2)
+    )
+    for length in (2, 3, 4, 10000):
+        yield f(np.ones(length))

@@ -70,3 +70,34 @@ def test_calls_agree_with_numpy(rng):
             [integers(rows, columns, dtype=np.int64), integers(2 * columns, dtype=np.int64)[::-2]] for _ in "ab"
         )
         assert_same([traced(*ours, n), ours], [scope["program"](*theirs, n), theirs])
+
+
+VIEWS = ["[{slice}]", "[:, {slice}]", "[..., {slice}]", ".T", ".swapaxes(0, 1)", "[:, None][:, 0]", ".__mul__(2)"]
+VIEWS_OR_COPIES = [
+    "a.reshape(-1)",
+    "a.ravel()",
+    "a.ravel('F')",
+    "a.reshape(a.shape[0], a.shape[1] * a.shape[2])",
+    "a.reshape(a.shape[0] * a.shape[1], a.shape[2])",
+    "a.reshape(a.shape[::-1])",
+    "np.ascontiguousarray(a)",
+    "np.asfortranarray(a)",
+    "a.astype(a.dtype, 'A', copy=False)",
+]
+
+
+@given(st.randoms(use_true_random=False))
+def test_a_write_shows_where_numpy_gives_a_view(rng):
+    def any_slice():
+        return f"{rng.choice(BOUNDS[:4])}:{rng.choice([None, None, 2, 3])}:{rng.choice([1, 1, 1, 2])}"
+
+    views = "".join(rng.choice(VIEWS).format(slice=any_slice()) for _ in range(rng.randrange(4)))
+    lines = [f"a = x{views}", f"b = {rng.choice(VIEWS_OR_COPIES)}", f"{rng.choice('ab')} += 9", "return a + 0, b + 0"]
+    source, scope = "\n    ".join(["def program(x):", *lines]), {"np": np}
+    note(source)
+    exec(source, scope)
+    traced, step = tj.trace(scope["program"], symbolic_shape=True), rng.choice([1, 1, 2])
+    for shape in [[rng.choice([1, 2, 3, 4]) for _ in range(3)] for _ in range(6)]:
+        for _ in range(3):
+            ours, theirs = (integers(*shape, dtype=np.int64)[:, ::step] for _ in "ab")
+            assert_same([traced(ours), ours], [scope["program"](theirs), theirs])

@@ -56,6 +56,10 @@ def _derivative(f: Any, axis: int, spacing: Any, edge_order: int) -> Any:
         gaps = lined_up(_diff(inexact(spacing)), axis, f.ndim)
         slopes, before, after = _diff(f, 1, axis) / gaps, _cut(gaps, axis, None, -1), _cut(gaps, axis, 1, None)
         middle = (_cut(slopes, axis, None, -1) * after + _cut(slopes, axis, 1, None) * before) / (before + after)
+        # With even gaps, an element has no part in its own slope, even if it is NaN.
+        middle = np.where(
+            (gaps == _cut(gaps, axis, 0, 1)).all(), (values(2, None) - values(None, -2)) / (2.0 * after), middle
+        )
         steps = [_cut(gaps, axis, start, start + 1 or None) for start in (0, 1, -2, -1)]
     first, last = (values(1, 2) - values(0, 1)) / steps[0], (values(-1, None) - values(-2, -1)) / steps[3]
     if edge_order == 2:
@@ -120,12 +124,17 @@ def _slide(signal: Any, taps: Any, mode: str, pads_front_more: bool) -> Any:
     count = taps.shape[0]
     expect(count > 0 and mode in ("full", "same", "valid"))
     front = count // 2 if pads_front_more else (count - 1) // 2
-    if mode != "valid":
-        signal = np.pad(signal, (count - 1, count - 1) if mode == "full" else (front, count - 1 - front))
+    margins = {"valid": None, "full": (count - 1, count - 1), "same": (front, count - 1 - front)}[mode]
     dtype = common_dtype((signal, taps))
-    windows = _core.sliding_windows(signal, count)
+
+    def windows_of(values: Any) -> Any:
+        return _core.sliding_windows(values if margins is None else np.pad(values, margins), count)
+
+    windows = windows_of(signal)
+    if margins is not None and taps.dtype.kind in "fc":  # A zero of the margins would not hide an infinite tap.
+        taps = np.where(windows_of(np.ones_like(signal, bool)), taps, 0)
     if type(count) is int and count <= _MAX_UNROLLED_TAPS and dtype != np.float16:
-        return sum((windows[:, i] * taps[i] for i in range(1, count)), windows[:, 0] * taps[0])
+        return sum((windows[:, i] * taps[..., i] for i in range(1, count)), windows[:, 0] * taps[..., 0])
     return (windows * taps).sum(1, dtype=dtype)
 
 

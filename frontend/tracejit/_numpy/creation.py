@@ -161,8 +161,9 @@ def _array(object: Any, dtype: DTypeLike = None, *, copy: bool | None = True, or
 def _asarray(a: Any, dtype: DTypeLike = None, order: str | None = None) -> Any:
     if isinstance(a, np.ndarray) and (dtype is None or a.dtype == dtype):
         expect(_core.is_traced(a))
-        if order not in ("C", "F") or _core.is_contiguous(a if order == "C" else a.T):
+        if order not in ("C", "F"):
             return a
+        return _core.copy_unless_contiguous(a, [a if order == "C" else a.T], lambda: _array(a, dtype, order=order))
     return _array(a, dtype, order=order or "K")
 
 

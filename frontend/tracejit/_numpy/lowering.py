@@ -147,6 +147,7 @@ def expect_shape(shape: Any) -> None:
 
 def filled(shape: Any, value: Any, dtype: DTypeLike, order: str = "C", like: Any = None) -> Any:
     expect_shape(shape)
+    expect(type(value) is not float or math.isfinite(value) or np.dtype(dtype).kind not in "iu")
     return laid_out(_core.broadcast_to(exact(value, dtype), shape), order, like)
 
 

@@ -38,8 +38,10 @@ def _astype(
     expect(casting == "unsafe" or (casting != "same_value" and np.can_cast(a.dtype, dtype, casting)))
     if copy or a.dtype != dtype:
         return _copy(a, order, dtype)
-    fits = order == "K" or (order != "F" and _core.is_contiguous(a)) or (order != "C" and _core.is_contiguous(a.T))
-    return a if fits else _copy(a, order, dtype)
+    if order == "K":
+        return a
+    views = [a] * (order != "F") + [a.T] * (order != "C")
+    return _core.copy_unless_contiguous(a, views, lambda: _copy(a, order, dtype))
 
 
 @lowers(np.astype)

@@ -56,7 +56,12 @@ def _spread(
     a = array(a)
     expect(correction is None or ddof == 0)
     ddof = ddof if correction is None else correction
-    expect(is_weak(ddof) and (dtype is None or np.dtype(dtype).kind == "f") and (mean is None or mean.dtype == a.dtype))
+    expect(is_weak(ddof) and (dtype is None or np.dtype(dtype).kind == "f"))
+    expect(
+        mean is None
+        or (a.dtype.kind == "f" and type(mean) is float)
+        or (hasattr(mean, "dtype") and mean.dtype == a.dtype)
+    )
     result, working = _dtypes(a, dtype)
     a = array(a, working)
     if skips_nan:

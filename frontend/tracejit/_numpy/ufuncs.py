@@ -105,6 +105,8 @@ def call(
         given = (*map(_loop_type, operands), *[None] * ufunc.nout)
         dtypes = ufunc.resolve_dtypes(given, signature=signature, casting=casting)
         operands = list(map(array, operands, dtypes))
+    if ufunc is np.power and where is not True and not is_weak(operands[1]):
+        operands[1] = reductions.masked(operands[1], where, 0)  # A negative exponent that is left out is no error.
     results = _apply(ufunc, operands, dtypes)
     if not out:
         expect(order == "K" or (order in ("C", "F") and ufunc.nout == 1))

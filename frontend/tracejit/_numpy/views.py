@@ -56,7 +56,7 @@ def flattened(a: Any, order: str | None, copies: bool) -> Any:
         a = a.transpose(_core.memory_order([a]) or range(a.ndim))
     elif _is_by_columns(a, order):
         a = a.T
-    return _core.reshape(a if not copies and _core.is_contiguous(a) else as_array(exact(a)), a.size)
+    return _core.reshape(_core.copy_unless_contiguous(a, [] if copies else [a], lambda: as_array(exact(a))), a.size)
 
 
 @lowers(np.ravel)
