@@ -23,6 +23,22 @@ Block Block::from(const Trace &trace, ValueId begin) {
   return block;
 }
 
+std::unordered_multimap<ValueId, ValueId> yieldedValuesOf(const Trace &trace, const Block &outermost) {
+  const std::vector<Node> &nodes = trace.graph.nodes();
+  std::unordered_multimap<ValueId, ValueId> yielded;
+  for (ValueId begin = outermost.begin; begin < outermost.end; ++begin) {
+    if (changeOfDepth(nodes[begin].op) <= 0)
+      continue;
+    const Block block = Block::from(trace, begin);
+    for (std::size_t i = 0; i < block.results.size(); ++i) {
+      yielded.emplace(block.results[i], nodes[block.end].operands[i]);
+      if (nodes[begin].op == Op::IfBegin)
+        yielded.emplace(block.results[i], nodes[block.middle].operands[i]);
+    }
+  }
+  return yielded;
+}
+
 ValueId startOfUnit(const TapePart &part, ValueId last) {
   if (auto rule = part.rules.find(last); rule != part.rules.end())
     return rule->second->outputs.front();

@@ -18,6 +18,9 @@ struct Block {
   static Block from(const Trace &trace, ValueId begin);
 };
 
+/// For each result of the block and of those inside it: its value at the end of a round, or of each arm.
+std::unordered_multimap<ValueId, ValueId> yieldedValuesOf(const Trace &trace, const Block &outermost);
+
 /// The first node of what must be differentiated as one with this node: a whole loop or branch if the node ends one, or
 /// all outputs of a rule or a custom call.
 ValueId startOfUnit(const TapePart &part, ValueId last);

@@ -19,6 +19,7 @@ public:
   std::optional<Size> round() const;
   /// True if the size has no meaning outside.
   bool isLocal(const Size &size) const;
+  bool isOutside(const Cell &cell) const { return cell.recording != recorder.number || cell.regionsBefore < mark; }
   /// The cells from outside that it has written, in order.
   std::vector<Ref<Cell>> written() const;
   /// Its results are on a GPU if any value in it is.
@@ -37,7 +38,6 @@ private:
     std::optional<ValueId> value;
   };
 
-  bool isOutside(const Cell &cell) const { return cell.recording != recorder.number || cell.regionsBefore < mark; }
   void leaveBlock();
 
   Recorder &recorder;

@@ -57,7 +57,6 @@ void addProductHook(py::module_ &module) {
     Recorder &recorder = requireRecorder();
     return recorder.ask([&] { return recorder.substitute(nodeOf(recorder, tensor), nodeOf(recorder, replacement)); });
   });
-  module.def("is_in_region", [] { return !requireRecorder().trace().openRegions.empty(); });
   module.def("value_id", [](py::handle tensor) {
     Recorder &recorder = requireRecorder();
     return recorder.ask([&] { return std::pair(recorder.epoch(), nodeOf(recorder, tensor)); });

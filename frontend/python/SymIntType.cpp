@@ -52,12 +52,16 @@ void addSymIntType(py::module_ &module) {
     };
     return withSizes(combine, a, b);
   });
-  module.def("expect_sizes_ordered", [](py::handle a, py::handle b) {
-    auto expect = [](Trace &trace, const Size &lhs, const Size &rhs) -> py::object {
-      return py::bool_(trace.expect(Relation::LessEqual, lhs, rhs));
+  auto expecting = [](Relation relation) {
+    return [relation](py::handle a, py::handle b) {
+      auto expect = [&](Trace &trace, const Size &lhs, const Size &rhs) -> py::object {
+        return py::bool_(trace.expect(relation, lhs, rhs));
+      };
+      return withSizes(expect, a, b);
     };
-    return withSizes(expect, a, b);
-  });
+  };
+  module.def("expect_sizes_ordered", expecting(Relation::LessEqual));
+  module.def("expect_sizes_equal", expecting(Relation::Equal));
   module.def("is_known_above", [](py::handle size, py::handle bound) {
     auto decide = [](Trace &trace, const Size &lhs, const Size &rhs) -> py::object {
       return py::bool_(trace.valueOf(lhs) && !trace.decide(Relation::LessEqual, lhs, rhs));

@@ -1,4 +1,5 @@
 // The passage of values between graphs and Python. _core.pyi describes each function.
+#include "frontend/core/Region.h"
 #include "frontend/python/Builtins.h"
 #include "frontend/python/Dispatch.h"
 #include "ops/Error.h"
@@ -170,6 +171,12 @@ void addTransfers(py::module_ &module) {
   module.def("must_stay_whole", [] {
     const Trace &trace = requireRecorder().trace();
     return trace.mustStayWhole || !trace.openRegions.empty();
+  });
+  module.def("is_in_region", [] { return !requireRecorder().trace().openRegions.empty(); });
+  module.def("is_from_outside_region", [](py::handle tensor) {
+    Recorder *recorder = Recorder::current();
+    return recorder && !recorder->trace().openRegions.empty() &&
+           recorder->trace().openRegions.back()->isOutside(cellOf(requireTensor(tensor)));
   });
   module.def("is_traced", isTraced);
   py::class_<Pause>(module, "Pause").def(py::init<>()).def("resume", &Pause::resume);

@@ -115,6 +115,7 @@ def sizes_ordered(a: Any, b: Any) -> bool: ...
 def expect_sizes_ordered(a: Any, b: Any) -> bool:
     """Whether a <= b. If that depends on data it is true, and the graph fails where it is not."""
 
+def expect_sizes_equal(a: Any, b: Any) -> bool: ...
 def normalize_axis(axis: int, rank: int) -> int: ...
 def normalize_axes(axis: _Axes, rank: int) -> list[int]: ...
 
@@ -406,6 +407,9 @@ def substitute(tensor: Tensor, replacement: Tensor) -> bool:
 
 def is_in_region() -> bool:
     """Whether a loop or a branch is open."""
+
+def is_from_outside_region(tensor: Tensor) -> bool:
+    """Whether a loop or a branch is open that began after it was made."""
 
 def value_id(tensor: Tensor) -> tuple[int, int]:
     """The same for Tensors that hold the same node of a graph."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -50,7 +51,9 @@ def _axes_taken(part: Any) -> int:
 
 
 def _check_mask(mask: Tensor, sizes: tuple[int, ...]) -> None:
-    if tuple(mask.shape) != sizes:
+    # Outside a loop, a split gives the plain code's IndexError.
+    is_equal = _core.expect_sizes_equal if _core.is_recording() and _core.must_stay_whole() else operator.eq
+    if len(mask.shape) != len(sizes) or not all(map(is_equal, mask.shape, sizes)):
         raise _fail(f"a boolean index of shape {mask.shape} does not match the axes {sizes} that it indexes")
 
 

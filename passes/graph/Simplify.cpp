@@ -14,7 +14,8 @@ namespace tj {
 
 static Value mergeViews(Operation *op, Op view, const GraphBuilder &build) {
   Operation *inner = ir::definedBy(op->getOperand(0), view);
-  if (!inner)
+  // A loop that never runs takes a row of an empty slice, which need not lie within that slice's operand.
+  if (!inner || llvm::is_contained(ir::shapeOf(op->getOperand(0)), Size(0)))
     return {};
   Attrs merged = ir::attrsOf(op);
   const Attrs &first = ir::attrsOf(inner);

@@ -323,6 +323,49 @@ def test_a_scan_of_length_zero():
     assert traced.stats.compiles == 1
 
 
+def test_a_scan_of_an_empty_slice_runs_backward():
+    def product(xs):
+        return F.scan(lambda c, x: (c * x, c), xs[0], xs[1:], reverse=True)[0].sum()
+
+    assert tj.trace(product)(F.ones((1, 3))).item() == 3
+    assert_same(tj.grad(product)(F.ones((1, 3))), np.ones((1, 3), np.float32))
+
+
+def test_one_mask_filters_two_carried_arrays():
+    def body(i, scores, boxes):
+        kept = scores > i
+        return i + 1, scores[kept], boxes[kept]
+
+    x = tj.Tensor([0.5, 1.5, 2.5])
+    assert_same(F.while_loop(lambda i, *_: i < 2, body, (0, x, x * 2))[2], np.float32([3, 5]))
+
+
+def square_root(w):
+    def improve(x, change):
+        better = (x + w / x) / 2
+        return better, F.sqrt(((better - x) ** 2).sum())
+
+    return F.while_loop(lambda x, change: change > 1e-6, improve, (F.ones(2), 1.0))[0]
+
+
+def unused_in_a_branch(w):
+    steep = F.sqrt(w - 4)
+    return F.cond(w[0] > 0, lambda: (w, steep), lambda: (w, w))[0]
+
+
+def unused_in_nested_loops(w):
+    steep = F.sqrt(w - 4)
+    return F.scan(lambda c, _: F.scan(lambda d, _: (d + w, d * steep), c, length=2), w, length=2)[0]
+
+
+@pytest.mark.parametrize(
+    ("function", "slopes"),
+    [(square_root, [1 / 4, 1 / 6]), (unused_in_a_branch, [1, 1]), (unused_in_nested_loops, [5, 5])],
+)
+def test_an_infinite_slope_that_the_loss_does_not_use_gives_no_nan(function, slopes):
+    np.testing.assert_allclose(tj.grad(lambda w: function(w).sum())(tj.Tensor([4.0, 9.0])).numpy(), slopes, rtol=1e-5)
+
+
 def test_a_length_from_data():
     traced = tj.trace(lambda n: F.scan(lambda c, _: (c * 2, c), 1, length=n)[1], symbolic=True)
     for n in (3, 0, 5):
@@ -453,6 +496,12 @@ def writes_in_the_test(x):
     return F.while_loop(lambda i: x.__iadd__(1).sum() < 9, lambda i: i, 0)
 
 
+def clears_an_earlier_gradient(x):
+    weight = tj.Parameter([1.0, 2.0, 3.0])
+    weight.grad = x * 2
+    F.cond(x[0] > 0, tj.optimizer.SGD([weight], lr=1).clear_grad)
+
+
 def keeps_a_local_value(x):
     kept = []
     F.scan(lambda c, row: (c, kept.append(row * 2)), None, x)
@@ -478,6 +527,7 @@ def keeps_a_local_value(x):
         (lambda x: F.scan(lambda c, v: (c, x[x > v]), 0, x), tj.ShapeError, "cannot be stacked"),
         (lambda x: F.assert_(x > 0, x), TypeError, "must be a str"),
         (writes_in_the_test, tj.TraceError, "the condition changes an array"),
+        (clears_an_earlier_gradient, tj.TraceError, "cannot clear a gradient from before it"),
         (keeps_a_local_value, tj.TraceError, "local to a loop"),
     ],
 )

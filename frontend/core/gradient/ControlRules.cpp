@@ -7,8 +7,27 @@ namespace {
 
 using Values = std::vector<ValueId>;
 
-Values activeAmong(const Sweep &sweep, Values values) {
+/// Of values that the block reads or carries: those to which a gradient can pass from its results. The others must get
+/// none and not zeros, of which an infinite slope would make NaN.
+Values reachedAmong(const Sweep &sweep, const Block &block, Values values) {
+  const TapePart &part = sweep.values.part;
   std::erase_if(values, [&](ValueId id) { return !sweep.isActive(id); });
+  if (hasRuleThatAlwaysRuns(part, block.begin, block.end))
+    return values;
+  const std::unordered_multimap<ValueId, ValueId> yielded = yieldedValuesOf(*part.trace, block);
+  std::unordered_set<ValueId> reached;
+  Values waiting;
+  std::ranges::copy_if(block.results, std::back_inserter(waiting), [&](ValueId id) { return sweep.hasGradient(id); });
+  while (!waiting.empty()) {
+    const ValueId id = waiting.back();
+    waiting.pop_back();
+    if (!sweep.isActive(id) || !reached.insert(id).second || id < block.begin)
+      continue;
+    waiting.insert(waiting.end(), sourcesOf(part, id).begin(), sourcesOf(part, id).end());
+    for (auto [entry, end] = yielded.equal_range(id); entry != end; ++entry)
+      waiting.push_back(entry->second);
+  }
+  std::erase_if(values, [&](ValueId id) { return !reached.contains(id); });
   return values;
 }
 
@@ -132,12 +151,12 @@ void LoopRule::apply() {
   const ValueId body = carried.empty() ? loop.begin + 1 : carried.back() + 1;
   Values free = freeValuesOf(sweep.values.part, body, loop.end + 1);
   std::erase_if(free, [&](ValueId id) { return std::ranges::binary_search(carried, id); });
-  free = activeAmong(sweep, free);
+  free = reachedAmong(sweep, loop, free);
   auto joined = [](Values first, const Values &second) {
     first.insert(first.end(), second.begin(), second.end());
     return first;
   };
-  const Values passed = activeAmong(sweep, carried), summed = joined(passed, free);
+  const Values passed = reachedAmong(sweep, loop, carried), summed = joined(passed, free);
   auto stateOf = [&](const Sweep &each) {
     const Values first = gradientsOf(each, passed);
     return joined(first, sumsOf(each, free));
@@ -160,7 +179,7 @@ void LoopRule::apply() {
   for (ValueId id : free)
     inner.set(id, sums[id]);
   for (std::size_t i = 0; i < next.size(); ++i)
-    if (i < carried.size() ? sweep.isActive(carried[i]) : sweep.hasGradient(loop.results[i]))
+    if (i < carried.size() ? sums.contains(carried[i]) : sweep.hasGradient(loop.results[i]))
       inner.add(next[i], [&] { return i < carried.size() ? sums[carried[i]] : Expr{&trace, atEnd[i]}; });
   inner.run(body, loop.end);
   region.end(stateOf(inner));
@@ -177,7 +196,7 @@ void differentiateLoop(Sweep &sweep, const Block &loop) { LoopRule(sweep, loop).
 
 void differentiateBranch(Sweep &sweep, const Block &branch) {
   Trace &trace = sweep.trace();
-  const Values free = activeAmong(sweep, freeValuesOf(sweep.values.part, branch.begin + 1, branch.end + 1));
+  const Values free = reachedAmong(sweep, branch, freeValuesOf(sweep.values.part, branch.begin + 1, branch.end + 1));
   const Values before = sumsOf(sweep, free), atEnd = gradientsOf(sweep, branch.results);
   auto differentiateArm = [&](ValueId begin, ValueId end) {
     Replica arm(&sweep.values);

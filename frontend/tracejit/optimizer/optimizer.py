@@ -131,6 +131,11 @@ class Optimizer:
         """Sets each gradient to None."""
         for group in self.param_groups:
             for param in group["params"]:
+                if param.grad is not None and _core.is_from_outside_region(param.grad):
+                    raise _core.TraceError(
+                        f"{_core.current_line()}: a loop or a branch cannot clear a gradient from before it, as that "
+                        "would happen whether it runs or not; zero it with `param.grad[...] = 0`"
+                    )
                 param.grad = None
 
     def _numbers(self) -> dict[Parameter, int]:
