@@ -61,7 +61,8 @@ void Operand::classify() {
   } else if (PyList_CheckExact(raw) || PyTuple_CheckExact(raw) || Py_IS_TYPE(raw, package.shape)) {
     object = flavor == Flavor::Tensor ? call(reinterpret_cast<PyObject *>(package.tensor), {&raw, 1})
                                       : steal(PyArray_FROM_O(raw));
-  } else if (flavor == Flavor::Tensor && (PyArray_Check(raw) || py::hasattr(raw, "__dlpack__"))) {
+  } else if (flavor == Flavor::Tensor &&
+             (PyArray_Check(raw) || (!PyArray_IsScalar(raw, Generic) && py::hasattr(raw, "__dlpack__")))) {
     object = py::handle(reinterpret_cast<PyObject *>(package.tensor)).attr("_from_foreign")(object);
   } else {
     return;
