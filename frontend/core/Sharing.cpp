@@ -23,6 +23,8 @@ bool StrideFinder::isEqual(const Size &lhs, const Size &rhs) {
   const Size left = doubt.trace->resolve(lhs), right = doubt.trace->resolve(rhs);
   if (const std::optional<bool> answer = prove(Relation::Equal, left, right))
     return *answer;
+  if (!heedsValues)
+    return false;
   doubt.assumptions.push_back({left, right, doubt.trace->valueOf(left - right) == 0});
   return doubt.assumptions.back().isEqual;
 }
@@ -81,9 +83,14 @@ bool StrideFinder::follow(std::span<const ViewStep> view) {
         moved.push_back(strideAfter(step, axis, shape, strides, next));
       shape = next;
       strides = std::move(moved);
-    } else if (!reshape(next)) {
-      return false;
+      continue;
     }
+    // Strides that serve all sizes rest on nothing, and keep their order if a size happens to be 1.
+    heedsValues = false;
+    const bool servesAllSizes = reshape(next);
+    heedsValues = true;
+    if (!servesAllSizes && !reshape(next))
+      return false;
   }
   return true;
 }

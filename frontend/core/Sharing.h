@@ -42,6 +42,7 @@ private:
   bool reshape(const Shape &to);
 
   Shape shape, strides;
+  bool heedsValues = true;
 };
 
 /// `copy` is null if the array was shared.

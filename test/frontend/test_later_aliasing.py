@@ -244,6 +244,20 @@ def test_a_returned_view_becomes_a_copy(trace):
         yield x
 
 
+@story
+def test_a_size_of_one_leaves_the_memory_order_alone(trace):
+    @trace
+    def f(x):
+        doubled = x.T[:, None][:, 0] * 2
+        flat = doubled.reshape(-1)
+        doubled += 9
+        return flat + 0
+
+    for shape in [(2, 1, 2), (1, 2, 2), (2, 2, 1), (1, 1, 2), (2, 3, 2)]:
+        for _ in range(3):
+            yield f(normal(*shape))
+
+
 def test_a_reshape_binds_no_size_unless_a_write_could_tell(tmp_path):
     @tj.trace(capture_as_const=True, dynamic_axes={"x": {0: "batch"}})
     def f(x):

@@ -123,6 +123,7 @@ onload = () => {
 };</script>"""
 
 
+@pytest.mark.unsanitized
 def test_the_page_works_in_a_browser(tmp_path):
     hostile_function().report(tmp_path / "report.html")
     assert not re.search(r"(src|href)=[\"']|url\(", (tmp_path / "report.html").read_text())

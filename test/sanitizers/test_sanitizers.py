@@ -12,6 +12,7 @@ import tracejit.functional as F
 
 BIN = Path(__file__).parents[2] / "build/test/bin"
 SECONDS = os.environ.get("TJ_FUZZ_SECONDS")
+pytestmark = pytest.mark.unsanitized
 
 
 def layers():
