@@ -279,5 +279,5 @@ def test_a_write_raises_if_data_made_a_copy_a_view():
         return rows.sum()
 
     assert f(np.ones((2, 3))) == 6
-    with pytest.raises(tj.TraceError, match="call `.copy"):
+    with pytest.raises(tj.TraceError, match=r"call `\.copy"):
         f(np.array([[1.0, 1, 1], [0, 0, 0]]))
