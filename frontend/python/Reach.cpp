@@ -31,6 +31,17 @@ bool isOneOf(PyObject *name, std::initializer_list<const char *> names) {
                              [&](const char *each) { return PyUnicode_CompareWithASCIIString(name, each) == 0; });
 }
 
+std::string_view pathOf(PyObject *file) {
+  const char *path = file && PyUnicode_Check(file) ? PyUnicode_AsUTF8(file) : nullptr;
+  PyErr_Clear();
+  return path ? path : "";
+}
+
+bool isInLibrary(std::string_view path) {
+  return std::ranges::any_of(package.libraryFolders,
+                             [&](const std::string &folder) { return path.starts_with(folder); });
+}
+
 class Walker {
 public:
   Reach run(py::handle body, Objects objects) {
@@ -126,13 +137,11 @@ private:
 
   /// Installed packages do not hold the caller's arrays, and walking them would use up the cap.
   static bool isUsers(PyObject *file) {
-    const char *path = file && PyUnicode_Check(file) ? PyUnicode_AsUTF8(file) : nullptr;
-    PyErr_Clear();
-    return path && std::string_view(path).find("/lib/python") == std::string_view::npos &&
-           std::ranges::none_of(package.libraryFolders,
-                                [&](const std::string &folder) { return std::string_view(path).starts_with(folder); });
+    const std::string_view path = pathOf(file);
+    return !path.empty() && path.find("/lib/python") == std::string_view::npos && !isInLibrary(path);
   }
 
+  /// But for tracejit's own, whose traced functions remember earlier arguments.
   bool isInstalled(PyTypeObject *type) {
     auto [entry, isNew] = installedTypes.try_emplace(type, false);
     if (isNew && (type->tp_flags & Py_TPFLAGS_HEAPTYPE)) {
@@ -140,7 +149,7 @@ private:
       PyObject *module = name ? PyDict_GetItem(PyImport_GetModuleDict(), name) : nullptr;
       PyObject *file =
           module && PyModule_Check(module) ? PyDict_GetItemString(PyModule_GetDict(module), "__file__") : nullptr;
-      entry->second = file && !isUsers(file);
+      entry->second = file && !isUsers(file) && !isInLibrary(pathOf(file));
     }
     return entry->second;
   }
