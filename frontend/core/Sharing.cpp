@@ -47,28 +47,18 @@ bool StrideFinder::isDense() {
   return true;
 }
 
-/// As `findReshapedStrides` does for memory.
+bool StrideFinder::divides(const Size &part, const Size &whole) {
+  return whole == 1 ? isEqual(part, 1) : isEqual(mod(whole, part), 0);
+}
+
+Size StrideFinder::quotient(const Size &whole, const Size &part) {
+  return exactDiv(whole, part).value_or(floorDiv(whole, part));
+}
+
 bool StrideFinder::reshape(const Shape &to) {
   Shape found = denseStrides(to);
-  const bool staysDense = strides == denseStrides(shape) || isEmpty();
-  std::size_t old = shape.size();
-  Size remaining = 1, stride = 1;
-  for (std::size_t axis = to.size(); !staysDense && axis-- > 0;) {
-    while (!(remaining == 1 ? isEqual(to[axis], 1) : isEqual(mod(remaining, to[axis]), 0))) {
-      if (old == 0)
-        return false;
-      if (isEqual(shape[--old], 1))
-        continue;
-      if (isEqual(remaining, 1))
-        stride = strides[old];
-      else if (!isEqual(strides[old], stride * remaining))
-        return false;
-      remaining = remaining * shape[old];
-    }
-    found[axis] = stride;
-    stride = stride * to[axis];
-    remaining = exactDiv(remaining, to[axis]).value_or(floorDiv(remaining, to[axis]));
-  }
+  if (strides != denseStrides(shape) && !isEmpty() && !findReshapedStrides(shape, strides, to, found, *this))
+    return false;
   shape = to;
   strides = std::move(found);
   return true;

@@ -33,11 +33,14 @@ public:
   const Shape &sizes() const { return shape; }
   const Shape &steps() const { return strides; }
 
+  bool isEqual(const Size &lhs, const Size &rhs);
+  bool divides(const Size &part, const Size &whole);
+  static Size quotient(const Size &whole, const Size &part);
+
   /// What the answers so far rest on.
   SharingDoubt doubt;
 
 private:
-  bool isEqual(const Size &lhs, const Size &rhs);
   bool isEmpty();
   bool reshape(const Shape &to);
 

@@ -293,29 +293,14 @@ ValueId writeThrough(Trace &trace, ValueId base, std::span<const ViewStep> view,
   return retype(trace, trace.add(Op::Transpose, {value}, {.axes = std::move(inverse)}), trace.shapeOf(base));
 }
 
-/// Fills in `to.strides`, so that it shows the elements of `from` in the same order.
-static bool findReshapedStrides(const Buffer &from, Buffer &to) {
+static bool reshapeInPlace(const Buffer &from, Buffer &to) {
+  struct Integers {
+    static bool isEqual(std::int64_t a, std::int64_t b) { return a == b; }
+    static bool divides(std::int64_t part, std::int64_t whole) { return whole % part == 0; }
+    static std::int64_t quotient(std::int64_t whole, std::int64_t part) { return whole / part; }
+  };
   to.setDenseStrides();
-  if (from.isDense())
-    return true;
-  // From the innermost axis out, new axes divide up each run of old axes that has one stride.
-  int old = from.rank();
-  std::int64_t remaining = 1, stride = 1;
-  for (int axis = to.rank() - 1; axis >= 0; --axis) {
-    while (remaining % to.shape[axis] != 0) {
-      if (from.shape[--old] == 1)
-        continue;
-      if (remaining == 1)
-        stride = from.strides[old];
-      else if (from.strides[old] != stride * remaining)
-        return false;
-      remaining *= from.shape[old];
-    }
-    to.strides[axis] = stride;
-    stride *= to.shape[axis];
-    remaining /= to.shape[axis];
-  }
-  return true;
+  return from.isDense() || findReshapedStrides(from.shape, from.strides, to.shape, to.strides, Integers());
 }
 
 bool applyView(Buffer &buffer, std::span<const ViewStep> view, const SizeValues &values) {
@@ -329,7 +314,7 @@ bool applyView(Buffer &buffer, std::span<const ViewStep> view, const SizeValues 
     Buffer next;
     for (const Size &size : step.attrs.type.shape)
       next.shape.push(valueOf(size));
-    if (step.op == Op::Reshape && !findReshapedStrides(buffer, next))
+    if (step.op == Op::Reshape && !reshapeInPlace(buffer, next))
       return false;
     for (int axis = 0; step.op != Op::Reshape && axis < next.rank(); ++axis) {
       next.strides.push(strideAfter(step, axis, buffer.shape, buffer.strides, next.shape));

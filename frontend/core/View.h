@@ -63,6 +63,31 @@ auto strideAfter(const ViewStep &step, int axis, const Sizes &shape, const Sizes
     return strides[axis] * 2;
   }
 }
+/// Finds the strides that show an array's elements, of which it has some, in the same order in the shape `to`. False if
+/// there are none. `sizes` compares and divides sizes of either kind.
+template <typename Sizes, typename Arithmetic>
+bool findReshapedStrides(const Sizes &shape, const Sizes &strides, const Sizes &to, Sizes &found, Arithmetic &&sizes) {
+  // From the innermost axis out, new axes divide up each run of old axes that has one stride.
+  int old = static_cast<int>(shape.size());
+  std::remove_cvref_t<decltype(strides[0])> remaining = 1, stride = 1;
+  for (int axis = static_cast<int>(to.size()); axis-- > 0;) {
+    while (!sizes.divides(to[axis], remaining)) {
+      if (old == 0)
+        return false;
+      if (sizes.isEqual(shape[--old], 1))
+        continue;
+      if (sizes.isEqual(remaining, 1))
+        stride = strides[old];
+      else if (!sizes.isEqual(strides[old], stride * remaining))
+        return false;
+      remaining = remaining * shape[old];
+    }
+    found[axis] = stride;
+    stride = stride * to[axis];
+    remaining = sizes.quotient(remaining, to[axis]);
+  }
+  return true;
+}
 /// Narrows `buffer` to the view. False if a reshape would need a copy.
 bool applyView(Buffer &buffer, std::span<const ViewStep> view, const SizeValues &values = {});
 /// As `applyView`, with a copy before each reshape that needs one.

@@ -39,10 +39,7 @@ CodeSites &sitesOf(PyCodeObject *code) {
     return entry->second;
   if (known.size() > kMaxCodeObjects)
     known.clear();
-  std::string file = fileOf(code);
-  bool isLibrary =
-      std::ranges::any_of(package.libraryFolders, [&](const std::string &folder) { return file.starts_with(folder); });
-  return known[code] = {borrow(reinterpret_cast<PyObject *>(code)), isLibrary, {}};
+  return known[code] = {borrow(reinterpret_cast<PyObject *>(code)), package.holds(fileOf(code)), {}};
 }
 
 } // namespace

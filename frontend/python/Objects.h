@@ -15,6 +15,10 @@ struct Package {
   std::vector<std::string> libraryFolders;
   /// Of new Tensors. It may change at any time.
   tj_device defaultDevice = TJ_HOST;
+
+  bool holds(std::string_view file) const {
+    return std::ranges::any_of(libraryFolders, [&](const std::string &folder) { return file.starts_with(folder); });
+  }
 };
 extern Package package;
 

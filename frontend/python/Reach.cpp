@@ -37,11 +37,6 @@ std::string_view pathOf(PyObject *file) {
   return path ? path : "";
 }
 
-bool isInLibrary(std::string_view path) {
-  return std::ranges::any_of(package.libraryFolders,
-                             [&](const std::string &folder) { return path.starts_with(folder); });
-}
-
 class Walker {
 public:
   Reach run(py::handle body, Objects objects) {
@@ -138,7 +133,7 @@ private:
   /// Installed packages do not hold the caller's arrays, and walking them would use up the cap.
   static bool isUsers(PyObject *file) {
     const std::string_view path = pathOf(file);
-    return !path.empty() && path.find("/lib/python") == std::string_view::npos && !isInLibrary(path);
+    return !path.empty() && path.find("/lib/python") == std::string_view::npos && !package.holds(path);
   }
 
   /// But for tracejit's own, whose traced functions remember earlier arguments.
@@ -149,7 +144,7 @@ private:
       PyObject *module = name ? PyDict_GetItem(PyImport_GetModuleDict(), name) : nullptr;
       PyObject *file =
           module && PyModule_Check(module) ? PyDict_GetItemString(PyModule_GetDict(module), "__file__") : nullptr;
-      entry->second = file && !isUsers(file) && !isInLibrary(pathOf(file));
+      entry->second = file && !isUsers(file) && !package.holds(pathOf(file));
     }
     return entry->second;
   }

@@ -62,7 +62,12 @@ void listResultsForFile(Recorder &recorder, py::handle result, CallRecord &recor
     if (leaf.is_none())
       return;
     Operand operand(leaf, Flavor::NumPy);
-    if (operand.kind == Operand::Kind::None)
+    int overflow = 0;
+    if (PyLong_CheckExact(leaf.ptr()))
+      PyLong_AsLongLongAndOverflow(leaf.ptr(), &overflow);
+    if (overflow)
+      record.fileObstacle = "it returns an int beyond 64 bits, which a file cannot hold";
+    else if (operand.kind == Operand::Kind::None)
       record.fileObstacle = std::string("it returns a ") + Py_TYPE(leaf.ptr())->tp_name + ", which a file cannot hold";
     else
       record.results.push_back(recorder.record([&] { return operand.value(recorder, operand.type.dtype); }));

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from tracejit import _core
 
 _MAX_STEPS = 16  # Each use of a symbolic float records its whole formula.
+_FINEST = 1024  # Floats such as 1.5 and 0.25 are multiples of one over this, and multiply a size exactly.
 
 
 class Shape(tuple[int, ...]):
@@ -45,9 +46,31 @@ def _on_value(function: Callable[..., Any], reflected: bool = False) -> Callable
     return method
 
 
+def _fraction(value: Any) -> tuple[Any, int] | None:
+    """A number as a size over a positive constant, if no more than its last division has rounded."""
+    if _is_size(value):
+        return value, 1
+    if type(value) is not SymFloat:
+        is_short = abs(value) <= _FINEST and (value * _FINEST).is_integer()
+        return value.as_integer_ratio() if is_short else None
+    if value._function not in (operator.add, operator.sub, operator.mul, operator.truediv):
+        return None
+    left, right = map(_fraction, value._operands)
+    if not (left and right) or (left[1] * right[1]).bit_count() != 1:
+        return None
+    (a, b), (c, d) = left, right
+    if value._function is operator.truediv:
+        result = (a * d, b * c) if type(c) is int and c > 0 else None
+    else:
+        result = a * c if value._function is operator.mul else value._function(a * d, c * b), b * d
+    return result if result and all(abs(each) < 1 << 52 for each in (a, c, *result)) else None
+
+
 def _is_positive(value: Any) -> bool:
-    """It may be unsure, and say no. It records at most that a size is positive."""
+    """It may be unsure, and say no. It records conditions on sizes, but fixes none."""
     if type(value) is SymFloat:
+        if value._function is operator.sub and (exact := _fraction(value)):
+            return bool(exact[0] > 0)
         return value._function is not operator.sub and all(map(_is_positive, value._operands[: value._signed]))
     return bool(value > 0)
 
@@ -211,6 +234,15 @@ class SymFloat(Symbolic):
         return function(_core.cast(first, np.float64), *(float(x) if type(x) is np.float64 else x for x in others))
 
     __abs__ = _on_value(abs)
-    __trunc__ = _on_value(math.trunc)
-    __floor__ = _on_value(math.floor)
-    __ceil__ = _on_value(math.ceil)
+
+    def __floor__(self) -> Any:
+        exact = _fraction(self)
+        return exact[0] // exact[1] if exact else math.floor(self._value())
+
+    def __ceil__(self) -> Any:
+        exact = _fraction(self)
+        return (exact[0] + exact[1] - 1) // exact[1] if exact else math.ceil(self._value())
+
+    def __trunc__(self) -> Any:
+        exact = _fraction(self)
+        return exact[0] // exact[1] if exact and exact[0] >= 0 else math.trunc(self._value())

@@ -181,6 +181,35 @@ def test_floats_come_from_sizes(trace):
 
 
 @story
+def test_quantiles_of_nothing(trace):
+    f = trace(lambda x: np.nanpercentile(x[x > 9], [10, 90]))
+    for scale in (1, 100, 1, 1):
+        yield f(V * scale)
+
+
+def roundings(x):
+    n = x.shape[0]
+    floats = n / 3, n * 1.5, n / 2 + 0.5, (n - 7.0) / 5, -(n * 0.25), n * 2.0 / 0.75
+    return [x[0] * rounded(each) for each in floats for rounded in (math.floor, math.ceil)], x[: math.trunc(n * 0.75)]
+
+
+@story
+def test_rounded_floats_of_sizes(trace):
+    inexact = trace(lambda x: [math.floor(each) for n in x.shape for each in (n * 0.7, n / 49 * 49, n * 2.0**60 + 1)])
+    exact = trace(roundings)
+    for n in (3, 4, 5, 6, 7, 90, 1, 2):
+        yield exact(normal(n)), inexact(normal(n))
+
+
+def test_exact_roundings_fix_no_size():
+    traced = tj.trace(roundings, symbolic_shape=True)
+    for n in range(2, 20):
+        traced(normal(n))
+    assert traced.stats.compiles == 1
+    assert traced.stats.body_runs <= 3
+
+
+@story
 def test_sizes_serve_as_python_ints(trace):
     @trace
     def f(x):

@@ -48,6 +48,26 @@ def test_a_dynamic_axis_takes_any_size_even_from_an_example_of_one(tmp_path):
 
 
 @pytest.mark.parametrize(
+    "model",
+    [
+        nn.UpsamplingBilinear2d(scale_factor=2),
+        nn.Upsample(scale_factor=0.5, mode="bilinear"),
+        nn.Upsample(scale_factor=2, mode="bicubic", align_corners=True),
+        nn.Upsample(scale_factor=1.5),
+        nn.AdaptiveAvgPool2d((4, 5)),
+        nn.AdaptiveAvgPool3d((1, 3, 7)),
+    ],
+    ids=repr,
+)
+def test_images_of_any_size_are_resized(model, tmp_path):
+    axes = {"input": {2: "h", 3: "w"}}
+    tj.torch.export(model, torch.ones(1, 2, 8, 10), dynamic_axes=axes).dump(tmp_path / "model.tj")
+    graph = tj.load(tmp_path / "model.tj")
+    for x in (torch.randn(1, 2, *size) for size in [(8, 10), (13, 7), (2, 3), (5, 34)]):
+        assert_close(torch.from_numpy(graph(x.numpy())), model(x))
+
+
+@pytest.mark.parametrize(
     "is_special, size",
     [(lambda n: n == 1, 1), (lambda n: n > 6, 8), (lambda n: n % 2 == 1, 5), (lambda n: (n == 3) | (n == 7), 7)],
 )

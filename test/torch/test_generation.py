@@ -32,6 +32,8 @@ MODELS = {
     "llama": ("LlamaForCausalLM", DECODER | {"rope_parameters": ROPE}),
     "qwen2": ("Qwen2ForCausalLM", DECODER | {"rope_parameters": {"rope_type": "linear", "factor": 2.0}}),
     "mixtral": ("MixtralForCausalLM", DECODER | {"num_local_experts": 3, "sliding_window": 4}),
+    "mixtral-stacked": ("MixtralForCausalLM", DECODER | {"num_local_experts": 3}),
+    "encoder-of-t5": ("T5EncoderModel", T5),
     "t5": ("T5ForConditionalGeneration", T5),
     "t5-gated": ("T5ForConditionalGeneration", T5 | {"feed_forward_proj": "gated-gelu", "tie_word_embeddings": False}),
 }
@@ -47,7 +49,7 @@ def pair(tmp_path_factory):
         for parameter in theirs.parameters():  # Biases and norms start as zeros and ones, which would hide a mix-up.
             parameter.data += 0.1 * torch.randn_like(parameter)
         folder = tmp_path_factory.mktemp(name)
-        theirs.save_pretrained(folder, max_shard_size="20KB")
+        theirs.save_pretrained(folder, max_shard_size="10KB", save_original_format=name != "mixtral-stacked")
         assert (folder / "model.safetensors.index.json").exists()
         return tj.models.load(folder), theirs
 
@@ -77,7 +79,7 @@ def test_forward(pair, name):
     elif name.startswith("bert"):
         inputs["token_type_ids"] = inputs["input_ids"] % 2
     got, wanted = tj.trace(ours, symbolic=True)(**inputs), theirs(**in_torch(inputs))
-    for key in ("last_hidden_state", "pooler_output") if name == "bert-bare" else ("logits",):
+    for key in ["logits"] if "logits" in wanted else wanted:
         rows = compared if wanted[key].ndim == 3 else ...
         assert_allclose(getattr(got, key).numpy()[rows], wanted[key].numpy()[rows], atol=3e-5, rtol=1e-5)
 

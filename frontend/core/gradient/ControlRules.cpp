@@ -149,14 +149,15 @@ void LoopRule::apply() {
   const Size rounds = countRounds(), step = newRound(), position = rounds - 1 - step;
   const Values stacks = stackCarriedValues(rounds), atEnd = gradientsOf(sweep, loop.results);
   const ValueId body = carried.empty() ? loop.begin + 1 : carried.back() + 1;
-  Values free = freeValuesOf(sweep.values.part, body, loop.end + 1);
-  std::erase_if(free, [&](ValueId id) { return std::ranges::binary_search(carried, id); });
-  free = reachedAmong(sweep, loop, free);
+  auto isCarried = [&](ValueId id) { return std::ranges::binary_search(carried, id); };
   auto joined = [](Values first, const Values &second) {
     first.insert(first.end(), second.begin(), second.end());
     return first;
   };
-  const Values passed = reachedAmong(sweep, loop, carried), summed = joined(passed, free);
+  Values read = freeValuesOf(sweep.values.part, body, loop.end + 1), passed, free;
+  std::erase_if(read, isCarried);
+  const Values summed = reachedAmong(sweep, loop, joined(carried, read));
+  std::ranges::partition_copy(summed, std::back_inserter(passed), std::back_inserter(free), isCarried);
   auto stateOf = [&](const Sweep &each) {
     const Values first = gradientsOf(each, passed);
     return joined(first, sumsOf(each, free));

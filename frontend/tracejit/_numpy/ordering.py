@@ -213,6 +213,7 @@ def _quantile(
     if method == "linear" and whole == 1 and array(q).dtype.kind in "iu":
         method = "lower"  # NumPy then picks the elements, which keeps an infinite one from becoming NaN.
     skips_nan = function.__name__.startswith("nan")
+    expect(not skips_nan or fractions.ndim == 0 or a.size != 0)  # NumPy then leaves out the axes of q.
     rows = _SortedRows(a, axis, skips_nan, may_be_empty=skips_nan and a.dtype.kind == "f")
     values = _interpolated(rows, rows.last * fractions.reshape(fractions.size), method, dtype)
     shape = (*fractions.shape, *(rows.shape_with_ones if keepdims else rows.shape))

@@ -7,7 +7,7 @@ from tracejit.models.gpt2 import GPT2
 from tracejit.models.layers import Output
 from tracejit.models.llama import Llama
 from tracejit.models.loading import load
-from tracejit.models.t5 import T5
+from tracejit.models.t5 import T5, T5Encoder
 from tracejit.models.vit import ViT
 from tracejit.models.windows import window_attention
 
@@ -20,6 +20,7 @@ __all__ = [
     "MixtureOfExperts",
     "Output",
     "Scored",
+    "T5Encoder",
     "TextGenerator",
     "ViT",
     "load",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 from collections.abc import Sequence
 from typing import Any
@@ -42,11 +43,23 @@ def _frequencies(config: Config, depth: int) -> NDArray[Any]:
     return np.asarray(plain * (kept + (1 - kept) / rope["factor"]))
 
 
+def _with_experts_apart(mixture: Checkpoint) -> Checkpoint:
+    """transformers 5 may save all experts in two arrays."""
+    stacks = (*np.split(mixture.array("experts.gate_up_proj"), 2, 1), mixture.array("experts.down_proj"))
+    apart = {
+        f"{mixture.prefix}experts.{number}.{name}.weight": matrix
+        for name, stack in zip(("w1", "w3", "w2"), stacks, strict=True)
+        for number, matrix in enumerate(stack)
+    }
+    return dataclasses.replace(mixture, arrays={**mixture.arrays, **apart})
+
+
 def _feed_forward(config: Config, layer: Checkpoint) -> Module:
     activation = config["hidden_act"]
     if config["model_type"] != "mixtral":
         return (layer / "mlp").feed_forward("up_proj", "down_proj", activation, "gate_proj")
-    mixture, numbers = layer / "block_sparse_moe", range(config["num_local_experts"])
+    mixture = _with_experts_apart(layer / "mlp") if "mlp.gate.weight" in layer else layer / "block_sparse_moe"
+    numbers = range(config["num_local_experts"])
     experts = [(mixture / "experts" / number).feed_forward("w3", "w2", activation, "w1") for number in numbers]
     return MixtureOfExperts(mixture.exact().linear("gate"), experts, config["num_experts_per_tok"], normalize=True)
 

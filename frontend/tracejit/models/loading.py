@@ -20,7 +20,7 @@ from tracejit.models.generation import TextGenerator
 from tracejit.models.gpt2 import GPT2
 from tracejit.models.llama import Llama
 from tracejit.models.settings import from_generation_config
-from tracejit.models.t5 import T5
+from tracejit.models.t5 import whole_or_encoder
 from tracejit.models.vit import ViT
 from tracejit.module.module import Module
 from tracejit.quantization.weights import check_grouping
@@ -28,7 +28,7 @@ from tracejit.quantization.weights import check_grouping
 _ARCHITECTURES: dict[str, Callable[[Config, Checkpoint], Module]] = {
     "bert": Bert,
     "gpt2": GPT2,
-    "t5": T5,
+    "t5": whole_or_encoder,
     "vit": ViT,
     **dict.fromkeys(["llama", "mistral", "mixtral", "qwen2"], Llama),
 }
@@ -85,7 +85,7 @@ def load(
     group_size: int = 32,
     group: Group | None = None,
 ) -> Any:
-    """A `Bert`, `ViT`, `GPT2`, `Llama` or `T5`, from a folder or the Hugging Face hub.
+    """A `Bert`, `ViT`, `GPT2`, `Llama`, `T5` or `T5Encoder`, from a folder or the Hugging Face hub.
 
     It computes in `dtype`. `weights` stores its matrices more narrowly: as "bfloat16" or "float16", or as "int8" or
     "int4" with a scale for every `group_size` inputs. With a `group`, each of its ranks gets a share of each layer."""

@@ -77,6 +77,30 @@ class _Layer(Block):
         return x + self.feed_forward(self.feed_norm(x))
 
 
+def _layers(config: Config, stack: Checkpoint, count: int, is_encoder: bool) -> list[_Layer]:
+    return [_Layer(config, stack / f"block.{number}.layer", is_encoder) for number in range(count)]
+
+
+class T5Encoder(Module):
+    """The half of T5 that sentence and image models keep."""
+
+    def __init__(self, config: Config, checkpoint: Checkpoint, words: Tensor | None = None) -> None:
+        super().__init__()
+        stack = checkpoint / "encoder"
+        self.words = checkpoint.parameter("shared.weight") if words is None else words
+        self.layers, self.bias = _layers(config, stack, config["num_layers"], True), _DistanceBias(config, stack, True)
+        self.norm = stack.norm("final_layer_norm", config["layer_norm_epsilon"], False)
+
+    def forward(self, input_ids: Operand, attention_mask: Operand = None) -> Output:
+        ids, is_real = tokens_and_mask(input_ids, attention_mask)
+        positions = places(ids.shape[1])[None]
+        bias = F.where(real_keys(is_real), self.bias(positions[..., None] - positions), -math.inf)
+        x = F.embedding(ids, self.words)
+        for layer in self.layers:
+            x = layer(x, functools.partial(attend, mask=bias, scale=1.0))
+        return Output(self.norm(x))
+
+
 class T5(TextGenerator):
     """An encoder and a decoder, with relative positions."""
 
@@ -84,25 +108,16 @@ class T5(TextGenerator):
 
     def __init__(self, config: Config, checkpoint: Checkpoint) -> None:
         super().__init__(config, checkpoint, checkpoint.array("shared.weight"))
-        encoder, decoder, eps = checkpoint / "encoder", checkpoint / "decoder", config["layer_norm_epsilon"]
-        count = config["num_layers"]
-        self.encoder = [_Layer(config, encoder / f"block.{number}.layer", True) for number in range(count)]
-        count = config.get("num_decoder_layers") or count
-        self.layers = [_Layer(config, decoder / f"block.{number}.layer", False) for number in range(count)]
-        self.encoder_bias, self.bias = _DistanceBias(config, encoder, True), _DistanceBias(config, decoder, False)
-        self.encoder_norm, self.norm = (each.norm("final_layer_norm", eps, False) for each in (encoder, decoder))
+        self.encoder, stack = T5Encoder(config, checkpoint, self.words), checkpoint / "decoder"
+        self.layers = _layers(config, stack, config.get("num_decoder_layers") or config["num_layers"], False)
+        self.bias = _DistanceBias(config, stack, False)
+        self.norm = stack.norm("final_layer_norm", config["layer_norm_epsilon"], False)
         is_scaled = config.get("scale_decoder_outputs", config.get("tie_word_embeddings", True))
         self.scale = config["d_model"] ** -0.5 if is_scaled else 1.0
 
     def encode(self, input_ids: Operand, attention_mask: Operand = None) -> Any:
         """The encoder's hidden states."""
-        ids, is_real = tokens_and_mask(input_ids, attention_mask)
-        positions = places(ids.shape[1])[None]
-        bias = F.where(real_keys(is_real), self.encoder_bias(positions[..., None] - positions), -math.inf)
-        x = F.embedding(ids, self.words)
-        for layer in self.encoder:
-            x = layer(x, functools.partial(attend, mask=bias, scale=1.0))
-        return self.encoder_norm(x)
+        return self.encoder(input_ids, attention_mask).last_hidden_state
 
     def remember(self, ids: Tensor, is_real: Tensor) -> _Memory:
         encoded = self.encode(ids, is_real)
@@ -124,3 +139,7 @@ class T5(TextGenerator):
             raise TypeError("T5 needs decoder_input_ids; encode() runs the encoder alone")
         memory = self.remember(*tokens_and_mask(input_ids, attention_mask))
         return self._predict(*tokens_and_mask(decoder_input_ids, None), memory)
+
+
+def whole_or_encoder(config: Config, checkpoint: Checkpoint) -> Module:
+    return (T5 if "decoder.final_layer_norm.weight" in checkpoint else T5Encoder)(config, checkpoint)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import math
 import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -99,6 +100,18 @@ def _output_names(program: Any, outputs: Sequence[Any]) -> dict[str, Node]:
     return names
 
 
+class _KeepingSymbols(PythonReferenceAnalysis):
+    """PyTorch's own conversions would fix a symbolic size."""
+
+    @staticmethod
+    def to_dtype(x: Any, dtype: torch.dtype) -> Any:
+        return x * 1.0 if dtype == torch.float64 else PythonReferenceAnalysis.to_dtype(x, dtype)
+
+    @staticmethod
+    def trunc_to_int(a: Any, dtype: torch.dtype) -> Any:
+        return math.trunc(a)
+
+
 def _assumptions(inputs: Sequence[Node]) -> Callable[[Mapping[Node, Any]], None]:
     """A function that checks what PyTorch assumed of the sizes. In a trace, that makes it a condition of the graph."""
     sizes = [(node, axis, size.node) for node in inputs for axis, size in symbolic_axes(node).items()]
@@ -109,7 +122,7 @@ def _assumptions(inputs: Sequence[Node]) -> Callable[[Mapping[Node, Any]], None]
         known = {symbol: values[node].shape[axis] for symbol, (node, axis) in symbols.items()}
         for node in inputs:
             expected = [
-                sympy_interp(PythonReferenceAnalysis, known, size.node.expr) if isinstance(size, torch.SymInt) else size
+                sympy_interp(_KeepingSymbols, known, size.node.expr) if isinstance(size, torch.SymInt) else size
                 for size in example(node).shape
             ]
             dtype = tensors.dtype_of(example(node).dtype)
@@ -118,7 +131,7 @@ def _assumptions(inputs: Sequence[Node]) -> Callable[[Mapping[Node, Any]], None]
             if list(values[node].shape) != expected:
                 raise _core.ShapeError(f"{node.name!r} must have the shape {tuple(expected)}, not {values[node].shape}")
         for guard in guards:
-            if guard.free_symbols <= known.keys() and not sympy_interp(PythonReferenceAnalysis, known, guard):
+            if guard.free_symbols <= known.keys() and not sympy_interp(_KeepingSymbols, known, guard):
                 where = ", ".join(
                     f"{each} is {symbols[each][0].name}.shape[{symbols[each][1]}]" for each in guard.free_symbols
                 )

@@ -12,7 +12,7 @@ from tracejit.torch.lowerings.table import LOWERINGS
 
 # Beyond those that lead to PyTorch's core set of ops.
 _MORE = """
-    _adaptive_avg_pool2d _batch_norm_no_update _batch_norm_with_update_functional _native_batch_norm_legit
+    _batch_norm_no_update _batch_norm_with_update_functional _native_batch_norm_legit
     _native_batch_norm_legit_functional _upsample_nearest_exact1d _upsample_nearest_exact2d _upsample_nearest_exact3d
     addmv grid_sampler_2d narrow_copy native_batch_norm permute_copy unbind_copy upsample_bicubic2d
     upsample_bilinear2d upsample_linear1d upsample_nearest1d upsample_nearest2d upsample_nearest3d

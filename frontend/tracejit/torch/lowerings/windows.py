@@ -9,8 +9,9 @@ from typing import Any
 
 from torch.fx import Node
 
+from tracejit import _core
 from tracejit import functional as F
-from tracejit._ops import along, widened
+from tracejit._ops import along, at, widened
 from tracejit._tensor import Tensor
 from tracejit.functional.windows import Window, convolve, convolve_transposed, even_windows, pool
 from tracejit.torch.lowerings.table import lowers
@@ -92,6 +93,24 @@ def _average_pool(
         sizes = [size + 2 * each.before for size, each in zip(sizes, asked, strict=True)]
         windows = [each._replace(before=0, after=each.after - each.before) for each in windows]
     return total / pool(F.ones(sizes, dtype=total.dtype), "sum", windows)
+
+
+@lowers("_adaptive_avg_pool2d _adaptive_avg_pool3d")
+def _adaptive_average_pool(x: Tensor, output_size: Sequence[int]) -> Tensor:
+    """Of `count` windows, number i reaches from `i * size / count` to the next one's start, both rounded outwards."""
+    x, sizes = widened(x), x.shape[-len(output_size) :]
+    if all(
+        type(size) is type(count) is int and size % count == 0 for size, count in zip(sizes, output_size, strict=True)
+    ):
+        return _average_pool(len(sizes), x, [size // count for size, count in zip(sizes, output_size, strict=True)])
+    for axis, (size, count) in enumerate(zip(sizes, output_size, strict=True), x.ndim - len(sizes)):
+        numbers = _core.iota(count, "int64")[:, None]
+        starts, ends = numbers * size // count, ((numbers + 1) * size + count - 1) // count
+        places = starts + _core.iota((size + 2 * count - 2) // count, "int64")
+        after = (..., *[None] * (x.ndim - axis - 1))
+        values = F.where((places < ends)[after], x[at(axis, F.minimum(places, size - 1))], 0)
+        x = (values.sum(axis + 1, True) / (ends - starts).astype(x.dtype)[after])[at(axis + 1, 0)]
+    return x
 
 
 def _unless_values_only(node: Node) -> str:
