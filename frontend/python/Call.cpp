@@ -185,38 +185,35 @@ py::object Call::substitute(py::handle object, int depth) {
     if (original.is(object))
       return copy;
 
-  // A record may lead back to itself, so its copy comes first.
+  auto substituteAll = [&](py::handle values, py::list &items) {
+    for (PyObject *item : itemsOf(values))
+      items.append(substitute(item, depth + 1));
+    return !std::ranges::equal(itemsOf(items), itemsOf(values));
+  };
+  py::list items;
+  if (isTuple)
+    return substituteAll(object, items) ? retypeTuple(py::tuple(items), Py_TYPE(raw)) : borrow(raw);
+
+  // A container may lead back to itself, so its copy comes first.
+  py::object copy = !described.hasNdarray    ? borrow(raw)
+                    : isRecord               ? makeInstance(py::type::handle_of(object), {})
+                    : PyDict_CheckExact(raw) ? py::dict()
+                                             : py::object(items);
+  const std::size_t place = containers.size();
+  containers.emplace_back(copy, borrow(raw));
+  initialContents.emplace_back();
   if (isRecord && described.hasNdarray) {
-    py::object copy = makeInstance(py::type::handle_of(object), {});
-    std::size_t place = containers.size();
-    containers.emplace_back(copy, borrow(raw));
-    initialContents.emplace_back();
     py::dict fields = fieldsOf(object);
     for (auto [name, value] : fields)
       fields[name] = substitute(value, depth + 1);
     setFields(copy, fields);
-    initialContents[place] = contentsOf(copy);
-    return copy;
-  }
-  if (isRecord)
-    return borrow(raw);
-
-  py::object values = PyDict_CheckExact(raw) ? steal(PyDict_Values(raw)) : borrow(raw);
-  py::list items;
-  for (PyObject *item : itemsOf(values))
-    items.append(substitute(item, depth + 1));
-  bool isSame = std::ranges::equal(itemsOf(items), itemsOf(values));
-  if (isTuple)
-    return isSame ? borrow(raw) : retypeTuple(py::tuple(items), Py_TYPE(raw));
-
-  py::object copy = isSame ? borrow(raw) : py::object(items);
-  if (!isSame && PyDict_CheckExact(raw)) {
-    copy = py::dict();
+  } else if (isRecord || !substituteAll(PyDict_CheckExact(raw) ? steal(PyDict_Values(raw)) : borrow(raw), items)) {
+    return containers[place].first = borrow(raw);
+  } else if (PyDict_CheckExact(raw)) {
     for (std::size_t i = 0; py::handle key : object)
       copy[key] = items[i++];
   }
-  containers.emplace_back(copy, borrow(raw));
-  initialContents.push_back(isSame ? py::object() : contentsOf(copy));
+  initialContents[place] = contentsOf(copy);
   return copy;
 }
 
@@ -232,6 +229,7 @@ std::pair<py::tuple, py::dict> Call::start(const std::vector<NamedAxis> &axes, s
   if (described.repeatsArray)
     record->fileObstacle = "one array was passed for two arguments";
 
+  standIns.resize(described.arrays.size());
   auto isPinned = [](const ArrayArgument &array) { return !array.cell || array.cell->isPinned; };
   if (!recorder->settings().isEager && (isTrusted || std::ranges::any_of(described.arrays, isPinned))) {
     Reach reach = findReach(function->body, described.objects);
@@ -239,13 +237,18 @@ std::pair<py::tuple, py::dict> Call::start(const std::vector<NamedAxis> &axes, s
     for (int index = 0; PyObject *array : described.arrayObjects) {
       if (isTensor(array) && reach.objects.contains(array))
         identities.emplace_back(index, borrow(array));
+      // No stand-in has its array's identity.
+      if (!isTensor(array) && (reach.callsId || (reach.testsIdentity && reach.objects.contains(array)))) {
+        standIns[index] = borrow(described.arrays[index].given);
+        record->fileObstacle = whyNotRepeatable = "its code may test an ndarray argument by `is` or `id`";
+        function->history->note("an argument is left to NumPy: " + whyNotRepeatable);
+      }
       ++index;
     }
     reachable = std::move(reach.objects);
   }
   addArguments(axes);
 
-  standIns.resize(cells.size());
   py::tuple ownArguments(arguments.size());
   for (std::size_t i = 0; i < arguments.size(); ++i)
     ownArguments[i] = substitute(arguments[i], 0);
@@ -283,7 +286,8 @@ py::object Call::conclude(py::handle result) {
   }
   py::object delivered = delivery.deliver(result, plan);
   escaped = delivery.hasEscapedValue();
-  whyNotRepeatable = delivery.obstacle;
+  if (whyNotRepeatable.empty())
+    whyNotRepeatable = delivery.obstacle;
 
   record->programs = recorder->programs;
   record->dependence = recorder->dependence;

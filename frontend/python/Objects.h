@@ -39,6 +39,8 @@ struct StandIn {
   /// The view's value, while the cell's is `seenBase`.
   std::uint64_t seenEpoch = 0;
   ValueId seenBase = 0, seenValue = 0;
+  /// Its real array, once someone may keep its address without holding that.
+  py::object loan = {};
 
   int rank() const { return view.empty() ? cell->rank() : view.back().attrs.type.rank(); }
   DType dtype() const { return view.empty() ? cell->dtype() : view.back().attrs.type.dtype; }

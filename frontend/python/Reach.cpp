@@ -1,5 +1,6 @@
 #include "frontend/python/Reach.h"
 
+#include <opcode.h>
 #include <string_view>
 
 namespace tj::frontend {
@@ -117,7 +118,22 @@ private:
       visitCode(code, globals);
   }
 
+  void findUsesOfIdentity(PyCodeObject *code, PyObject *globals) {
+    const py::object bytes = steal(PyCode_GetCode(code));
+    const auto *words = reinterpret_cast<const std::uint8_t *>(PyBytes_AS_STRING(bytes.ptr()));
+    std::size_t argument = 0;
+    for (Py_ssize_t i = 2; i < PyBytes_GET_SIZE(bytes.ptr()); i += 2) {
+      argument = (words[i - 2] == EXTENDED_ARG ? argument << 8 : 0) | words[i + 1];
+      found.testsIdentity |= words[i] == IS_OP && words[i - 2] != LOAD_CONST;
+      if (words[i] == LOAD_GLOBAL) {
+        PyObject *name = itemsOf(code->co_names)[argument >> 1];
+        found.callsId |= isOneOf(name, {"id"}) && !PyDict_GetItem(globals, name);
+      }
+    }
+  }
+
   void visitCode(PyCodeObject *code, PyObject *globals) {
+    findUsesOfIdentity(code, globals);
     for (PyObject *name : itemsOf(code->co_names)) {
       enqueue(PyDict_GetItem(globals, name));
       addName(name);

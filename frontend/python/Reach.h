@@ -12,6 +12,8 @@ struct Reach {
   std::vector<Buffer> memory;
   /// All that was reached. These serve only to be compared.
   std::unordered_set<PyObject *> objects;
+  /// Whether the user's code has an `is` with no constant on its right, and whether it loads the built-in `id`.
+  bool testsIdentity = false, callsId = false;
 };
 
 /// Follows cells, defaults and containers, and the globals and attributes that the user's code names, up to a cap.

@@ -230,6 +230,11 @@ py::object Delivery::deliver(py::handle object, ResultPlan &plan, Place place) {
     plan = {Kind::Object, borrow(raw)};
     return plan.object;
   }
+  if (PySlice_Check(raw) && place.depth < kMaxNesting) {
+    obstacle = "it returns a slice";
+    auto part = [&](const char *name) { return deliver(object.attr(name), plan, {place.depth + 1, true, 1}); };
+    return steal(PySlice_New(part("start").ptr(), part("stop").ptr(), part("step").ptr()));
+  }
   for (const auto &[copy, original] : originals) {
     if (copy.is(object) || original.is(object)) {
       obstacle = "it returns a container that it was given";

@@ -135,8 +135,12 @@ static int getBuffer(PyObject *self, Py_buffer *view, int flags) {
   return guardedStatus([&] {
     if (asStandIn(self).isScalar) // NumPy would take the buffer for an array's, and not ask for `__array__`.
       throw py::buffer_error("a traced scalar has no buffer");
-    if (PyObject_GetBuffer(asStandIn(self).lend("code outside tracejit takes an array").ptr(), view, flags) < 0)
+    py::object real = asStandIn(self).lend("code outside tracejit takes an array");
+    if (PyObject_GetBuffer(real.ptr(), view, flags) < 0)
       throw py::error_already_set();
+    // `np.frombuffer` and `np.ndarray` ask for plain bytes, release them at once, and then hold only the stand-in.
+    if (!(flags & PyBUF_FORMAT))
+      asStandIn(self).loan = real;
   });
 }
 

@@ -99,34 +99,30 @@ private:
   bool goesOn = false;
 };
 
-std::pair<bool, SharingDoubt> findContiguity(StandIn &array) {
+/// If it `settles`, the graph depends on the answer.
+std::pair<bool, SharingDoubt> findContiguity(StandIn &array, bool settles) {
   Recorder *recorder = array.recorder();
   if (!recorder) {
     const std::optional<Buffer> layout = array.layout();
     return {layout && layout->isDense(), {}};
   }
-  StrideFinder strides = array.findStrides(*recorder);
-  const bool isDense = strides.follow(array.currentView(*recorder)) && strides.isDense();
-  return {isDense, std::move(strides.doubt)};
-}
-
-bool isContiguous(py::handle object) {
-  StandIn &array = requireStandIn(object);
-  if (!array.recorder())
-    return findContiguity(array).first;
-  return array.recorder()->record([&] {
-    const auto [isDense, doubt] = findContiguity(array);
-    doubt.settle(array.recorder()->trace());
-    return isDense;
+  return recorder->record([&] {
+    StrideFinder strides = array.findStrides(*recorder);
+    const bool isDense = strides.follow(array.currentView(*recorder)) && strides.isDense();
+    if (settles)
+      strides.doubt.settle(recorder->trace());
+    return std::pair(isDense, std::move(strides.doubt));
   });
 }
+
+bool isContiguous(py::handle object) { return findContiguity(requireStandIn(object), /*settles=*/true).first; }
 
 /// Gives the array itself if one of its `views` is contiguous.
 py::object copyUnlessContiguous(py::handle array, const py::list &views, const py::function &makeCopy) {
   const Ref<Cell> cell = requireStandIn(array).cell;
   std::vector<SharingDoubt> doubts;
   for (py::handle view : views) {
-    auto [isDense, doubt] = findContiguity(requireStandIn(view));
+    auto [isDense, doubt] = findContiguity(requireStandIn(view), /*settles=*/false);
     if (isDense) {
       rememberDoubt(std::move(doubt), *cell, nullptr);
       return borrow(array);

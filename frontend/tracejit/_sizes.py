@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+import sys
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -11,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tracejit import _core
+from tracejit._usage import is_permuting
 
 _MAX_STEPS = 16  # Each use of a symbolic float records its whole formula.
 _FINEST = 1024  # Floats such as 1.5 and 0.25 are multiples of one over this, and multiply a size exactly.
@@ -128,7 +130,8 @@ class Symbolic:
         return getattr(self._value(), name)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
-        return np.array(self._value(), dtype)
+        value = self._value()
+        return np.arange(value) if is_permuting(sys._getframe(1), value) else np.array(value, dtype)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         if any(isinstance(value, _core.StandInBase) for value in (*inputs, *options.get("out", ()))):

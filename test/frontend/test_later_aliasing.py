@@ -281,3 +281,69 @@ def test_a_write_raises_if_data_made_a_copy_a_view():
     assert f(np.ones((2, 3))) == 6
     with pytest.raises(tj.TraceError, match=r"call `\.copy"):
         f(np.array([[1.0, 1, 1], [0, 0, 0]]))
+
+
+@story
+def test_an_argument_is_known_by_its_identity(trace):
+    special, sums, arrays = V.copy(), {}, [V + i for i in CALLS]
+    compared = trace(lambda x: F.relu(x) * (2 if x is special else 3))
+    cached = trace(lambda x: x - sums.setdefault(id(x), x.sum()))
+    for x in [*arrays, special, special, special, *arrays]:
+        special += 1
+        yield compared(x), cached(x)
+    for x in [*arrays, special]:
+        yield compared(x)
+
+
+def test_other_uses_of_identity_leave_an_argument_traced():
+    holder = collections.namedtuple("Holder", "id")(2)
+    f = tj.trace(lambda x, y=None: x * V * holder.id if y is None else y)
+    f(V)
+    assert "tj.mul" in f.ir("traced")
+    assert "left to NumPy" not in f.explain()
+
+
+@story
+def test_an_array_is_made_of_the_bytes_of_another(trace):
+    @trace
+    def f(x, wrap):
+        other = wrap(x)
+        doubled = x * 2
+        other[0] = 7
+        x += 1
+        return doubled, other * 1
+
+    for wrap in (lambda x: np.frombuffer(x, x.dtype), lambda x: np.ndarray(x.shape, x.dtype, x)):
+        for _ in CALLS:
+            yield f(x := V.copy(), wrap), x
+
+
+@story
+def test_containers_lead_back_to_themselves(trace):
+    @trace
+    def f(node):
+        node["children"][0]["parent"]["count"] += 1
+        node["children"][1].append(node["count"])
+        return node["x"] * node["count"] * len(node["children"])
+
+    node = {"x": V, "count": 1, "children": []}
+    node["children"] += [{"parent": node}, node["children"]]
+    for _ in CALLS:
+        yield (
+            f(node),
+            node["children"][2:],
+            node["children"][0]["parent"] is node,
+            node["children"][1] is node["children"],
+        )
+
+
+@story
+def test_one_of_two_blocks_of_a_matrix_is_flattened(trace):
+    @trace
+    def f(left, right):
+        left[1:] -= 1
+        return right.ravel() * 2
+
+    for rows, columns in [(4, 8), (6, 6), (1, 3)]:
+        whole = normal(9, 20)
+        yield f(whole[:rows, :columns], whole[:rows, columns : 2 * columns]), whole

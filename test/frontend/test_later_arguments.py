@@ -187,6 +187,31 @@ def test_quantiles_of_nothing(trace):
         yield f(V * scale)
 
 
+@story
+def test_a_size_is_permuted_and_returned_in_a_slice(trace):
+    @trace
+    def f(x):
+        orders = [
+            make(0).permutation(n)
+            for make in (np.random.default_rng, np.random.RandomState)
+            for n in (x.shape[0], (x > 0).sum())
+        ]
+        return x[orders[0]], orders, slice(1, x.shape[0])
+
+    for n in (3, 4, 5, 5, 1):
+        *arrays, part = f(normal(n))
+        yield arrays, part.stop, type(part.stop) is int
+
+
+@story
+def test_an_object_makes_its_own_array(trace):
+    class Box:
+        def __array__(self, dtype=None, copy=None):
+            return np.arange(6.0) * np.array(2)
+
+    yield trace(lambda x: (x * Box(), np.asarray(Box())))(V)
+
+
 def roundings(x):
     n = x.shape[0]
     floats = n / 3, n * 1.5, n / 2 + 0.5, (n - 7.0) / 5, -(n * 0.25), n * 2.0 / 0.75

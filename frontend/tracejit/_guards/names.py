@@ -72,7 +72,7 @@ def _names_in(code: CodeType, line_table: object, lines: frozenset[int] | None) 
         elif operation == "IMPORT_NAME":
             names.imports.add((name, instructions[index - 2].argval))
         elif operation == "MATCH_CLASS":
-            names.attributes.add("__dict__")  # A class pattern may read any attribute.
+            names.attributes |= {"__dict__", "__match_args__"}  # A class pattern may read any attribute.
     # super() reads this cell without naming it.
     names.cells.add("__class__")
     return names

@@ -18,7 +18,7 @@ from tracejit import _core
 from tracejit._locks import fork_safe_lock
 from tracejit._numpy import creation
 from tracejit._numpy.lowering import LEFT_TO_NUMPY
-from tracejit._numpy.usage import Use, is_loading, use_of_attribute
+from tracejit._usage import Use, is_loading, use_of_attribute
 
 
 class _Subscriptable:
@@ -50,7 +50,8 @@ def _capturing(name: str, lowering: Callable[..., Any], only_for: Use | None = N
         if current is not real or not _core.is_recording_numpy():
             return current
         frame = sys._getframe(1)
-        if not _is_traced_code(frame.f_globals) or not is_loading(frame, name):
+        must_be_real = frame.f_code.co_name == "__array__"  # NumPy takes nothing else from that method.
+        if must_be_real or not _is_traced_code(frame.f_globals) or not is_loading(frame, name):
             return real
         return replacement if only_for is None or use_of_attribute(frame) == only_for else real
 

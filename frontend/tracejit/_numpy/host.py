@@ -12,8 +12,10 @@ from tracejit._sizes import plain
 
 _MAX_NESTING = 32
 ADVICE = "This code needs a real ndarray. Run it in `with exclude_from_trace():`, on np.asarray(x)."
-_REFUSALS = re.compile(r"StandIn|^can't unbox array|^Supplied output array must be|^Object of type float64 is not JSON")
-"""How compiled code refuses a stand-in: by its class's name, or in the words of Numba, `numpy.random` or `json`."""
+_REFUSALS = re.compile(
+    r"StandIn|^can't unbox array|^Supplied output array must be|^Object of type float64 is not JSON|^object __array__ "
+)
+"""How compiled code refuses a stand-in: by its class's name, or in the words of Numba, NumPy or `json`."""
 
 
 def refuses_stand_in(error: BaseException) -> bool:

@@ -19,9 +19,9 @@ from tracejit import _core
 from tracejit._numpy import host, subscripts, ufuncs
 from tracejit._numpy.lowering import LEFT_TO_NUMPY, as_array, as_scalar_if_0d, exact, filled, lower
 from tracejit._numpy.methods import METHODS
-from tracejit._numpy.usage import is_calling, is_loading, use_of_attribute
 from tracejit._ops import DTypeLike
 from tracejit._sizes import Symbolic
+from tracejit._usage import is_calling, is_loading, is_permuting, use_of_attribute
 
 # The extension module leaves these to the package for some integers.
 _OPERATORS: dict[str, np.ufunc] = {
@@ -140,6 +140,8 @@ class _Traced(_core.StandInBase):
 
     def __array__(self, dtype: DTypeLike = None, copy: bool | None = None) -> NDArray[Any]:
         real = _core.lend(self, "code outside tracejit takes an array")
+        if is_permuting(sys._getframe(1), real):
+            return np.arange(real)
         return np.array(real, dtype, copy=copy or (None if self._is_scalar else copy))
 
     def __pos__(self) -> Any:

@@ -318,7 +318,7 @@ def _add_advice(error: BaseException) -> None:
     """For C code that has refused one of our objects. It knows a type by more than `__class__`."""
     if host.refuses_stand_in(error):
         error.add_note(host.ADVICE)
-    elif type(error) is TypeError and re.search(r"Sym(Int|Float)|type (int|float) is not JSON", str(error)):
+    elif type(error) is TypeError and re.search(r"Sym(Int|Float)|type (int|float) is not JSON|^SeedSeq", str(error)):
         error.add_note("This code needs a real number, and got a symbolic size. Pass it int(n) or float(n).")
 
 

@@ -65,6 +65,10 @@ PROGRAMS = {
     "captured_format": ("o = Box(); o.k = 1; show = '{0.k}'.format\ndef f(): return show(o)", "o.k = 2"),
     "attrgetter": ("o = Box(); o.k = 1\ndef f(): return operator.attrgetter('k')(o)", "o.k = 2"),
     "match": ("o = Box(); o.k = 1\ndef f():\n match o:\n  case Box(k=k): return k", "o.k = 2"),
+    "match_args": (
+        "class C: j = 1; k = 2; __match_args__ = ('j',)\no = C()\ndef f():\n match o:\n  case C(k): return k",
+        "C.__match_args__ = ('k',)",
+    ),
     "read_by_numpy": (
         "o = Box()\ndef f(): return np.zeros(2, o).dtype.name\no.dtype = np.dtype('f4')",
         "o.dtype = np.dtype('f8')",

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import dis
 import functools
+import numbers
 import sys
 from collections.abc import Iterator
 from types import CodeType, FrameType
@@ -66,3 +67,8 @@ def is_calling(frame: FrameType, name: str) -> bool:
         return False
     place = list(code.co_positions())[frame.f_lasti // 2]
     return any(load.argval == name and use.positions == place for load, use in _loads_and_uses(code))
+
+
+def is_permuting(frame: FrameType, value: object) -> bool:
+    """`numpy.random` takes only a real integer for a count. Of anything else it asks for the array to permute."""
+    return isinstance(value, numbers.Integral) and is_calling(frame, "permutation")
