@@ -22,6 +22,8 @@ def is_on_gpu(array: Any) -> bool:
 
 def from_dlpack(array: Any) -> Tensor:
     """A Tensor that shares the memory of another library's array, and keeps its dtype."""
+    if hasattr(array, "is_neg") and array.is_neg():  # PyTorch's pending negation, which its capsules drop.
+        array = array.resolve_neg()
     stream = (_core.current_stream(1 + array.__dlpack_device__()[1]) or _DEFAULT_STREAM) if is_on_gpu(array) else None
     try:
         capsule = array.__dlpack__(stream=stream, max_version=(1, 0))

@@ -29,6 +29,17 @@ def test_a_branch_on_a_size_stays_in_the_graph():
     assert_array_equal(graph(normal(3)), abs(normal(3)))
 
 
+def test_the_other_branch_need_not_suit_the_sizes():
+    by_size = f"(float[n] x) => (y) {{ s = Size(x)  c = Greater(s, o)  {branch('c', 'r = Div(k, s)', 'r = Neg(k)')} }}"
+    imported = load(by_size, o=0, k=12)
+    assert [imported(normal(n)) for n in (0, 4, 0)] == [-12, 3, -12]
+    by_data = load(f"(bool c, float[n] x) => (y) {{ {branch('c', 'r = Gather(x, k)', 'r = Neg(x)')} }}", k=[4])
+    assert_array_equal(by_data(False, normal(2)), -normal(2))
+    assert_array_equal(by_data(True, normal(5)), normal(5)[4:])
+    with pytest.raises(IndexError):
+        by_data(True, normal(2))
+
+
 def test_branches_of_different_rank_are_chosen_by_size():
     """This is how PyTorch writes `squeeze`."""
     squeeze = branch("c", "r = Squeeze(x, zero)", "r = Identity(x)")

@@ -23,6 +23,7 @@ PEAKS = X.reshape(2, 24) == X.reshape(2, 24).max(1, keepdims=True)
         (7, "y = LogSoftmax<axis = 0>(x)", log_softmax(X)),
         (11, "y = Hardmax(x)", PEAKS.astype(np.float32).reshape(X.shape)),
         (7, "y = Clip<max = 0.5>(x)", X.clip(None, 0.5)),
+        (10, "z = Sub(x, x)  i = Div(w, z)  y = Clip<min = 0.0>(i)", np.full_like(X, np.finfo(np.float32).max)),
         (7, "y = Pad<pads = [0, 1, 0, 0, 0, 2], value = 3.0>(x)",
             np.pad(X, [(0, 0), (1, 0), (0, 2)], constant_values=3)),
         (9, "y = Slice<starts = [1], ends = [-1], axes = [2]>(x)", X[..., 1:-1]),
@@ -171,3 +172,8 @@ def test_attention_keeps_no_scores(call):
     imported = tj.onnx.load(proto)
     assert_close(imported(*inputs), reference(proto, *inputs))
     assert imported.stats.arena_bytes < 200 * 200 * 4
+
+
+def test_powers_of_integers_are_exact():
+    powers = load("(int64[3] b, int32[3] e) => (y) { y = Pow(b, e)}")([94906267, 2, -1], [2, -1, -3])
+    assert powers.tolist() == [94906267**2, 0, -1]

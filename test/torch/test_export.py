@@ -81,6 +81,34 @@ def test_sizes_that_take_another_branch_are_refused(is_special, size, tmp_path):
             function(torch.ones(size))
 
 
+def test_what_pytorch_assumes_without_a_condition_is_checked(tmp_path):
+    axes = {"x": {0: "n"}}
+    model = module_of(lambda self, x: x.squeeze().sum(0) if len(x.shape) and x.shape[0] > 0 else x.new_ones(4))
+    exported = tj.torch.export(model, torch.ones(3, 1, 4), dynamic_axes=axes)
+    exported.dump(tmp_path / "model.tj")
+    for function in (exported, tj.load(tmp_path / "model.tj")):
+        assert function(torch.ones(2, 1, 4)).tolist() == [2] * 4
+        for rows in (0, 1):
+            with pytest.raises(tj.ShapeError):
+                function(torch.ones(rows, 1, 4))
+    picked = tj.torch.export(module_of(lambda self, x: x.nonzero().squeeze()), torch.ones(3))
+    assert picked(torch.tensor([1.0, 0, 1])).tolist() == [0, 2]
+    with pytest.raises(AssertionError, match="squeeze"):
+        picked(torch.tensor([1.0, 0, 0]))
+
+
+def test_inputs_and_results_keep_their_order_and_names():
+    model = module_of(lambda self, X, b, *, c, d: {"p/3": X * 2 - b, "p-3": c - d})
+    one, given = torch.ones(2), [torch.tensor([2.0**i] * (2 if i else 1)) for i in range(4)]
+    exported = tj.torch.export(model, kwargs=dict.fromkeys(["d", "c", "b", "X"], one))
+    assert exported.input_names == ["X", "b", "c", "d"]
+    assert [each.tolist() for each in exported(one, *given[1:])] == [[0, 0], [-4, -4]]
+    dynamic = tj.torch.export(module_of(lambda self, X: X + 1), one, dynamic_axes={"X": {0: "n"}})
+    negated = torch.tensor([1j, 2j, 4j]).conj().imag
+    assert dynamic(X=negated).tolist() == [0, -1, -3]
+    assert dynamic.stats.compiles == 1
+
+
 def test_sizes_that_depend_on_data_stay_in_the_file(tmp_path):
     model = module_of(
         lambda self, x: (x[x > 0] * 2, x.nonzero(), torch.ones((x > 0).sum().item()), x * x.long().min().item())

@@ -64,8 +64,15 @@ def _as_tensor(array: Any) -> Tensor:
     return Tensor(array, dtype=np.asarray(array).dtype, device="cpu0")
 
 
-def _capture(model: torch.nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any], axes: Axes) -> Any:
-    arguments = {**inspect.signature(model.forward).bind(*args, **kwargs).arguments, **kwargs}
+def _examples(model: torch.nn.Module, args: Any, kwargs: Mapping[str, Any]) -> inspect.BoundArguments:
+    """In the order of the parameters. PyTorch would take one tensor that is given twice for one input."""
+    given = tuple(args) if isinstance(args, tuple | list) else (args,), dict(kwargs)
+    args, kwargs = _pytree.tree_map_only(torch.Tensor, torch.Tensor.detach, given)
+    return inspect.signature(model.forward).bind(*args, **kwargs)
+
+
+def _capture(model: torch.nn.Module, examples: inspect.BoundArguments, axes: Axes) -> Any:
+    arguments = {**examples.arguments, **examples.kwargs}
     shapes = torch.export.ShapesCollection()
     for name, dims in axes.items():
         if not isinstance(tensor := arguments.get(name), torch.Tensor):
@@ -73,9 +80,9 @@ def _capture(model: torch.nn.Module, args: tuple[Any, ...], kwargs: dict[str, An
         if stray := [axis for axis in dims if not -tensor.ndim <= axis < tensor.ndim]:
             raise ValueError(f"dynamic_axes names axis {stray[0]} of {name!r}, which has {tensor.ndim} axes")
         shapes[tensor] = {axis % tensor.ndim: torch.export.Dim.DYNAMIC for axis in dims}
-    # By default PyTorch assumes without a word that no dynamic size is 0 or 1.
+    # By default PyTorch assumes without a word that no dynamic size is 1.
     with torch.no_grad(), shape_settings.patch(backed_size_oblivious=True):
-        program = torch.export.export(model, args, kwargs, dynamic_shapes=shapes if axes else None)
+        program = torch.export.export(model, examples.args, examples.kwargs, dynamic_shapes=shapes if axes else None)
         return program.run_decompositions(dict(lowerings.decompositions()))
 
 
@@ -95,8 +102,11 @@ def _output_names(program: Any, outputs: Sequence[Any]) -> dict[str, Node]:
     names = {}
     for path, place in _pytree.tree_flatten_with_path(places)[0]:
         parts = re.findall(r"\w+", _pytree.keystr(path))
+        name = "_".join(parts if parts and not parts[0].isdigit() else ["output", *parts])
+        while name in names:
+            name += "_"
         if outputs[place] is not None:
-            names["_".join(parts if parts and not parts[0].isdigit() else ["output", *parts])] = outputs[place]
+            names[name] = outputs[place]
     return names
 
 
@@ -112,7 +122,7 @@ class _KeepingSymbols(PythonReferenceAnalysis):
         return math.trunc(a)
 
 
-def _assumptions(inputs: Sequence[Node]) -> Callable[[Mapping[Node, Any]], None]:
+def _assumptions(inputs: Mapping[Node, str]) -> Callable[[Mapping[Node, Any]], None]:
     """A function that checks what PyTorch assumed of the sizes. In a trace, that makes it a condition of the graph."""
     sizes = [(node, axis, size.node) for node in inputs for axis, size in symbolic_axes(node).items()]
     symbols = {size.expr: (node, axis) for node, axis, size in reversed(sizes) if size.expr.is_Symbol}
@@ -120,36 +130,36 @@ def _assumptions(inputs: Sequence[Node]) -> Callable[[Mapping[Node, Any]], None]
 
     def check(values: Mapping[Node, Any]) -> None:
         known = {symbol: values[node].shape[axis] for symbol, (node, axis) in symbols.items()}
-        for node in inputs:
+        for node, name in inputs.items():
             expected = [
                 sympy_interp(_KeepingSymbols, known, size.node.expr) if isinstance(size, torch.SymInt) else size
                 for size in example(node).shape
             ]
             dtype = tensors.dtype_of(example(node).dtype)
             if values[node].dtype != dtype:
-                raise TypeError(f"the model was exported for {dtype} in {node.name!r}, not {values[node].dtype}")
+                raise TypeError(f"the model was exported for {dtype} in {name!r}, not {values[node].dtype}")
             if list(values[node].shape) != expected:
-                raise _core.ShapeError(f"{node.name!r} must have the shape {tuple(expected)}, not {values[node].shape}")
+                raise _core.ShapeError(f"{name!r} must have the shape {tuple(expected)}, not {values[node].shape}")
         for guard in guards:
             if guard.free_symbols <= known.keys() and not sympy_interp(_KeepingSymbols, known, guard):
                 where = ", ".join(
-                    f"{each} is {symbols[each][0].name}.shape[{symbols[each][1]}]" for each in guard.free_symbols
+                    f"{each} is {inputs[symbols[each][0]]}.shape[{symbols[each][1]}]" for each in guard.free_symbols
                 )
                 raise _core.ShapeError(f"the model was exported for sizes with {guard}, where {where}")
 
     return check
 
 
-def _bounded_axes(inputs: Sequence[Node], axes: Axes) -> Axes:
-    """Within both the user's bounds and PyTorch's."""
+def _bounded_axes(inputs: Mapping[Node, str], axes: Axes) -> Axes:
+    """Within both the user's bounds and PyTorch's, which answers `n > 0` with yes and records no condition."""
     given = {dim.name: dim for dims in axes.values() for dim in dims.values() if isinstance(dim, Dim)}
     names: dict[str, dict[int, str]] = {}
-    for node in inputs:
-        for axis, dim in axes.get(node.name, {}).items():
-            name = names.setdefault(node.name, {})[axis] = dim if isinstance(dim, str) else dim.name
+    for node, parameter in inputs.items():
+        for axis, dim in axes.get(parameter, {}).items():
+            name = names.setdefault(parameter, {})[axis] = dim if isinstance(dim, str) else dim.name
             ours, theirs = given.get(name, Dim(name)), dim_of(example(node).shape[axis], name)
             most = min((bound for bound in (ours.max, theirs.max) if bound is not None), default=None)
-            given[name] = Dim(name, max(ours.min, theirs.min), ours.opt, most)
+            given[name] = Dim(name, max(ours.min, theirs.min, 1), ours.opt, most)
     return {parameter: {axis: given[name] for axis, name in dims.items()} for parameter, dims in names.items()}
 
 
@@ -165,17 +175,13 @@ def export(
     those of `trace`. Arguments that are no tensors are fixed."""
     if not isinstance(model, torch.nn.Module):
         raise TypeError(f"export takes a torch.nn.Module, not a {type(model).__name__}")
-    args, kwargs, axes = (
-        tuple(args) if isinstance(args, tuple | list) else (args,),
-        dict(kwargs or {}),
-        dynamic_axes or {},
-    )
+    examples, axes = _examples(model, args, kwargs or {}), dynamic_axes or {}
     DynamicAxes(model, axes)  # It checks their form.
-    program = _capture(model, args, kwargs, axes)
+    program = _capture(model, examples, axes)
     _check(program)
 
     state = program.state_dict | program.constants
-    given = iter(_pytree.tree_leaves((args, kwargs)))
+    given = iter(_pytree.tree_leaves((examples.args, examples.kwargs)))
     captured: dict[Node, Any] = {}
     inputs: dict[Node, torch.Tensor] = {}
     for node, spec in zip(program.graph.find_nodes(op="placeholder"), program.graph_signature.input_specs, strict=True):
@@ -188,8 +194,11 @@ def export(
             (inputs if isinstance(value, torch.Tensor) else captured)[node] = value
     nodes = [node for node in program.graph.nodes if node.op == "call_function"]
     outputs = _output_names(program, program.graph.output_node().args[0])
-    check_inputs = _assumptions(list(inputs))
-    placeholders = list(inputs)
+    parameters = {
+        id(value): key for key, value in {**examples.arguments, **examples.kwargs}.items() if key.isidentifier()
+    }
+    placeholders = {node: parameters.get(id(value), node.name) for node, value in inputs.items()}
+    check_inputs = _assumptions(placeholders)
 
     def run(*arguments: Tensor) -> Any:
         values = captured | dict(zip(placeholders, arguments, strict=True))
@@ -198,7 +207,7 @@ def export(
         results = tuple(_core.cast(values[node] if isinstance(node, Node) else node, None) for node in outputs.values())
         return results[0] if len(results) == 1 else results
 
-    names = [node.name for node in inputs]
+    names = list(placeholders.values())
     options |= {"capture_as_const": True, "without_host": True, "dynamic_axes": _bounded_axes(placeholders, axes)}
     exported = Exported(trace(with_parameters(names, run, type(model).__name__), **options), names, list(outputs))
     exported(*inputs.values())

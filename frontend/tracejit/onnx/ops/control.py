@@ -44,12 +44,12 @@ def if_(condition: Value, *, then_branch: Body, else_branch: Body) -> Any:
         # sizes, the graph holds only for sizes that choose the same one.
         try:
             return F.cond(tensor(condition), lambda: _only_tensors(then_branch()), lambda: _only_tensors(else_branch()))
-        except (_Abandoned, ValueError, IndexError):
+        except (_Abandoned, ValueError, IndexError, ZeroDivisionError):
             if (is_true := decided(lambda: size(condition) != 0)) is not None:
                 return (then_branch if is_true else else_branch)()
     try:
         return F.cond(tensor(condition), lambda: _tensors(then_branch()), lambda: _tensors(else_branch()))
-    except (_core.ShapeError, UnsupportedError):  # One graph cannot hold both.
+    except (_core.ShapeError, UnsupportedError, IndexError, ZeroDivisionError):  # One graph cannot hold both.
         return (then_branch if constant(condition).item() else else_branch)()
 
 

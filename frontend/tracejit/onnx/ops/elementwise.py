@@ -17,6 +17,7 @@ from tracejit.onnx import folding
 from tracejit.onnx.table import op
 from tracejit.onnx.values import Value, tensor
 
+_LARGEST = float(np.finfo(np.float32).max)
 _fmod = _core.elementwise["fmod"]
 
 
@@ -61,7 +62,12 @@ def mod(a: Tensor, b: Tensor, *, fmod: int = 0) -> Tensor:
 @op("Pow")
 def power(base: Tensor, exponent: Tensor) -> Tensor:
     if kind_of(base.dtype) != "f" or exponent.dtype == np.float64:
-        return _core.cast(_core.cast(base, np.float64) ** _core.cast(exponent, np.float64), base.dtype)
+        rounded = _core.cast(_core.cast(base, np.float64) ** _core.cast(exponent, np.float64), base.dtype)
+        if base.dtype != np.int64 or kind_of(exponent.dtype) == "f":
+            return rounded
+        # A Tensor's power is a float. NumPy's is exact, and wraps alike with and without a sign.
+        exact = np.power(*(_core.stand_in_for(_core.cast(x, np.uint64), False) for x in (base, exponent)))
+        return F.where(exponent < 0, rounded, _core.cast(exact, base.dtype))
     wide = base if exponent.dtype == base.dtype else widened(base)
     return _core.cast(wide ** _core.cast(exponent, wide.dtype), base.dtype)
 
@@ -71,11 +77,16 @@ def is_inf(x: Tensor, *, detect_negative: int = 1, detect_positive: int = 1) -> 
     return ((x == -math.inf) & bool(detect_negative)) | ((x == math.inf) & bool(detect_positive))
 
 
-@op("Clip")
+@op("Clip", since=11)
 def clip(x: Tensor, min: Any = None, max: Any = None) -> Tensor:
     """With reversed bounds, all is `max`."""
     x = x if min is None else F.maximum(x, min)
     return x if max is None else F.minimum(x, max)
+
+
+@op("Clip")
+def clip_6(x: Tensor, *, min: float = -_LARGEST, max: float = _LARGEST) -> Tensor:
+    return clip(x, min, max)
 
 
 @op("Cast")

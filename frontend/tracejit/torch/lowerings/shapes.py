@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 from torch.fx import Node
-from torch.fx.experimental.symbolic_shapes import statically_known_true, sym_eq
+from torch.fx.experimental.symbolic_shapes import has_free_unbacked_symbols, statically_known_true, sym_eq
 
 from tracejit import _core
 from tracejit import functional as F
-from tracejit._ops import along, at
+from tracejit._ops import along, at, shape_error
 from tracejit._tensor import Tensor
 from tracejit.functional.padding import padded
 from tracejit.torch.lowerings.table import Site, cast, lowers, promoted
@@ -62,9 +62,17 @@ def _view(site: Site, x: Tensor, size: Sequence[int]) -> Tensor:
 
 @lowers("squeeze.dims", takes_site=True)
 def _squeeze(site: Site, x: Tensor, dims: Sequence[int]) -> Tensor:
-    if example(site.node).ndim == x.ndim:
-        return x
-    return F.squeeze(x, sorted({dim % x.ndim for dim in dims if x.shape[dim] == 1}))
+    """PyTorch keeps an axis that is not known to have size 1, and records no condition."""
+    theirs = example(site.node.args[0]).shape
+    named = {dim % x.ndim for dim in dims if x.ndim}
+    dropped = {axis for axis in named if statically_known_true(theirs[axis] == 1)}
+    for axis in sorted(named - dropped):
+        problem = f"axis {axis} is dynamic, so its size must not be 1; index with 0 to drop it"
+        if has_free_unbacked_symbols(theirs[axis]):
+            F.assert_(_core.cast(x.shape[axis], "int64") != 1, f"squeeze: {problem}")
+        elif x.shape[axis] == 1:
+            raise shape_error("squeeze", problem)
+    return F.squeeze(x, sorted(dropped)) if dropped else x
 
 
 def key_of_slice(x: Tensor, dim: int = 0, start: Any = None, end: Any = None, step: int = 1) -> tuple[object, ...]:
