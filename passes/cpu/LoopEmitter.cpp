@@ -16,7 +16,7 @@ LoopEmitter::LoopEmitter(emit::Builder &b, const KernelShape &shape, ValueEmitte
 /// Several registers at a time hide the latency of math functions and of accumulators.
 emit::Width LoopEmitter::chooseWidth(int index) const {
   int cost = 0, accumulators = 0;
-  bool movesSingleElements = false;
+  bool movesSingleElements = false, isTransposed = false;
   for (Operation &op : body.block()) {
     if (isa<plan::IndexOp>(op) || !body.freeIn(&op).contains(index))
       continue;
@@ -24,9 +24,9 @@ emit::Width LoopEmitter::chooseWidth(int index) const {
     accumulators += isa<plan::ReduceOp>(op);
     bool isStaged = isa<plan::StoreOp>(op) ? isa<plan::RecallOp>(op.getOperand(0).getDefiningOp())
                                            : llvm::all_of(op.getUsers(), llvm::IsaPred<plan::StageOp>);
-    if (isa<plan::LoadOp, plan::StoreOp>(op) && !isStaged) {
+    if (isa<plan::LoadOp, plan::StoreOp>(op)) {
       std::optional<Size> stride = body.strideOf(&op, index);
-      movesSingleElements |= !stride || (*stride != 1 && *stride != -1);
+      (isStaged ? isTransposed : movesSingleElements) |= !stride || (*stride != 1 && *stride != -1);
     }
   }
   // A long body has enough independent work as it is, and each copy of it costs compile time.
@@ -34,6 +34,10 @@ emit::Width LoopEmitter::chooseWidth(int index) const {
   if (parts == 4 && accumulators == 1 && cost <= 12)
     parts = 8; // Two adds or multiply-adds a cycle, of four cycles each.
   int lanes = shape.lanesOf(index);
+  // The rows of a last, partial step may be transposed one element at a time.
+  constexpr int kMostTransposedRows = 64;
+  if (isTransposed && lanes > emit::kShuffledBytes)
+    parts = std::min(parts, kMostTransposedRows / lanes);
   Size longest = upperBoundOf(body.extents()[index]);
   while (parts > 1 && longest.isConstant() && longest.constant() <= std::int64_t{lanes} * parts / 2)
     parts /= 2;

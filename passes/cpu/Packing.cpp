@@ -61,7 +61,7 @@ void packByTransposing(const MatrixBlock &from, const Panels &to) {
       Vals vectors;
       for (int i = 0; i < side; ++i) {
         Val low = read(i);
-        vectors.push_back(lanes == side ? low : concatenate(low, read(i + side)));
+        vectors.push_back(lanes == side ? low : concatenate({low, read(i + side)}));
       }
       vectors = transposeSquares(vectors);
       for (int i = 0; i < side; ++i)

@@ -57,12 +57,6 @@ Val liesInOnePage(const Ptr &first, Width width) {
   return (first.number() & (kSmallestPage - 1)) <= kSmallestPage - std::int64_t{width.total()} * byteWidth(first.dtype);
 }
 
-Val lanesOf(const Val &part, int first, int lanes) {
-  SmallVector<std::int64_t> picks(lanes);
-  std::iota(picks.begin(), picks.end(), first);
-  return pickLanes(part, part, picks);
-}
-
 /// Stores a known number of leading elements in plain pieces. AVX2's masked store takes AMD's cores a dozen cycles.
 void storeInPieces(const Val &value, const Ptr &to, int count) {
   Val stored = cast(value, storedAs(to.dtype));
@@ -171,17 +165,24 @@ std::function<Ptr(const Val &)> locateAt(const Ptr &base, const Val &offsets, co
 
 /// One vector of elements that lie a small positive `stride` apart. The last load is moved back to end with the span.
 Val loadByShuffles(const Ptr &from, std::int64_t stride, int lanes, const Count &count) {
-  std::int64_t span = (lanes - 1) * stride + 1;
+  const int group = stride == 1 ? lanes : shuffledLanes(from.dtype, lanes);
+  const std::int64_t span = (group - 1) * stride + 1;
   const Count existing = count ? Count((min(*count, lanes) - 1) * stride + 1) : Count();
   Val result;
-  for (std::int64_t lane = 0; lane < lanes;) {
-    std::int64_t start = std::min(lane * stride, span - lanes);
-    Val window = load(from.as(storedAs(from.dtype)) + start, {lanes}, existing ? *existing - start : Count());
-    SmallVector<std::int64_t> picks(lanes, -1);
-    std::iota(picks.begin(), picks.begin() + lane, 0);
-    for (; lane < lanes && lane * stride < start + lanes; ++lane)
-      picks[lane] = lanes + lane * stride - start;
+  for (std::int64_t done = 0; done < group;) {
+    const std::int64_t start = std::min(done * stride, span - group),
+                       end = llvm::divideCeilSigned(start + group, stride);
+    Vals pieces;
+    for (std::int64_t offset = start; offset < lanes * stride; offset += group * stride)
+      pieces.push_back(load(from.as(storedAs(from.dtype)) + offset, {group}, existing ? *existing - offset : Count()));
+    const Val window = concatenate(pieces);
+    SmallVector<std::int64_t> picks;
+    for (std::int64_t lane = 0; lane < lanes; ++lane) {
+      const std::int64_t own = lane % group;
+      picks.push_back(own < done ? lane : own < end ? lanes + lane - own + own * stride - start : -1);
+    }
     result = pickLanes(result.isNull() ? window : result, window, picks);
+    done = end;
   }
   return cast(result, from.dtype);
 }
@@ -266,6 +267,8 @@ void store(const Val &value, const Ptr &to, const Count &count) {
       b.create<LLVM::StoreOp>(cast(value.part(part), storedAs(to.dtype)).parts()[0], at.address, byteWidth(to.dtype));
   }
 }
+
+int shuffledLanes(DType dtype, int lanes) { return byteWidth(dtype) == 1 ? std::min(lanes, kShuffledBytes) : lanes; }
 
 bool loadsByShuffles(std::int64_t stride, int lanes) {
   const std::int64_t most = std::min<std::int64_t>(kMaxShuffledStride, lanes / 2);

@@ -34,6 +34,8 @@ void store(const Val &value, const Ptr &to, const Count &count = {});
 
 /// Bytes shuffle in one instruction only among so many.
 constexpr int kShuffledBytes = 16;
+/// The size of the groups within which the lanes of a vector shuffle so.
+int shuffledLanes(DType dtype, int lanes);
 /// Whether `loadStrided` reads the whole span of a full vector and shuffles it. That pays if each load brings at least
 /// two of the elements.
 bool loadsByShuffles(std::int64_t stride, int lanes);

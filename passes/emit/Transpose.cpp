@@ -1,14 +1,6 @@
 #include "passes/emit/Transpose.h"
 
-#include <numeric>
-
 namespace tj::emit {
-
-Val concatenate(const Val &low, const Val &high) {
-  llvm::SmallVector<std::int64_t> lanes(low.lanes() + high.lanes());
-  std::iota(lanes.begin(), lanes.end(), 0);
-  return pickLanes(low, high, lanes);
-}
 
 Vals transposeSquares(Vals vectors) {
   int side = static_cast<int>(vectors.size()), lanes = vectors[0].lanes();
@@ -27,10 +19,11 @@ Vals transposeSquares(Vals vectors) {
 
 static int squareSide(DType dtype) { return 16 / byteWidth(dtype); }
 /// Rows that are too short for a square move as vectors only up to this length, and only with no gaps between them.
-constexpr int kLongestInterleavedRow = 4;
+constexpr int kLongestInterleavedRow = 8;
 
 bool transposesAsVectors(DType dtype, const Size &length, const Size &stride) {
-  return !length.isConstant() || length.constant() >= std::max(squareSide(dtype), kLongestInterleavedRow) ||
+  constexpr int kLeastSide = 4;
+  return !length.isConstant() || length.constant() >= std::max(squareSide(dtype), kLeastSide) ||
          (length.constant() <= kLongestInterleavedRow && (stride == length || stride == -length));
 }
 
@@ -59,9 +52,10 @@ public:
   void emit();
 
 private:
-  void moveInterleaved(int length, const Val &firstRow);
+  void moveInterleaved(int length, const Val &firstRow, int atOnce, const Count &count);
   void moveSquares(const Val &firstRow, const Val &column);
-  void moveElements();
+  void moveElements(const Val &firstRow);
+  Val existingRows() const { return rows.count ? min(*rows.count, rows.width.total()) : b.index(rows.width.total()); }
   Ptr columnAt(const Operand &column, const Val &firstRow) const {
     return columns.first + firstRow + column.resolve(b, DType::I64) * columns.pitch;
   }
@@ -73,20 +67,35 @@ private:
   int lanes, side;
 };
 
-/// Short rows with no gaps between them fill whole vectors. They may follow each other backward.
-void Transposer::moveInterleaved(int length, const Val &firstRow) {
-  auto turned = [&](int row) { return rows.stride.constantInt() < 0 ? lanes - 1 - row : row; };
-  auto rowsAt = [&](int vector) { return rows.first + (firstRow + turned(0)) * rows.stride + vector * lanes; };
-  auto countAt = [&](int vector) { return rows.count ? (*rows.count - firstRow) * length - vector * lanes : Count(); };
+/// Short rows with no gaps between them fill whole vectors. They may follow each other backward. Each group of lanes
+/// has rows of its own, so no shuffle crosses groups.
+void Transposer::moveInterleaved(int length, const Val &firstRow, int atOnce, const Count &count) {
+  const int group = shuffledLanes(rows.first.dtype, atOnce);
+  auto turned = [&](int row) { return rows.stride.constantInt() < 0 ? group - 1 - row : row; };
+  auto rowsAt = [&](int vector, int start) {
+    return rows.first + firstRow * rows.stride + rows.stride * (start + turned(0)) + vector * group;
+  };
+  auto countAt = [&](int vector, int start) {
+    return count ? (*count - firstRow - start) * length - vector * group : Count();
+  };
   Vals sources;
-  for (int i = 0; i < length; ++i)
-    sources.push_back(toColumns ? load(rowsAt(i), {lanes}, countAt(i)) : load(columnAt(i, firstRow), {lanes}));
   for (int i = 0; i < length; ++i) {
-    auto picks = [&](int lane) {
-      int element = i * lanes + lane;
-      return toColumns ? turned(lane) * length + i : element % length * lanes + turned(element / length);
-    };
-    store(pickAcross(sources, picks), toColumns ? columnAt(i, firstRow) : rowsAt(i), toColumns ? Count() : countAt(i));
+    Vals pieces;
+    for (int start = 0; toColumns && start < atOnce; start += group)
+      pieces.push_back(load(rowsAt(i, start), {group}, countAt(i, start)));
+    sources.push_back(toColumns ? concatenate(pieces) : load(columnAt(i, firstRow), {atOnce}));
+  }
+  for (int i = 0; i < length; ++i) {
+    const Val picked = pickAcross(sources, [&](int lane) {
+      const int start = lane / group * group;
+      const int element = toColumns ? turned(lane % group) * length + i : i * group + lane % group;
+      return start + (toColumns ? element / group * atOnce + element % group
+                                : element % length * atOnce + turned(element / length));
+    });
+    if (toColumns)
+      store(picked, columnAt(i, firstRow));
+    for (int start = 0; !toColumns && start < atOnce; start += group)
+      store(lanesOf(picked, start, group), rowsAt(i, start), countAt(i, start));
   }
 }
 
@@ -98,21 +107,17 @@ void Transposer::moveSquares(const Val &firstRow, const Val &column) {
     Vals pieces;
     for (int row = i; toColumns && row < lanes; row += side)
       pieces.push_back(load(rowAt(row), {side}));
-    vectors.push_back(toColumns ? reduceParts(join(pieces), concatenate)
-                                : load(columnAt(column + i, firstRow), {lanes}));
+    vectors.push_back(toColumns ? concatenate(pieces) : load(columnAt(column + i, firstRow), {lanes}));
   }
   vectors = transposeSquares(vectors);
   for (int i = 0; toColumns && i < side; ++i)
     store(vectors[i], columnAt(column + i, firstRow));
-  for (int row = 0; !toColumns && row < lanes; ++row) {
-    llvm::SmallVector<std::int64_t> piece(side);
-    std::iota(piece.begin(), piece.end(), row / side * side);
-    store(pickLanes(vectors[row % side], vectors[row % side], piece), rowAt(row));
-  }
+  for (int row = 0; !toColumns && row < lanes; ++row)
+    store(lanesOf(vectors[row % side], row / side * side, side), rowAt(row));
 }
 
-void Transposer::moveElements() {
-  b.forLoop(0, rows.count ? min(*rows.count, rows.width.total()) : b.index(rows.width.total()), 1, [&](const Val &row) {
+void Transposer::moveElements(const Val &firstRow) {
+  b.forLoop(firstRow, existingRows(), 1, [&](const Val &row) {
     b.forLoop(0, rows.length, 1, [&](const Val &column) {
       Ptr inRow = rows.first + row * rows.stride + column, inColumn = columnAt(column, row);
       store(load(toColumns ? inRow : inColumn), toColumns ? inColumn : inRow);
@@ -121,27 +126,32 @@ void Transposer::moveElements() {
 }
 
 void Transposer::emit() {
-  auto forEachVector = [&](llvm::function_ref<void(const Val &)> move) {
-    b.forLoop(0, rows.width.total(), lanes, move);
-  };
-  std::optional<std::int64_t> length = rows.length.constantInt();
+  const auto length = static_cast<int>(std::min<std::int64_t>(rows.length.constantInt().value_or(0), INT_MAX));
   const bool fitsSquares = side <= lanes;
-  const bool allowsCount = !rows.count || (rows.stride.constantInt() > 0 && b.target().hasMasked(rows.first.dtype));
-  if (allowsCount && length && *length > 0 && *length <= kLongestInterleavedRow && (*length < side || !fitsSquares) &&
-      std::abs(rows.stride.constantInt().value_or(0)) == *length)
-    return forEachVector([&](const Val &firstRow) { moveInterleaved(static_cast<int>(*length), firstRow); });
+  if (length > 0 && length <= kLongestInterleavedRow && (length < side || !fitsSquares) &&
+      std::abs(rows.stride.constantInt().value_or(0)) == length) {
+    const int atOnce = rows.count ? shuffledLanes(rows.first.dtype, lanes) : lanes;
+    const bool allowsCount = !rows.count || (rows.stride.constantInt() > 0 && b.target().hasMasked(rows.first.dtype));
+    const Val end = allowsCount ? existingRows() : existingRows() & -atOnce;
+    b.forLoop(0, end, atOnce, [&](const Val &firstRow) {
+      moveInterleaved(length, firstRow, atOnce, allowsCount ? rows.count : Count());
+    });
+    if (!allowsCount)
+      moveElements(end);
+    return;
+  }
   if (rows.count || !fitsSquares)
-    return moveElements();
+    return moveElements(b.index(0));
   b.ifThen(
       rows.length >= side,
       [&] {
         // The last square overlaps the one before it, so it needs no mask.
-        forEachVector([&](const Val &firstRow) {
+        b.forLoop(0, rows.width.total(), lanes, [&](const Val &firstRow) {
           b.forLoop(0, rows.length, side,
                     [&](const Val &column) { moveSquares(firstRow, min(column, rows.length - side)); });
         });
       },
-      [&] { moveElements(); });
+      [&] { moveElements(b.index(0)); });
 }
 
 } // namespace

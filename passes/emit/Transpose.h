@@ -6,8 +6,6 @@
 
 namespace tj::emit {
 
-/// The lanes of `low`, then those of `high`.
-Val concatenate(const Val &low, const Val &high);
 /// Transposes each square of `vectors.size()` lanes on its own. Shuffles are cheapest for squares 16 bytes wide.
 Vals transposeSquares(Vals vectors);
 

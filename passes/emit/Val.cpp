@@ -3,8 +3,7 @@
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Vector/IR/VectorOps.h"
-
-#include <numeric>
+#include "llvm/ADT/Sequence.h"
 
 namespace tj::emit {
 
@@ -281,6 +280,16 @@ Val pickLanes(const Val &a, const Val &b, ArrayRef<std::int64_t> lanes) {
   });
 }
 
+Val lanesOf(const Val &a, int first, int lanes) {
+  return lanes == a.lanes() ? a : pickLanes(a, a, llvm::to_vector(llvm::seq<std::int64_t>(first, first + lanes)));
+}
+
+Val concatenate(ArrayRef<Val> pieces) {
+  return reduceParts(join(pieces), [](const Val &low, const Val &high) {
+    return pickLanes(low, high, llvm::to_vector(llvm::seq<std::int64_t>(low.lanes() + high.lanes())));
+  });
+}
+
 Val reduceParts(const Val &a, Combiner combine) {
   if (a.numParts() == 1)
     return a;
@@ -292,11 +301,7 @@ Val reduceParts(const Val &a, Combiner combine) {
 Val reduce(const Val &a, Combiner combine) {
   Val rest = reduceParts(a, combine);
   auto half = [&](int first) {
-    if (rest.lanes() == 2)
-      return extract(rest, first);
-    llvm::SmallVector<std::int64_t> lanes(rest.lanes() / 2);
-    std::iota(lanes.begin(), lanes.end(), first);
-    return pickLanes(rest, rest, lanes);
+    return rest.lanes() == 2 ? extract(rest, first) : lanesOf(rest, first, rest.lanes() / 2);
   };
   while (rest.lanes() > 1) {
     Val low = half(0);

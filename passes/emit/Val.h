@@ -125,6 +125,10 @@ Val join(llvm::ArrayRef<Val> values);
 Val extract(const Val &a, int index);
 /// Picks lanes from each part of `a` followed by the same part of `b`; -1 leaves a lane unspecified.
 Val pickLanes(const Val &a, const Val &b, llvm::ArrayRef<std::int64_t> lanes);
+/// So many consecutive lanes of each part.
+Val lanesOf(const Val &a, int first, int lanes);
+/// One vector of a power of two of equal ones, end to end.
+Val concatenate(llvm::ArrayRef<Val> pieces);
 
 using Combiner = llvm::function_ref<Val(const Val &, const Val &)>;
 /// Combines the parts, pairwise, into one part.

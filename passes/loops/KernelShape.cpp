@@ -22,16 +22,18 @@ double KernelShape::count(const IndexSet &indices) const {
 
 int KernelShape::chooseLanes(int index, const Target &target) const {
   int widest = 1;
-  bool isStrided = false;
+  bool movesSingly = false;
   for (Operation &op : analysis.block()) {
-    if (isa<plan::LoadOp, plan::StoreOp>(op))
-      isStrided |= !llvm::is_contained({Size(-1), Size(0), Size(1)}, analysis.strideOf(&op, index).value_or(0));
+    if (isa<plan::LoadOp, plan::StoreOp>(op)) {
+      const Size stride = analysis.strideOf(&op, index).value_or(0);
+      movesSingly |= !stride.isConstant() || !emit::loadsByShuffles(stride.constant(), emit::kShuffledBytes);
+    }
     if (!op.getNumResults() || !(analysis.freeIn(&op) | KernelBody::boundBy(&op)).contains(index))
       continue;
     DType dtype = realOf(ir::dtypeOf(op.getResult(0)));
     widest = std::max(widest, byteWidth(workingTypeOf(dtype)));
   }
-  int lanes = widest == 1 && isStrided ? emit::kShuffledBytes : target.vectorBytes / widest;
+  int lanes = widest == 1 && movesSingly ? emit::kShuffledBytes : target.vectorBytes / widest;
   // A narrower register that is full needs no mask.
   const Size &length = analysis.extents()[index];
   if (length.isConstant() && length.constant() < lanes)

@@ -95,24 +95,25 @@ TEST_CASE("elements that a mask leaves out may lie in a forbidden page") {
   }
 }
 
-TEST_CASE("short rows become columns and rows again, however few are left") {
+TEMPLATE_TEST_CASE("short rows become columns and rows again, however few are left", "", std::uint8_t, std::uint32_t) {
+  constexpr DType kDType = sizeof(TestType) == 1 ? DType::U8 : DType::U32;
   const Target &target = Target::lookUp(GENERATE(from_range(runnableTargets())));
-  const int length = GENERATE(2, 3);
-  const Width width{target.lanes(DType::U32), 2};
+  const int length = GENERATE(2, 3, 6);
+  const Width width{target.lanes(kDType), 2};
   CompiledKernel kernel(target, [&](Builder &b) {
     auto rowsIn = [&](int buffer) {
-      return Rows{b.buffer(buffer, DType::U32), b.index(length), b.index(length), width, b.size(0)};
+      return Rows{b.buffer(buffer, kDType), b.index(length), b.index(length), width, b.size(0)};
     };
-    const Columns columns{b.buffer(1, DType::U32), width.total()};
+    const Columns columns{b.buffer(1, kDType), width.total()};
     copyRowsToColumns(rowsIn(0), columns);
     copyColumnsToRows(columns, rowsIn(2));
   });
   for (int count = 1; count <= width.total(); ++count) {
     CAPTURE(target.name, length, count);
     const int elements = count * length, room = width.total() * length;
-    FencedArray<std::uint32_t> source(elements, Edge::End), destination(elements, Edge::End);
+    FencedArray<TestType> source(elements, Edge::End), destination(elements, Edge::End);
     std::iota(source.begin(), source.end(), 1);
-    std::vector<std::uint32_t> columns(room, 1), expected(room);
+    std::vector<TestType> columns(room, 1), expected(room);
     for (int i = 0; i < elements; ++i)
       expected[i % length * width.total() + i / length] = source[i];
     kernel({source.data(), columns.data(), destination.data()}, {count});

@@ -41,6 +41,16 @@ plan.kernel @runs_across_narrow_rows typical [] {
   plan.store %1 to b1[i0] over [i0] : f32[]
 }
 
+// CHECK-LABEL: @interleaves_repeated_pixels
+// CHECK: plan.index i0 < 1000 vector
+// CHECK: plan.stage %{{.*}} over [i1]
+plan.kernel @interleaves_repeated_pixels typical [] {
+  plan.index i0 < 1000
+  plan.index i1 < 6
+  %0 = plan.load b0[3*i0 + i1 - 3*floordiv(i1, 3)] : u8[]
+  plan.store %0 to b1[6*i0 + i1] over [i0, i1] : u8[]
+}
+
 // CHECK-LABEL: @joins_narrow_rows
 // CHECK: plan.index i0 < 100
 // CHECK: plan.index i1 < 111 vector

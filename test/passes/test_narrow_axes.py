@@ -133,3 +133,19 @@ def test_a_border_that_a_slice_never_reaches_is_not_tested():
     traced, x = tj.trace(lambda x: np.pad(x, 1)[2:, 1:-1] + np.pad(x, 1)[1:-1, :-2]), integers("f4", 67, 147)
     traced(x)
     assert traced.ir("plan").count("plan.non_negative") == 3
+
+
+PIXEL_PROGRAMS = [
+    lambda p: p[:, ::-1] + 1,
+    lambda p: p[:, ::2, 1] + p[:, 1::2, 0],
+    lambda p: p.transpose(2, 0, 1).copy(),
+    lambda p: p.repeat(2, 1),
+    lambda p: (p > 7).any(-1),
+]
+
+
+@pytest.mark.parametrize(("dtype", "channels"), [("u1", 2), ("u1", 3), ("u1", 6), ("u1", 8), ("i2", 5)])
+@pytest.mark.parametrize("axes", [None, {"p": {1: "width"}}], ids=["static", "dynamic"])
+def test_narrow_pixels_in_whole_and_partial_vectors(dtype, channels, axes):
+    for program in PIXEL_PROGRAMS:
+        assert_right(program, integers(dtype, 3, 256 + 58, channels), dynamic_axes=axes)
