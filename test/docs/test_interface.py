@@ -4,6 +4,8 @@ import ast
 import importlib
 import inspect
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import tracejit
@@ -77,3 +79,29 @@ def test_the_extension_s_stub_ships_and_matches_it():
     stubs["slide"].args.args.pop()
     stubs["missing"] = stubs.pop("gather")
     assert [text.split()[0] for text in differences(stubs, _core, "")] == [".gather", ".slide", ".missing"]
+
+
+TYPED_PROGRAM = """
+from typing import assert_type
+import tracejit as tj
+
+@tj.trace
+def bare(x: int) -> str: return ""
+
+@tj.trace(symbolic=True)
+def with_options(x: int) -> bytes: return b""
+
+class Model:
+    @tj.trace
+    def method(self, x: int) -> float: return 0
+
+assert_type((bare(1), with_options(x=1), Model().method(1)), tuple[str, bytes, float])
+with_options("1")  # type: ignore[arg-type]
+tj.trace(symbolik=True)  # type: ignore[call-overload]
+"""
+
+
+def test_a_traced_function_keeps_its_types(tmp_path):
+    command = [sys.executable, "-m", "mypy", "--strict", "-c", TYPED_PROGRAM]
+    run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+    assert run.returncode == 0, run.stdout

@@ -14,7 +14,7 @@ import threading
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Concatenate, Generic, Self, Unpack, overload
 
 from tracejit import _core
 from tracejit._core import TraceError as TraceError
@@ -23,6 +23,7 @@ from tracejit._numpy import capture, host
 from tracejit._ops import check_option
 from tracejit.core._trace_option import use_symbolic_shape
 from tracejit.jit import files
+from tracejit.jit._typing import Awaited, Options, Other, Parameters, Rest, Result
 from tracejit.jit.dtr_config import DTRConfig
 from tracejit.jit.graph_opt_config import GraphOptimizationConfig
 from tracejit.jit.options import Dim, DynamicAxes
@@ -58,10 +59,25 @@ class Stats:
     """The temporaries that the latest call planned for."""
 
 
-class trace(_core.Function):
+class trace(_core.Function, Generic[Parameters, Result]):
     """Compiles a function of Tensors or ndarrays. Use it as `@trace` or `@trace(...)`: see docs/tracing.md."""
 
     _options: dict[str, Any]
+
+    if TYPE_CHECKING:  # The extension module has these, for any function.
+
+        @overload
+        def __call__(self: trace[[], Awaited], function: Callable[Rest, Other], /) -> trace[Rest, Other]: ...
+        @overload
+        def __call__(self, /, *args: Parameters.args, **kwargs: Parameters.kwargs) -> Result: ...
+        def __call__(self, /, *args: Any, **kwargs: Any) -> Any: ...
+        @overload
+        def __get__(self, instance: None, owner: type | None = None, /) -> Self: ...
+        @overload
+        def __get__(
+            self: trace[Concatenate[Any, Rest], Result], instance: object, owner: type | None = None, /
+        ) -> trace[Rest, Result]: ...
+        def __get__(self, instance: object, owner: type | None = None, /) -> Any: ...
 
     def __new__(cls, function: Callable[..., Any] | None = None, **options: Any) -> Any:
         if function is None:
@@ -70,6 +86,10 @@ class trace(_core.Function):
         self._options = options
         return self
 
+    @overload
+    def __init__(self, function: Callable[Parameters, Result], **options: Unpack[Options]) -> None: ...
+    @overload
+    def __init__(self: trace[[], Awaited], function: None = None, **options: Unpack[Options]) -> None: ...
     def __init__(
         self,
         function: Callable[..., Any] | None = None,
@@ -294,7 +314,8 @@ class trace(_core.Function):
         return self._by_value()
 
     def _by_value(self) -> Any:
-        return functools.partial(type(self), **self._options), (self._function,)
+        kind: Callable[..., Any] = type(self)
+        return functools.partial(kind, **self._options), (self._function,)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> trace:
         """A traced method or module follows the copy of its object."""

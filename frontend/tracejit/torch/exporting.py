@@ -110,7 +110,7 @@ def _output_names(program: Any, outputs: Sequence[Any]) -> dict[str, Node]:
     return names
 
 
-class _KeepingSymbols(PythonReferenceAnalysis):
+class _KeepingSymbols(PythonReferenceAnalysis):  # type: ignore[misc]
     """PyTorch's own conversions would fix a symbolic size."""
 
     @staticmethod

@@ -60,7 +60,7 @@ def mod(a: Tensor, b: Tensor, *, fmod: int = 0) -> Tensor:
 
 
 @op("Pow")
-def power(base: Tensor, exponent: Tensor) -> Tensor:
+def power(base: Tensor, exponent: Tensor) -> Any:
     if kind_of(base.dtype) != "f" or exponent.dtype == np.float64:
         rounded = _core.cast(_core.cast(base, np.float64) ** _core.cast(exponent, np.float64), base.dtype)
         if base.dtype != np.int64 or kind_of(exponent.dtype) == "f":

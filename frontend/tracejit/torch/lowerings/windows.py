@@ -96,7 +96,7 @@ def _average_pool(
 
 
 @lowers("_adaptive_avg_pool2d _adaptive_avg_pool3d")
-def _adaptive_average_pool(x: Tensor, output_size: Sequence[int]) -> Tensor:
+def _adaptive_average_pool(x: Tensor, output_size: Sequence[int]) -> Any:
     """Of `count` windows, number i reaches from `i * size / count` to the next one's start, both rounded outwards."""
     x, sizes = widened(x), x.shape[-len(output_size) :]
     if all(
