@@ -48,6 +48,7 @@ static constexpr Elementwise kFunctions[] = {
     {"integer_and", nullptr, Op::And, Typing::Shift},
     {"integer_or", nullptr, Op::Or, Typing::Shift},
     {"integer_xor", nullptr, Op::Xor, Typing::Shift},
+    {"quotient", nullptr, Op::Div, Typing::Divide}, // Of which `y / y` is not taken for 1.
     {"where", nullptr, Op::Select, Typing::Select},
 };
 

@@ -76,8 +76,8 @@ static ValueId recordKernel(Recorder &recorder, const Elementwise &function, con
       return *power;
   if (function.swapsOperands)
     std::swap(values[0], values[1]);
-  bool isTensorDivision =
-      kernel.op == Op::Div && operands[0].kind == Operand::Kind::Tensor && operands[1].kind == Operand::Kind::Tensor;
+  bool isTensorDivision = function.name == std::string_view("div") && operands[0].kind == Operand::Kind::Tensor &&
+                          operands[1].kind == Operand::Kind::Tensor;
   return trace.add(*kernel.op, std::move(values), {.bits = isTensorDivision ? kDivOfTensors : 0});
 }
 

@@ -31,6 +31,8 @@ constexpr int kStreamingRows = 3 * kTileRows;
 constexpr std::int64_t kShallowRows = 12 * kTileRows, kShallowDepth = 64;
 /// AVX-512 outruns L2, so there a shallow block is small enough for L1. On Skylake that gains a fifth.
 constexpr std::int64_t kDepthInL1 = 32, kBlockBytesInL1 = 16384;
+/// So is one tile's width of weights, for two or three strips. On Zen 5 that gains up to a fifth.
+constexpr std::int64_t kPackedDepthInL1 = 96;
 constexpr std::int64_t kStreamingRunColumns = 2048;
 /// Bands are made lower until there are about this many tasks, or they fall to `kLeastBandRows`.
 constexpr double kEnoughTasks = 32;
@@ -154,7 +156,10 @@ Blocking chooseBlocking(const Contraction &product, const Target &target) {
   std::int64_t m = product.m.size.isConstant() ? product.m.size.constant() : 0;
   blocking.prefetchesLiveB = isBLarge && m > blocking.tileRows && m <= kShallowRows;
   const bool staysInL1 = blocking.prefetchesLiveB && target.vectorBytes == 64;
+  const bool keepsWeightsInL1 = product.isBPacked && product.b.first.dtype == DType::F32 && !product.windows &&
+                                target.vectorBytes == 64 && m > kTileRows && m <= kStreamingRows;
   blocking.depth = atMost(staysInL1                  ? kDepthInL1
+                          : keepsWeightsInL1         ? kPackedDepthInL1
                           : blocking.prefetchesLiveB ? kShallowDepth
                                                      : depthFor(product, blocking),
                           product.k, 1);

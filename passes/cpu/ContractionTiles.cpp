@@ -22,6 +22,9 @@ constexpr int kLineBytes = 64;
 /// The epilogue may be long, and is emitted once for each part.
 constexpr int kMaxEpilogueParts = 4;
 
+/// The most steps that one sum in a register takes. Twice as many are no faster, and can double a transformer's error.
+constexpr int kChainSteps = 192;
+
 /// Strips are copied in units of at least this many elements, and blocks are whole units deep.
 constexpr int kLeastCopyUnit = 32;
 
@@ -56,7 +59,7 @@ private:
   void copyStrip(const Place &place, const Span &rows);
   void emitStrip(const Place &place, const Val &tileRow);
   void emitTile(const Place &place, const Val &tileRow, int rows, const Val &tileColumn, int vectors, const Ptr &sums);
-  void sumInGroups(RegisterTile tile, const Place &place, const Val &tileColumn, const Ptr &sums);
+  void sumInGroups(const RegisterTile &tile, const Place &place, const Val &tileColumn, const Ptr &sums);
   llvm::SmallVector<Ptr> panelsOf(const Ptr &matrix, const Val &rows, const Val &firstRow, const Val &column) const;
   void aimAtA(RegisterTile &tile, const Place &place, const Val &tileRow, int rows) const;
   void aimAtB(RegisterTile &tile, const Place &place, const Val &tileColumn) const;
@@ -300,24 +303,26 @@ void TiledEmitter::emitTile(const Place &place, const Val &tileRow, int rows, co
   if (product.groupRows != 0 && !blocking.widensB)
     return sumInGroups(tile, place, tileColumn, sums);
   Width width{blocking.lanes, vectors};
-  // Each block starts from zero, which keeps the rounding error near that of pairwise summation.
-  Vals results = accumulateTile(tile, ceilDiv(place.depths.size, termsInStep),
-                                exactDiv(ceilDiv(product.k.size, termsInStep), tile.unroll).has_value(),
-                                Vals(rows, b.constant(dtype, 0, width)));
-  results = b.ifElse(
-      place.depths.first == 0, [&] { return results; },
-      [&] {
-        Vals totals;
-        for (int row = 0; row < rows; ++row)
-          totals.push_back(results[row] + load(sums + row * blocking.blockColumns, width));
-        return totals;
-      });
-  for (int row = 0; row < rows; ++row)
-    store(results[row], sums + row * blocking.blockColumns);
+  // Each chain starts from zero, which keeps the rounding error near that of pairwise summation.
+  const Val allSteps = ceilDiv(place.depths.size, termsInStep);
+  const bool isOneChain = !isFloat(dtype) || blocking.depth <= kChainSteps * termsInStep;
+  b.forLoop(0, isOneChain ? b.index(1) : max(allSteps, 1), kChainSteps, [&](const Val &firstStep) {
+    Vals results = accumulateTile(tile.from(firstStep), isOneChain ? allSteps : min(allSteps - firstStep, kChainSteps),
+                                  exactDiv(ceilDiv(product.k.size, termsInStep), tile.unroll).has_value(),
+                                  Vals(rows, b.constant(dtype, 0, width)));
+    // Were it stored on every path, LLVM would keep a second tile of sums across this loop, and spill it.
+    auto keep = [&](bool isFirst) {
+      for (int row = 0; row < rows; ++row) {
+        const Ptr total = sums + row * blocking.blockColumns;
+        store(isFirst ? results[row] : results[row] + load(total, width), total);
+      }
+    };
+    b.ifThen(place.depths.first + firstStep == 0, [&] { keep(true); }, [&] { keep(false); });
+  });
 }
 
 /// Scaling a group's sums costs less than scaling each of its weights.
-void TiledEmitter::sumInGroups(RegisterTile tile, const Place &place, const Val &tileColumn, const Ptr &sums) {
+void TiledEmitter::sumInGroups(const RegisterTile &tile, const Place &place, const Val &tileColumn, const Ptr &sums) {
   const Width width{blocking.lanes, static_cast<int>(tile.columns.size())};
   const Vals zeros(tile.rows.size(), b.constant(dtype, 0, width));
   auto sumsOf = [&](std::size_t row) { return sums + row * blocking.blockColumns; };
@@ -328,13 +333,8 @@ void TiledEmitter::sumInGroups(RegisterTile tile, const Place &place, const Val 
   const int groupSteps = product.groupRows / termsInStep;
   const auto scales = scalesOf(place, place.block.first + tileColumn * tileColumns);
   b.forLoop(0, place.depths.size / product.groupRows, 1, [&](const Val &group) {
-    for (Ptr &row : tile.rows)
-      row = row + group * product.groupRows * tile.rowStep;
-    for (Ptr &column : tile.columns)
-      column = column + group * groupSteps * tile.columnStep;
-    for (RegisterTile::Stream &stream : tile.upcoming)
-      stream.first = stream.first + group * groupSteps * stream.step;
-    const Vals results = accumulateTile(tile, b.index(groupSteps), /*isDepthAligned=*/true, zeros);
+    const Vals results =
+        accumulateTile(tile.from(group * groupSteps), b.index(groupSteps), /*isDepthAligned=*/true, zeros);
     for (int part = 0; part < width.parts; ++part) {
       const Val factors = load(scales[part] + group * kPanelColumns, {width.lanes});
       for (auto [row, result] : llvm::enumerate(results)) {

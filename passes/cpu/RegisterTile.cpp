@@ -88,6 +88,17 @@ Val addNeighbours(const Val &halves) {
 
 } // namespace
 
+RegisterTile RegisterTile::from(const Val &step) const {
+  RegisterTile later = *this;
+  for (Ptr &row : later.rows)
+    row = row + step * termsPerStep(terms) * rowStep;
+  for (Ptr &column : later.columns)
+    column = column + step * columnStep;
+  for (Stream &stream : later.upcoming)
+    stream.first = stream.first + step * stream.step;
+  return later;
+}
+
 Val termOf(const Val &loaded, Terms terms, int term, DType dtype) {
   if (terms == Terms::Bfloats)
     return bfloatIn(loaded, term == 1);

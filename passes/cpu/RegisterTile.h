@@ -34,6 +34,9 @@ struct RegisterTile {
     emit::Val step;
   };
   llvm::SmallVector<Stream> upcoming;
+
+  /// The same tile, without the steps before this one.
+  RegisterTile from(const emit::Val &step) const;
   Terms terms = Terms::Single;
 };
 

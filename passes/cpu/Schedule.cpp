@@ -114,6 +114,10 @@ std::optional<int> Scheduler::runsAlong(Operation *op, const IndexSet &vectors) 
   if (!KernelBody::isPlainAccess(op) || handlesComplex(op) || lanes.empty() || !body().grid().includes(lanes) ||
       isSameForAllRows(op, vectors))
     return std::nullopt;
+  // A stage that is filled outside a scan's loop would take its index in there.
+  if (llvm::any_of(body().block().getOps<plan::ScanOp>(),
+                   [&](plan::ScanOp scan) { return !body().freeIn(op).includes(KernelBody::orderedBy(scan)); }))
+    return std::nullopt;
   std::optional<Size> stride = body().strideOf(op, *lanes.begin());
   if (!stride || *stride == 1 || *stride == 0 || *stride == -1)
     return std::nullopt;

@@ -114,12 +114,15 @@ Value Narrower::inIntegers(const Dequantized &data, const Dequantized &weights) 
   }
   const std::optional<Scalar> constant = ir::constantOf(given);
   const double raisedZero = constant ? constant->toDouble() + (isRaised ? 128 : 0) : -1;
+  // A zero point outside the steps' range makes the terms up to twice as large, and a float's sum must not wrap.
+  const std::optional<Dequantized> source = findDequantized(given, build);
+  const bool fitsAByte = constant ? whole && raisedZero >= 0 && raisedZero <= UINT8_MAX
+                                  : whole && source && ir::dtypeOf(source->steps) == ir::dtypeOf(data.steps);
+  if (whole && !fitsAByte && type.dtype != DType::I32 && terms.constant() > kMaxTerms / 2)
+    return {};
   std::vector<Window> windows = windowsOf(ir::attrsOf(product));
   if (isConvolution && raisedZero != 0) {
     Value padded = withMargins(steps, cast(zero, DType::U8), windows);
-    const std::optional<Dequantized> source = findDequantized(given, build);
-    const bool fitsAByte = constant ? whole && raisedZero > 0 && raisedZero <= UINT8_MAX
-                                    : whole && source && ir::dtypeOf(source->steps) == ir::dtypeOf(data.steps);
     if (padded != steps && !fitsAByte)
       return {};
     steps = padded;

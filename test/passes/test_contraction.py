@@ -3,6 +3,7 @@
 Elements are small integers, so every order of summation gives exactly NumPy's result.
 """
 
+import gpu
 import numpy as np
 import pytest
 from special_values import compiled
@@ -100,3 +101,10 @@ def test_long_sums_do_not_drift(layout):
     """A plain float32 loop is off by 1.4e-4."""
     a, b = np.full((2, 100_000), 0.1, np.float32), LAYOUTS[layout](np.ones((100_000, 20), np.float32))
     np.testing.assert_allclose(compiled(np.matmul, a, b), 10_000, rtol=1e-5)
+
+
+def test_long_sums_are_taken_in_short_chains():
+    """One chain of these 384 terms is off by 2.9e-7."""
+    a, b = (np.random.default_rng(0).random(shape, np.float32) for shape in [(100, 384), (384, 256)])
+    errors = tj.trace(lambda a, b: a @ b, symbolic=True)(a, b) / (a.astype(np.float64) @ b) - 1
+    assert errors.std() < (4e-7 if gpu.IS_TARGET else 2e-7)

@@ -149,3 +149,10 @@ PIXEL_PROGRAMS = [
 def test_narrow_pixels_in_whole_and_partial_vectors(dtype, channels, axes):
     for program in PIXEL_PROGRAMS:
         assert_right(program, integers(dtype, 3, 256 + 58, channels), dynamic_axes=axes)
+
+
+@pytest.mark.parametrize("shape", [(16, 16), (100, 3), (3, 100), (40, 80)])
+def test_a_scan_repeats_a_transposed_operand(shape):
+    assert_right(lambda p: np.broadcast_to(p.T, (16, *shape[::-1])).cumsum(0), integers("f4", *shape))
+    assert_right(lambda p, q: (p.T + q).cumsum(0), integers("f4", *shape), integers("f4", 16, *shape[::-1]))
+    assert_right(lambda p, q: (p.T + q).cumsum(0), integers("f4", *shape), integers("f4", *shape, 16).T)

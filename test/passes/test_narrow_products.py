@@ -97,6 +97,12 @@ def test_zero_points_and_scales(dtype, zero, scale):
     )
 
 
+def test_a_far_zero_point_does_not_wrap_a_deep_sum():
+    w = tj.Tensor(np.full((40_000, 16), 127, np.int8))
+    far = tj.trace(lambda a: (a.astype("float32") - -255) @ w.astype("float32"), capture_as_const=True)
+    np.testing.assert_allclose(far(tj.Tensor(np.full((2, 40_000), 255, np.uint8))).numpy(), 510 * 127 * 4e4, rtol=1e-4)
+
+
 def convolved(images, kernels, stride, padding):
     padded = np.pad(images.astype(np.float64), [(0, 0), (0, 0), (padding, padding), (padding, padding)])
     windows = np.lib.stride_tricks.sliding_window_view(padded, kernels.shape[-2:], (2, 3))[:, :, ::stride, ::stride]

@@ -91,6 +91,13 @@ def test_what_pytorch_assumes_without_a_condition_is_checked(tmp_path):
         for rows in (0, 1):
             with pytest.raises(tj.ShapeError):
                 function(torch.ones(rows, 1, 4))
+    by_rank = module_of(lambda self, x: x * x.squeeze(0).dim())
+    with pytest.raises(tj.ShapeError):
+        tj.torch.export(by_rank, torch.ones(3, 4), dynamic_axes=axes)(torch.ones(1, 4))
+    with pytest.raises(tj.ShapeError, match="squeeze"):
+        tj.torch.export(by_rank, torch.ones(1, 4), dynamic_axes=axes)
+    flattened = tj.torch.export(module_of(lambda self, x: x.T.reshape(-1)), torch.zeros(()).expand(2, 2))
+    assert flattened(torch.arange(4.0).view(2, 2)).tolist() == [0, 2, 1, 3]
     picked = tj.torch.export(module_of(lambda self, x: x.nonzero().squeeze()), torch.ones(3))
     assert picked(torch.tensor([1.0, 0, 1])).tolist() == [0, 2]
     with pytest.raises(AssertionError, match="squeeze"):

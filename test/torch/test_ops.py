@@ -228,7 +228,7 @@ CASES = {
             *(N.max_pool2d(x, 3, 2, 1), N.max_pool2d(x, 2, 3, 1, ceil_mode=True), N.max_pool1d(x[0], 2, dilation=2)),
             *(N.max_pool3d(x, 2), N.avg_pool3d(x, 2), N.avg_pool2d(x, 3, 2, 1, divisor_override=2)),
             *(N.avg_pool2d(x, 3, 2, 1, True, counts_margin) for counts_margin in (False, True)),
-            *(N.adaptive_avg_pool2d(x, size) for size in (1, (3, 5), (1, 4), (9, 2))),
+            *(N.adaptive_avg_pool2d(x, size) for size in (1, (3, 5), (1, 4), (9, 2), (0, 2))),
         ],
         lambda: [floats(2, 3, 7, 8)],
     ),

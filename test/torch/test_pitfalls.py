@@ -28,6 +28,17 @@ EXACT = {
     "half accumulator": (lambda x: (x.sum(), (x * 100).mean()), [(torch.ones(5000).half(),)]),
     "skipped wrap": (lambda x: (x + x).int(), [(tensor([200], dtype=torch.uint8),)]),
     "empty operand": (lambda a, b: a @ b, [(torch.ones(2, 0), torch.ones(0, 3))]),
+    "wrapped bound": (lambda x: (x.clamp(0, 256), x.clamp(min=-1)), [(tensor([0, 100], dtype=torch.uint8),)]),
+    "narrowed 0-d operand": (lambda x, scale: (x * scale, x / scale), [(tensor([0, 0.5]).half(), tensor(65536.0))]),
+    "quotient of equals": (lambda x: (x / x, x.sum() / x.sum()), [(tensor([0, 0]),), (tensor([0, 2.0]).half(),)]),
+    "half scatter": (lambda x: x[:2].scatter_add(0, x.long(), x), [(torch.ones(3000).half(),)]),
+    "product overflows before its scale": (
+        lambda x: torch.addmm(x, x, x, alpha=1 / 256),
+        [(tensor([[256.0]]).half(),)],
+    ),
+    "sum of bools": (lambda x: (x.sum(dtype=torch.bool), x.prod(dtype=torch.bool)), [(tensor([0, 2]),)]),
+    "size that wraps": (lambda x: x + x.shape[0], [(torch.ones(n, dtype=torch.uint8),) for n in (3, 5, 260)]),
+    "strides of other bits": (lambda x: (x * 2).view(torch.int32).as_strided((2,), (2,)), [(GRID,)]),
     "0-d taken as 1-d": (lambda x: x + 1, [(tensor(2.0),)]),
     "layout assumed": (lambda x: x + 1, [(GRID,), (GRID.T,), (GRID[:1].expand(3, 3),), (GRID._neg_view(),)]),
 }

@@ -39,6 +39,19 @@ def test_a_change_is_seen_and_packed_again(change):
     assert is_packed(backend) == [True]
 
 
+@pytest.mark.parametrize("calls_before", [0, 1])
+def test_a_write_through_a_lasting_numpy_view_is_seen(calls_before):
+    layer, x = make_layer(), torch.randn(9, 64)
+    ours, backend = compiled(layer)
+    for _ in range(calls_before):
+        ours(x)
+    array = layer.weight.detach().numpy()
+    for _ in range(6):
+        assert_close(ours(x), layer(x))
+        array[3, 7] += 100
+    assert is_packed(backend) == [False]
+
+
 def test_a_change_to_borrowed_memory_is_seen():
     layer, x, array = make_layer(), torch.randn(9, 64), np.ones((48, 64), np.float32)
     layer.weight.data = torch.from_numpy(array)

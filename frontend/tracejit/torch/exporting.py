@@ -13,6 +13,7 @@ import torch
 from torch.export.graph_signature import InputKind, OutputKind
 from torch.fx import Node
 from torch.fx.experimental import _config as shape_settings
+from torch.fx.experimental.symbolic_shapes import has_free_unbacked_symbols
 from torch.utils import _pytree
 from torch.utils._sympy.interp import sympy_interp
 from torch.utils._sympy.reference import PythonReferenceAnalysis
@@ -25,7 +26,7 @@ from tracejit.jit.dumping import DumpResult
 from tracejit.jit.files import File
 from tracejit.jit.options import DynamicAxes
 from tracejit.torch import lowerings, tensors
-from tracejit.torch.nodes import example
+from tracejit.torch.nodes import aten, example
 from tracejit.torch.program import dim_of, record, symbolic_axes, with_parameters
 
 Axes = Mapping[str, Mapping[int, str | Dim]]
@@ -65,10 +66,22 @@ def _as_tensor(array: Any) -> Tensor:
 
 
 def _examples(model: torch.nn.Module, args: Any, kwargs: Mapping[str, Any]) -> inspect.BoundArguments:
-    """In the order of the parameters. PyTorch would take one tensor that is given twice for one input."""
+    """In the order of the parameters. PyTorch would take one tensor that is given twice for one input, and rely on an
+    example's strides."""
     given = tuple(args) if isinstance(args, tuple | list) else (args,), dict(kwargs)
-    args, kwargs = _pytree.tree_map_only(torch.Tensor, torch.Tensor.detach, given)
+    args, kwargs = _pytree.tree_map_only(torch.Tensor, lambda each: each.detach().contiguous(), given)
     return inspect.signature(model.forward).bind(*args, **kwargs)
+
+
+def _ask_squeezed_sizes(program: Any) -> None:
+    """To ask makes it a condition that they are not 1, even if only the result's shape is used and the op is dropped."""
+    for node in program.graph.nodes:
+        if getattr(node.target, "overloadpacket", None) in (aten.squeeze, aten.squeeze_, aten.squeeze_copy):
+            rank, named = example(node.args[0]).ndim, _pytree.tree_leaves(node.args[1:])
+            for axis, size in symbolic_axes(node.args[0]).items():
+                is_named = not named or axis in named or axis - rank in named
+                if is_named and not has_free_unbacked_symbols(size) and size == 1:
+                    raise _core.ShapeError("cannot export a squeeze of a dynamic axis of size 1; index it with 0")
 
 
 def _capture(model: torch.nn.Module, examples: inspect.BoundArguments, axes: Axes) -> Any:
@@ -83,6 +96,7 @@ def _capture(model: torch.nn.Module, examples: inspect.BoundArguments, axes: Axe
     # By default PyTorch assumes without a word that no dynamic size is 1.
     with torch.no_grad(), shape_settings.patch(backed_size_oblivious=True):
         program = torch.export.export(model, examples.args, examples.kwargs, dynamic_shapes=shapes if axes else None)
+        _ask_squeezed_sizes(program)
         return program.run_decompositions(dict(lowerings.decompositions()))
 
 

@@ -14,6 +14,7 @@ from tracejit.torch import tensors
 
 _COMPARED_WHOLE = 4096  # Bytes, which take about as long to compare as a call of Python does.
 _SAMPLES = 16
+_OWN_USES = 3  # Of a storage: by the weight, by its Python object, and by the sample.
 
 
 class Weight:
@@ -40,13 +41,19 @@ class Weight:
         self._has_version = not original.is_inference()
         self._stamp = self._stamp_of(original)
         self._contents = self._sample()
+        # Once NumPy has had a storage, it cannot be resized. A write through a view that still lives clears no mark.
+        storage = original.untyped_storage()
+        del data
+        self._is_viewed = (
+            self._stamp[-1] and not storage.resizable() and torch._C._storage_Use_Count(storage._cdata) > _OWN_USES
+        )
 
     def _stamp_of(self, original: torch.Tensor) -> tuple[int, int, bool]:
         return self._has_version and original._version, original.const_data_ptr(), torch._C._is_cow_tensor(original)
 
     def refresh(self, original: torch.Tensor) -> bool:
-        """Copies the original again if it has changed, and tells whether it had."""
-        if self._stamp == self._stamp_of(original) and self._contents == self._sample():
+        """Copies the original again if it may have changed, and tells whether it had, or can at any time."""
+        if not self._is_viewed and self._stamp == self._stamp_of(original) and self._contents == self._sample():
             return False
         fresh = tensors.copy_of(original)
         # To hand out a pointer counts as a write, and often is none.
@@ -54,7 +61,7 @@ class Weight:
         if has_changed:
             _core.reset(self.value, fresh)
         self._watch(original)
-        return has_changed
+        return has_changed or self._is_viewed
 
 
 class WeightSet:

@@ -48,7 +48,7 @@ def div(a: Tensor, b: Tensor) -> Tensor:
     """Integers are rounded toward zero."""
     if a.dtype.kind == "i":
         return (a - _fmod(a, b)) // b
-    return a // b if a.dtype.kind == "u" else a / b
+    return a // b if a.dtype.kind == "u" else _core.elementwise["quotient"](a, b)
 
 
 @op("Mod")

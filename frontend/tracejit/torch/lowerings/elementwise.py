@@ -15,7 +15,7 @@ from torch.fx import Node
 from tracejit import _core
 from tracejit import functional as F
 from tracejit._tensor import Tensor
-from tracejit.torch.lowerings.table import Site, cast, lowers, promoted
+from tracejit.torch.lowerings.table import Site, cast, lowers, promoted, working_dtype
 from tracejit.torch.nodes import example
 from tracejit.torch.tensors import dtype_of
 
@@ -26,7 +26,6 @@ for _name in """abs acos acosh asin asinh atan atan2 atanh cos cosh erf exp expm
     lowers(_name, promotes=True)(getattr(F, _name))
 
 _FORMULAS: dict[str, Callable[..., Any]] = {
-    "mul.Tensor mul.Scalar": F.mul,
     "copysign.Tensor copysign.Scalar": F.copysign,
     "prims::fma": lambda a, b, c: a * b + c,
     "reciprocal": lambda x: 1 / x,
@@ -95,6 +94,16 @@ lowers("add.Tensor add.Scalar", promotes=True)(lambda a, b, alpha=1: F.add(a, sc
 lowers("sub.Tensor sub.Scalar", promotes=True)(lambda a, b, alpha=1: F.sub(a, scaled(b, alpha)))
 
 
+def _factor(value: Any, dtype: np.dtype[Any]) -> Any:
+    """A second operand without axes counts as a number here: it is not rounded to 16 bits first."""
+    return promoted(value, working_dtype(dtype) if isinstance(value, Tensor) and value.ndim == 0 else dtype)
+
+
+@lowers("mul.Tensor mul.Scalar", takes_site=True)
+def _multiply(site: Site, a: Any, b: Any) -> Tensor:
+    return F.mul(promoted(a, site.dtype), _factor(b, site.dtype))
+
+
 def _check_divisor(a: Any, b: Any) -> None:
     """tracejit's integers give 0 where PyTorch's raise."""
     if (_is_integer(a) or _is_integer(b)) and (isinstance(b, Tensor) or b == 0):
@@ -114,15 +123,15 @@ def _remainder(a: Any, b: Any) -> Tensor:
     return rest if _is_integer(rest) else F.where((rest != 0) & ((rest < 0) != (b < 0)), rest + b, rest)
 
 
-@lowers("div.Tensor div.Scalar div.Tensor_mode div.Scalar_mode true_divide.Tensor", promotes=True)
-def _divide(a: Any, b: Any, rounding_mode: str | None = None) -> Tensor:
+@lowers("div.Tensor div.Scalar div.Tensor_mode div.Scalar_mode true_divide.Tensor", takes_site=True)
+def _divide(site: Site, a: Any, b: Any, rounding_mode: str | None = None) -> Tensor:
+    a, b = promoted(a, site.dtype), _factor(b, site.dtype)
     if rounding_mode == "floor":
         _check_divisor(a, b)
         return F.floor_div(a, b)
     if rounding_mode == "trunc":
-        return F.floor_div(a - _fmod(a, b), b) if _is_integer(a) else F.trunc(F.div(a, b))
-    # The compiler takes a Tensor over itself for 1, even at zero.
-    return F.where(F.isfinite(a) & (a != 0), F.ones_like(a), math.nan) if a is b else F.div(a, b)
+        return F.floor_div(a - _fmod(a, b), b) if _is_integer(a) else F.trunc(_op["quotient"](a, b))
+    return _op["quotient"](a, b)
 
 
 def _is_small_count(exponent: Any) -> bool:
@@ -142,13 +151,21 @@ def _power(base: Any, exponent: Any) -> Any:
     return F.pow(base, exponent)
 
 
-@lowers("clamp clamp.Tensor", promotes=True)
-def _clamp(x: Tensor, min: Any = None, max: Any = None) -> Tensor:
-    x = x if min is None else F.maximum(x, min)
-    return x if max is None else F.minimum(x, max)
+def _bound(bound: Any, dtype: np.dtype[Any]) -> Any:
+    """One beyond the integers' range does not wrap."""
+    if type(bound) is int and dtype.kind in "iu":
+        bound = min(max(bound, np.iinfo(dtype).min), np.iinfo(dtype).max)
+    return promoted(bound, dtype)
 
 
-lowers("hardtanh", promotes=True)(lambda x, min_val=-1, max_val=1: _clamp(x, min_val, max_val))
+@lowers("clamp clamp.Tensor", takes_site=True)
+def _clamp(site: Site, x: Tensor, min: Any = None, max: Any = None) -> Tensor:
+    x = promoted(x, site.dtype)
+    x = x if min is None else F.maximum(x, _bound(min, site.dtype))
+    return x if max is None else F.minimum(x, _bound(max, site.dtype))
+
+
+lowers("hardtanh", takes_site=True)(lambda site, x, min_val=-1, max_val=1: _clamp(site, x, min_val, max_val))
 
 
 @lowers("where.self", takes_site=True)

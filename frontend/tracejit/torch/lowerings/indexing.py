@@ -15,7 +15,7 @@ from tracejit._ops import at
 from tracejit._tensor import Tensor
 from tracejit.functional.tensor import indices_along, true_indices
 from tracejit.torch.lowerings.shapes import key_of_slice
-from tracejit.torch.lowerings.table import cast, is_empty, lowers, promoted
+from tracejit.torch.lowerings.table import cast, is_empty, lowers, promoted, working_dtype
 
 _REDUCTIONS = {None: "set", "add": "add", "sum": "add", "multiply": "mul", "prod": "mul", "amax": "max", "amin": "min"}
 
@@ -54,9 +54,9 @@ lowers("index.Tensor _unsafe_index.Tensor")(lambda x, indices: x[_key(indices)])
 lowers("nonzero")(lambda x: F.stack(true_indices(_with_axis(x)), 1)[:, : x.ndim])
 
 
-def _as_counts(x: Tensor) -> Tensor:
-    """A scatter does no arithmetic on bools."""
-    return cast(x, np.dtype(np.int32)) if x.dtype.kind == "b" else x
+def _as_sums(x: Tensor) -> Tensor:
+    """A scatter does no arithmetic on bools, and would round each sum of 16-bit floats."""
+    return cast(x, np.dtype(np.int32) if x.dtype.kind == "b" else working_dtype(x.dtype))
 
 
 def _with(x: Tensor, key: tuple[object, ...], values: Tensor) -> Tensor:
@@ -67,7 +67,7 @@ def _with(x: Tensor, key: tuple[object, ...], values: Tensor) -> Tensor:
 
 @lowers("index_put _unsafe_index_put")
 def _index_put(x: Tensor, indices: Sequence[Tensor | None], values: Tensor, accumulate: bool = False) -> Tensor:
-    return scattered("add", _as_counts(x), _key(indices), values) if accumulate else _with(x, _key(indices), values)
+    return scattered("add", _as_sums(x), _key(indices), values) if accumulate else _with(x, _key(indices), values)
 
 
 lowers("select_scatter")(lambda x, source, dim, index: _with(x, at(dim % x.ndim, index), source))
@@ -87,7 +87,7 @@ def _diagonal_scatter(x: Tensor, source: Tensor, offset: int = 0, dim1: int = 0,
 def _scatter(x: Tensor, dim: int, index: Tensor, source: Any, reduce: str | None = None) -> Tensor:
     if is_empty(index):
         return x
-    target, index = _with_axis(_as_counts(x) if reduce else x), _with_axis(index)
+    target, index = _with_axis(_as_sums(x) if reduce else x), _with_axis(index)
     if isinstance(source, Tensor):
         source = _with_axis(source)[tuple(slice(size) for size in index.shape)]
     places = indices_along(target, dim, _from_start(index), index.shape)

@@ -38,7 +38,9 @@ def _mm(site: Site, a: Tensor, b: Tensor) -> Tensor:
 @lowers("addmm", takes_site=True)
 def _addmm(site: Site, bias: Tensor, a: Tensor, b: Tensor, beta: Any = 1, alpha: Any = 1) -> Tensor:
     dtype = working_dtype(site.dtype)
-    product = scaled(cast((_unflattened(site, 1, 1) if bias.ndim < 2 else a) @ b, dtype), alpha)
+    a_rows = _unflattened(site, 1, 1) if bias.ndim < 2 else a
+    # A 16-bit product may overflow where its multiple does not.
+    product = cast(a_rows @ b, dtype) if alpha == 1 else cast(a_rows, dtype) @ cast(b, dtype) * alpha
     total: Tensor = product if beta == 0 else product + scaled(cast(bias, dtype), beta)
     return cast(total, site.dtype).reshape(a.shape[0], b.shape[1])
 

@@ -26,6 +26,8 @@ def _axes(x: Tensor, dim: Dims) -> list[int]:
 
 def _reduce(name: str, site: Site, x: Tensor, dim: Dims = None, keepdim: bool = False, dtype: Any = None) -> Tensor:
     x = promoted(x, site.dtype)
+    if x.dtype.kind == "b":
+        name = {"sum": "any", "prod": "all"}.get(name, name)
     return _core.reduce(name, x, _axes(x, dim), keepdim, x.dtype)
 
 

@@ -16,7 +16,7 @@ from tracejit import functional as F
 from tracejit._ops import along, at, shape_error
 from tracejit._tensor import Tensor
 from tracejit.functional.padding import padded
-from tracejit.torch.lowerings.table import Site, cast, lowers, promoted
+from tracejit.torch.lowerings.table import Site, cast, lowers, obstacle, promoted
 from tracejit.torch.nodes import aten, base_of, example
 from tracejit.torch.tensors import memory_order
 
@@ -138,6 +138,11 @@ def _unless_storage_is_known(node: Node) -> str:
     base = base_of(node.args[0])
     if base.op != "call_function" or memory_order(example(base)) is None:
         return "on a tensor whose storage the graph does not define"
+    view = node.args[0]
+    while view is not base:
+        if obstacle(view):  # The base would then be in another segment.
+            return "on a view that PyTorch makes"
+        view = view.args[0]
     has_offset = len(node.args) > 3 and node.args[3] is not None
     return "" if has_offset or type(example(node.args[0]).storage_offset()) is int else "at a symbolic offset"
 

@@ -14,6 +14,7 @@ from torch.fx.node import map_arg
 
 from tracejit import _core
 from tracejit._ops import kind_of
+from tracejit._sizes import Symbolic
 from tracejit._tensor import Tensor
 from tracejit.device import place
 from tracejit.torch import tensors
@@ -105,6 +106,8 @@ def promoted(value: Any, dtype: np.dtype[Any]) -> Any:
     """An operand of an op that gives `dtype`. A number stays one, but wraps as it does in PyTorch."""
     if isinstance(value, Tensor):
         return cast(cast(value, dtype), working_dtype(dtype))
+    if isinstance(value, Symbolic) and isinstance(value, int) and dtype.kind in "iu":
+        return cast(cast(value, np.dtype(np.int64)), dtype)
     return np.array(value).astype(dtype).item() if type(value) in (bool, int) and dtype.kind in "biu" else value
 
 

@@ -99,6 +99,8 @@ def _average_pool(
 def _adaptive_average_pool(x: Tensor, output_size: Sequence[int]) -> Any:
     """Of `count` windows, number i reaches from `i * size / count` to the next one's start, both rounded outwards."""
     x, sizes = widened(x), x.shape[-len(output_size) :]
+    if any(type(count) is int and count == 0 for count in output_size):
+        return F.zeros((*x.shape[: -len(sizes)], *output_size))
     if all(
         type(size) is type(count) is int and size % count == 0 for size, count in zip(sizes, output_size, strict=True)
     ):
