@@ -255,3 +255,8 @@ def test_a_composite_is_one_kernel(op):
 def test_float16_formulas_round_once():
     x = np.linspace(-8, 8, 33).astype(np.float16)
     np.testing.assert_array_equal(F.sigmoid(x).numpy(), scipy.special.expit(x.astype(float)).astype(np.float16))
+
+
+def test_half_precision_is_normalized_in_float32():
+    rows = F.normalize(tj.Tensor([[0, 0], [4.8e4, 6.4e4]], "float16"), axis=1)
+    np.testing.assert_array_equal(rows.numpy(), np.float16([[0, 0], [0.6, 0.8]]), strict=True)

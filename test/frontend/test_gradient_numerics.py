@@ -98,3 +98,31 @@ def test_half_precision_gradients_are_summed_in_float32(dtype, uses):
 )
 def test_slopes_at_special_points(function, x, expected):
     assert_allclose(tj.grad(function)(np.array(x, np.float64)), expected, rtol=1e-12)
+
+
+def test_a_tie_in_any_pooling_has_one_gradient():
+    def slopes(function, x):
+        return tj.grad(lambda x: function(x).sum())(tj.Tensor(x, "f4")).numpy()[0, 0]
+
+    ramp, flat = np.arange(16).reshape(1, 1, 4, 4), np.ones((1, 1, 4, 4))
+    small_and_large = np.float32([[0, 0, 0, 0, 0], [0, 0, 0, 3, 3]])
+    assert_allclose(slopes(lambda x: F.vision.roi_pooling(x, small_and_large, 1), ramp), np.diag([1, 0, 0, 1]))
+    assert_allclose(slopes(lambda x: F.vision.roi_align(x, [[0, 1.2, 1.2, 1.2, 3]], 1, "max"), ramp).sum(), 1, 1e-6)
+    assert_allclose(slopes(lambda x: F.adaptive_max_pool2d(x, 1), flat), np.diag([1, 0, 0, 0]))
+    assert_allclose(slopes(lambda x: F.adaptive_max_pool2d(x, 2), flat), np.outer([1, 0, 1, 0], [1, 0, 1, 0]))
+
+
+def test_whole_offsets_of_a_deformable_convolution_follow_the_image_s_slope():
+    image, one = 5 + np.float32([0, 1, 2])[:, None] * 2 + np.float32([0, 1, 2]), F.ones((1, 1, 1, 1))
+
+    def middle(offsets):
+        return F.deformable_conv2d(image[None, None], one, offsets, F.ones((1, 1, 3, 3)))[0, 0, 1, 1]
+
+    assert tj.grad(middle)(F.zeros((1, 2, 3, 3)))[0, :, 1, 1].tolist() == [2, 1]
+
+
+def test_impossible_symbols_leave_the_gradient_of_ctc_finite():
+    chances = tj.Tensor([[[0.5, 0.5], [0.5, 0.5]], [[0, 1], [0, 0]]])
+    slopes = tj.grad(lambda p: F.loss.ctc_loss(p, [2, 1], [1, 1], [1, 1], reduction="sum"))(chances).numpy()
+    assert_allclose(slopes[0], [[-1, -1], [0, -2]])
+    assert np.isfinite(slopes).all()

@@ -102,3 +102,18 @@ def test_a_gradient_agrees_with_finite_differences(loss, pred):
 def test_bad_arguments(call, message):
     with pytest.raises(ValueError, match=rf"test_losses\.py:\d+: .*{message}"):
         call()
+
+
+def test_narrow_inputs_are_summed_widely():
+    chances = F.full((1000, 1, 32), 1 / 32)
+    exact, narrow = (F.loss.ctc_loss(p, [1000], [1, 2], [2]).item() for p in (chances, chances.astype("bfloat16")))
+    assert narrow == pytest.approx(exact, rel=2**-8)
+    assert F.loss.l1_loss(np.uint8([1]), np.uint8([2])).item() == 1
+    assert F.loss.square_loss(np.uint8([17]), np.uint8([1])).item() == 256
+
+
+def test_labels_that_are_not_there_are_refused():
+    with pytest.raises(IndexError):
+        F.loss.cross_entropy(F.ones((1, 200)), [-100])
+    with pytest.raises(ValueError, match="label_lengths"):
+        F.loss.ctc_loss(F.full((4, 1, 3), 1 / 3), [4], [1], [2])

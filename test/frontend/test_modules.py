@@ -242,3 +242,27 @@ def test_the_logger_also_writes_to_a_file(tmp_path):
     tj.get_logger("model").info("loaded %d", 3)
     tj.get_logger("model").debug("hidden")
     assert (tmp_path / "log").read_text().endswith("INFO loaded 3\n")
+
+
+def test_an_empty_batch_leaves_the_statistics():
+    norm = M.BatchNorm1d(2)
+    for run in (norm, tj.trace(norm, symbolic_shape=True)):
+        run(F.zeros((0, 2)))
+        assert (norm.running_mean.flatten().tolist(), norm.running_var.flatten().tolist()) == ([0, 0], [1, 1])
+
+
+def test_a_child_may_refer_to_its_parent():
+    parent = M.Sequential(M.Linear(2, 2))
+    parent[0].owner = parent
+    assert sorted(parent.state_dict()) == ["0.bias", "0.weight"]
+
+
+def test_inputs_that_only_have_the_right_count_are_refused():
+    queries, keys = F.ones((2, 3, 4)), F.ones((2, 5, 4))
+    for mask in ({"key_padding_mask": F.zeros((5, 2))}, {"attn_mask": F.zeros((5, 3))}):
+        with pytest.raises(tj.ShapeError, match="must end in"):
+            M.MultiHeadAttention(4, 2)(queries, keys, keys, **mask)
+    with pytest.raises(tj.ShapeError, match="batch of vectors"):
+        M.LSTMCell(4, 3)(F.ones(4))
+    with pytest.raises(TypeError, match="one by one"):
+        M.Sequential([M.ReLU()])

@@ -247,3 +247,35 @@ def test_checkers(checker, monkeypatch):
 def test_refusals(function, message):
     with pytest.raises(tj.TraceError, match=message):
         trace_module(Calls(function), tj.Tensor(X))
+
+
+class Reversal(tj.autodiff.Function):
+    def forward(self, x):
+        return x * 1
+
+    def backward(self, grad):
+        return -grad
+
+
+def module_of(forward):
+    return type("Model", (M.Module,), {"forward": lambda self, x: forward(x)})()
+
+
+def test_a_function_keeps_its_own_gradient():
+    traced = trace_module(module_of(lambda x: Reversal()(x)), F.ones(2))
+    assert tj.grad(lambda x: traced(x).sum())(F.ones(2)).tolist() == [-1, -1]
+
+
+@pytest.mark.parametrize(
+    ("forward", "other"),
+    [
+        (lambda x: F.concat(F.split(x, x.shape[0])), (3, 2)),
+        (lambda x: x.sum() / (x.shape[-1] >> 1), (2, 1, 3)),
+        (lambda x: x * np.from_dlpack(x).sum(), (2, 2)),
+    ],
+)
+def test_what_was_taken_apart_or_read_is_checked(forward, other):
+    traced = trace_module(module_of(forward), F.ones((2, 2)))
+    assert_same(traced(F.ones((2, 2))), forward(F.ones((2, 2))))
+    with pytest.raises(tj.TraceError, match="was traced"):
+        traced(F.zeros(other))

@@ -1,5 +1,6 @@
 """Whole steps: the loss scaler, accumulation, layers in training, and resuming from a checkpoint."""
 
+import copy
 import io
 
 import numpy as np
@@ -180,3 +181,28 @@ def test_a_frozen_batch_norm_learns_nothing():
     layer = M.BatchNorm1d(3, eps=0, freeze=True)
     assert_same(gradients_through(layer, X, 2 * X), (X, 2 * X))
     assert (layer.weight.grad, layer.bias.grad, layer.running_mean.numpy().any()) == (None, None, False)
+
+
+@pytest.mark.parametrize("wrap", [lambda step: step, tj.trace], ids=["eager", "traced"])
+def test_gradients_that_are_zeroed_in_place_recover_from_an_overflow(wrap):
+    weight, scaler = tj.Parameter([1.0]), amp.GradScaler()
+    manager, optimizer = GradManager().attach(weight), O.SGD([weight], 0.125)
+
+    @wrap
+    def step(x):
+        with manager:
+            scaler.backward(manager, (weight * x).sum())
+        optimizer.step()
+        weight.grad[...] = 0
+        return weight * 8
+
+    assert [step(tj.Tensor(x)).item() for x in (1.0, np.inf, 1.0, 1.0, 1.0)] == [7, 7, 6, 5, 4]
+
+
+def test_a_copied_manager_serves_the_copies_and_leaves_a_callback_s_tensor():
+    weight, given = tj.Parameter([1.0]), tj.Tensor([7.0])
+    copied, manager = copy.deepcopy((weight, GradManager().attach(weight, lambda *_: given)))
+    for _ in range(2):
+        with manager:
+            manager.backward(copied.sum())
+    assert (copied.grad.item(), given.item(), weight.grad) == (14, 7, None)

@@ -173,4 +173,5 @@ def _add_unscaled(tensor: Tensor, earlier: Any) -> None:
     tensor.grad = earlier
     if finite_flag(later) is not None:
         tensor.grad = earlier + later
-        _mark(tensor.grad, earlier._is_finite & later._is_finite)
+        # Once a step has been skipped for an overflow, the zeros that it left spoil no later one.
+        _mark(tensor.grad, later._is_finite if hasattr(earlier, "_is_spent") else earlier._is_finite & later._is_finite)

@@ -102,6 +102,14 @@ class GradManager:
             else:
                 tensor.grad._reset(total)
 
+    def __getstate__(self) -> list[tuple[Tensor, list[Callback]]]:
+        """A copy follows the copies of its Tensors."""
+        return self._living()
+
+    def __setstate__(self, attached: list[tuple[Tensor, list[Callback]]]) -> None:
+        self._attached = [(ref(tensor), list(own)) for tensor, own in attached]
+        self._recording = self._leaves = None
+
     def __enter__(self) -> Self:
         self.record()
         return self
@@ -137,7 +145,7 @@ def _called_back(grads: dict[Tensor, Tensor], leaves: list[tuple[Tensor, list[Ca
             changed = (
                 callback.apply_all(tensors, given) if hasattr(callback, "apply_all") else map(callback, tensors, given)
             )
-            grads |= {tensor: grad for tensor, grad in zip(tensors, changed, strict=True) if grad is not None}
+            grads |= {tensor: grad[...] for tensor, grad in zip(tensors, changed, strict=True) if grad is not None}
     return grads
 
 

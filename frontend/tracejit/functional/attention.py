@@ -51,6 +51,13 @@ def _appended(sequence: Tensor, item: Operand) -> Tensor:
     return concat([sequence, last], 1)
 
 
+def _ending_in(name: str, given: Operand, *sizes: int) -> Tensor:
+    mask = as_tensor(given)
+    if mask.shape[-len(sizes) :] != sizes:
+        raise shape_error("multi_head_attention", f"the shape of {name} must end in {sizes}, and is {mask.shape}")
+    return mask
+
+
 @layer
 def multi_head_attention(
     query: Operand,
@@ -121,10 +128,10 @@ def multi_head_attention(
 
     masks = []
     if attn_mask is not None:
-        mask = as_tensor(attn_mask)
+        mask = _ending_in("attn_mask", attn_mask, length, keys)
         masks.append(mask.reshape(*((batch, -1) if mask.ndim > 2 else ()), length, keys))
     if key_padding_mask is not None:
-        masks.append(as_tensor(key_padding_mask).reshape(batch, 1, 1, keys))
+        masks.append(_ending_in("key_padding_mask", key_padding_mask, keys).reshape(batch, 1, 1, keys))
     logits = Logits(int(q.shape[3]) ** -0.5, keys if is_causal and attn_mask is None else None)
     if need_weights or (attn_drop and training):
         shares = dropout(shares_of(q, k, masks, logits), attn_drop, training)

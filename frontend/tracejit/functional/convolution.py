@@ -9,7 +9,7 @@ import numpy as np
 
 from tracejit import _core
 from tracejit._ops import Operand, along, as_tensor, at, check_option, composite, layer, lowered, shape_error
-from tracejit.functional.elemwise import abs, clip, floor, select
+from tracejit.functional.elemwise import clip, floor, select
 from tracejit.functional.math import matmul
 from tracejit.functional.windows import (
     PerAxis,
@@ -194,10 +194,10 @@ def local_conv2d(
 
 def _neighbours(place: Tensor, size: int) -> list[tuple[Tensor, Tensor]]:
     """The index and the share of the two pixels around each place. One outside the image has no share."""
-    pixels = floor(place), floor(place) + 1
+    first = floor(place)
     return [
-        (_core.cast(clip(p, 0, size - 1), np.int32), select((p >= 0) & (p < size), 1 - abs(place - p), 0))
-        for p in pixels
+        (_core.cast(clip(p, 0, size - 1), np.int32), select((p >= 0) & (p < size), share, 0))
+        for p, share in [(first, 1 - (place - first)), (first + 1, place - first)]
     ]
 
 

@@ -28,7 +28,9 @@ def _reduced(losses: Tensor, reduction: str) -> Tensor:
 
 
 def _errors(pred: Operand, label: Operand) -> Tensor:
-    return sub(as_precise(pred) if _core.get_autocast()[0] else pred, label)
+    if _core.get_autocast()[0] or as_tensor(pred).dtype.kind == "u":  # Pixels' differences would wrap.
+        pred = as_precise(pred)
+    return sub(pred, label)
 
 
 @composite
@@ -62,13 +64,18 @@ def cross_entropy(
     label_smooth: float = 0,
     reduction: str = "mean",
 ) -> Tensor:
-    """`label` has integers, in the shape of `pred` without `axis`. Without logits, `pred` has probabilities."""
+    """`label` has integers, in the shape of `pred` without `axis`. A negative one raises `IndexError`. Without logits,
+    `pred` has probabilities."""
     pred, label = as_precise(pred), as_tensor(label)
     axis = _core.normalize_axis(axis, pred.ndim)
     if label.shape != pred.shape[:axis] + pred.shape[axis + 1 :]:
         raise shape_error("cross_entropy", f"labels of shape {label.shape} do not suit {pred.shape} with axis {axis}")
     scores = logsoftmax(pred, axis) if with_logits else pred / sum(pred, axis, True)
     as_logs = as_tensor if with_logits else log  # The log of another class's 0 would make the gradient NaN.
+    if label.dtype.kind == "i":  # Elsewhere it often means "ignore", so it must not count from the end.
+        label = select(
+            label < 0, int(np.iinfo(np.int32).max), _core.cast(label, np.promote_types(label.dtype, np.int32))
+        )
     losses = -as_logs(indexing_one_hot(scores, label, axis))
     if label_smooth:
         losses = (1 - label_smooth) * losses - label_smooth * mean(as_logs(scores), axis)
@@ -159,6 +166,8 @@ def ctc_loss(
     pred, label, frames, lengths = as_precise(pred), as_tensor(label), as_tensor(pred_lengths), as_tensor(label_lengths)
     if (pred.ndim, label.ndim) != (3, 1) or not frames.shape == lengths.shape == pred.shape[1:2]:
         raise shape_error("ctc_loss", f"takes (T, N, C) and lengths (N,), not {pred.shape} and {lengths.shape}")
+    _core.require_none(sum(lengths) > label.shape[0], "ctc_loss: label_lengths add up to more than there are labels")
+    dtype, pred = pred.dtype, widened(pred)
     samples = _core.iota(lengths.shape[0], np.int32)
     starts = sum(select(samples < samples[:, None], lengths, 0), 1)
 
@@ -172,11 +181,13 @@ def ctc_loss(
     def advance(t: Tensor, paths: Tensor) -> tuple[Tensor, Tensor]:
         skipping = select(may_skip, _shifted(paths, 2, -math.inf), -math.inf)
         arriving = logaddexp(logaddexp(paths, _shifted(paths, 1, -math.inf)), skipping)
-        return t + 1, select(t < frames[:, None], arriving + log(gather(pred[t], 1, symbols)), paths)
+        chances = gather(pred[t], 1, symbols)
+        logs = select(chances == 0, -math.inf, log(select(chances == 0, 1, chances)))  # At 0 the slope would make NaN.
+        return t + 1, select(t < frames[:, None], arriving + logs, paths)
 
     first = _core.cast(_core.broadcast_to(select(states == 0, 0.0, -math.inf), symbols.shape), pred.dtype)
     last_frame = max(frames)
     _, paths = while_loop(lambda t, _: t < last_frame, advance, (0, first))
     on_symbol = select(lengths > 0, indexing_one_hot(paths, clip(2 * lengths - 1, 0)), -math.inf)
     losses = -logaddexp(indexing_one_hot(paths, 2 * lengths), on_symbol)
-    return _reduced(losses / maximum(lengths, 1) if reduction == "mean" else losses, reduction)
+    return _core.cast(_reduced(losses / maximum(lengths, 1) if reduction == "mean" else losses, reduction), dtype)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 import math
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,6 +14,7 @@ from tracejit._ops import (
     Axes,
     DTypeLike,
     Operand,
+    along,
     as_float,
     as_tensor,
     check_option,
@@ -20,6 +22,7 @@ from tracejit._ops import (
     composite,
     shape_error,
     widened,
+    with_gradient,
 )
 from tracejit.functional import elemwise
 from tracejit.functional.tensor import swapaxes
@@ -83,6 +86,22 @@ def place_of_extreme(name: str, inp: Tensor, axis: Axes, keepdims: bool, dtype: 
     return _core.reshape(places, [1 if i in axes else size for i, size in enumerate(inp.shape)]) if keepdims else places
 
 
+def pooled(reduction: str, x: Tensor, axes: Sequence[int], keepdims: bool = False) -> Tensor:
+    """Reduces windows. Unlike that of `max`, the gradient of a tie goes to one element."""
+    result = _core.reduce(reduction, x, axes, keepdims, None)
+    if reduction != "max":
+        return result
+
+    def to_the_first(inputs: list[Tensor], _: list[Tensor], grads: list[Tensor]) -> Tensor:
+        (values,), places = inputs, _core.cast(0, np.int64)
+        for axis in axes:
+            places = places * values.shape[axis] + along(_core.iota(values.shape[axis], np.int64), axis, values.ndim)
+        first = place_of_extreme("max", values, axes, True, np.int64)
+        return elemwise.select(places == first, grads[0].reshape(first.shape), 0)
+
+    return with_gradient([x], [result], to_the_first)[0]
+
+
 @composite
 def argmax(inp: Operand, axis: Axes = None, keepdims: bool = False) -> Tensor:
     """The int32 place of the first NaN, or else of the first maximum. Several axes count as one, row-major."""
@@ -117,7 +136,7 @@ def norm(inp: Operand, ord: float | None = None, axis: Axes = None, keepdims: bo
 def normalize(inp: Operand, ord: float | None = None, axis: Axes = None, eps: float = 1e-12) -> Tensor:
     """`inp` over its `norm` along `axis`, which is taken as at least `eps`."""
     x = as_float(inp)
-    return x / elemwise.maximum(norm(x, ord, axis, True), eps)
+    return _core.cast(widened(x) / elemwise.maximum(norm(widened(x), ord, axis, True), eps), x.dtype)
 
 
 @composite

@@ -10,7 +10,7 @@ from tracejit import _core
 from tracejit._groups import WORLD, Group
 from tracejit._ops import Operand, along, as_float, as_precise, as_tensor, composite, shape_error, widened, with_rule
 from tracejit.functional.distributed import all_gather
-from tracejit.functional.elemwise import maximum, sqrt
+from tracejit.functional.elemwise import maximum, select, sqrt
 from tracejit.functional.math import mean
 from tracejit.functional.tensor import full_like, stack
 from tracejit.functional.windows import Window, pool
@@ -110,11 +110,13 @@ def _batch_norm(inp: Operand, center: Operand, variance: Operand, weight: Operan
     return _core.cast(_scaled(widened(inp) - center, scale, bias), inp.dtype)
 
 
-def _moved(running: Operand, batch: Tensor, momentum: float) -> Any:
+def _moved(running: Operand, batch: Tensor, momentum: float, count: int = 1) -> Any:
+    """A batch of no elements moves nothing."""
     if running is None:
         return None
     running = as_float(running)
-    return _core.cast(momentum * running + (1 - momentum) * batch.detach().reshape(running.shape), running.dtype)
+    moved = _core.cast(momentum * running + (1 - momentum) * batch.detach().reshape(running.shape), running.dtype)
+    return moved if type(count) is int and count else select(_core.cast(count, "int64") == 0, running, moved)
 
 
 @composite
@@ -131,7 +133,8 @@ def _batch_norm_in_training(
     unbiased = batch_variance * count / _core.combine_sizes("max", count - 1, 1)
     result = _scaled_to_one(x, deviation, 1 / sqrt(batch_variance + eps), axes)
     result = _scaled(result, _per_channel("batch_norm", weight, inp), _per_channel("batch_norm", bias, inp))
-    return _core.cast(result, inp.dtype), _moved(center, batch_mean, momentum), _moved(variance, unbiased, momentum)
+    center, variance = _moved(center, batch_mean, momentum, count), _moved(variance, unbiased, momentum, count)
+    return _core.cast(result, inp.dtype), center, variance
 
 
 def _update(statistics: Sequence[Operand], values: Sequence[Any]) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 
 from tracejit import _core
 from tracejit._ops import Operand, as_float, as_tensor, at, check_option, composite, shape_error, widened
+from tracejit.functional.math import pooled
 from tracejit.functional.tensor import ones
 from tracejit.functional.windows import PerAxis, Window, even_windows, per_axis, pool, unfold
 
@@ -62,16 +63,16 @@ def _adaptive(x: Tensor, oshp: Any, reduction: str) -> Tensor:
     if len(wanted) != 2:
         raise shape_error("adaptive pooling", f"oshp must be one or two sizes, not {len(wanted)}")
     if all(type(count) is int and count == 1 for count in wanted):
-        return _core.cast(_core.reduce(reduction, x, (2, 3), True, None), x.dtype)
-    pooled = x
+        return _core.cast(pooled(reduction, x, (2, 3), True), x.dtype)
+    result = x
     for axis, given in enumerate(wanted, 2):
         size = x.shape[axis]
         count = size if given is None else _core.as_size(given)
         stride = size // _core.combine_sizes("max", count, 1)
         _core.require_none(_core.cast(stride, np.int64) == 0, "adaptive pooling: the output exceeds the image")
         places = _core.iota(count, np.int64)[:, None] * stride + _core.iota(size - (count - 1) * stride, np.int64)
-        pooled = _core.reduce(reduction, pooled[at(axis, places)], axis + 1, False, None)
-    return _core.cast(pooled, x.dtype)
+        result = pooled(reduction, result[at(axis, places)], [axis + 1])
+    return _core.cast(result, x.dtype)
 
 
 @composite

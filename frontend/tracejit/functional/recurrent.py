@@ -49,6 +49,8 @@ def cell(
     bias_hh: Tensor,
 ) -> State:
     x = as_float(inp)
+    if x.ndim != 2:
+        raise shape_error(kind, f"takes a batch of vectors, not {x.shape}")
     first = _first_state(kind, state, x, (x.shape[0], weight_hh.shape[1]))
     return _next_state(kind, x @ weight_ih.T + (bias_ih + bias_hh), first, weight_hh)
 

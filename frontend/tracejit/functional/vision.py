@@ -13,6 +13,7 @@ import numpy as np
 from tracejit import _core
 from tracejit._ops import Operand, along, as_float, as_tensor, at, composite, kind_of, widened
 from tracejit.functional.elemwise import ceil, clip, floor, maximum, minimum, round, select
+from tracejit.functional.math import pooled
 from tracejit.functional.ordering import order_along
 from tracejit.functional.tensor import Sizes, as_index
 
@@ -200,7 +201,9 @@ def grid_sample(
     border = "replicate" if padding_mode != "reflection" else "reflect_101" if align_corners else "reflect"
     inp = as_tensor(inp)
     space = inp.shape[2:]
-    points = _real(_shaped(op, "the grid", grid, "N", *["n"] * len(space), len(space)))[:, None]
+    points = _real(_shaped(op, "the grid", grid, inp.shape[0] if inp.ndim else "N", *["n"] * len(space), len(space)))[
+        :, None
+    ]
 
     def taps(axis: int) -> _Taps:
         point, size = points[..., len(space) - 1 - axis] + 1, space[axis]
@@ -338,7 +341,7 @@ def roi_align(
 
     rows, columns = taps(0, regions.top, regions.bottom), taps(1, regions.left, regions.right)
     sampled = _blend(rows, lambda row: _blend(columns, lambda column: read(row, column)))
-    return regions.finish(_core.reduce("mean" if mode == "average" else "max", sampled, (2, 4), False, None))
+    return regions.finish(pooled("mean" if mode == "average" else "max", sampled, (2, 4)))
 
 
 @composite
@@ -363,7 +366,7 @@ def roi_pooling(inp: Operand, rois: Operand, output_shape: Sizes, mode: str = "m
     left, width, across = windows(1, regions.left, regions.right, regions.width)
     if mode == "max":  # Steps past the end of a bin repeat its last pixel.
         pixels = regions.read(top + minimum(down, height - 1), left + minimum(across, width - 1), height * width > 0)
-        return regions.finish(_core.reduce("max", pixels, (2, 4), False, None))
+        return regions.finish(pooled("max", pixels, (2, 4)))
     pixels = _real(regions.read(top + down, left + across, (down < height) & (across < width)))
     return regions.finish(_core.reduce("sum", pixels, (2, 4), False, None) / maximum(height * width, 1)[:, :, 0, :, 0])
 

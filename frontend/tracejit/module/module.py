@@ -172,12 +172,13 @@ class Module:
             reset(tensor, moved)
         return self
 
-    def _states(self, prefix: str) -> Iterator[tuple[str, Tensor, Module]]:
+    def _states(self, prefix: str, ancestors: tuple[Module, ...] = ()) -> Iterator[tuple[str, Tensor, Module]]:
         """With a key for each way to a Tensor that several submodules share."""
         for key, tensor in self.named_tensors(recursive=False):
             yield prefix + key, tensor, self
         for key, child in self.named_children():
-            yield from child._states(f"{prefix}{key}.")
+            if not any(child is ancestor for ancestor in ancestors):
+                yield from child._states(f"{prefix}{key}.", (*ancestors, self))
 
     def state_dict(self, rst: dict[str, Any] | None = None, prefix: str = "", keep_var: bool = False) -> dict[str, Any]:
         """Copies of all its Tensors as ndarrays, or with `keep_var` the Tensors, added to `rst`."""

@@ -13,6 +13,8 @@ class Sequential(Module):
         super().__init__(name)
         self._layers: dict[str, Module] = {}
         for key, layer in args[0].items() if len(args) == 1 and isinstance(args[0], dict) else enumerate(args):
+            if not callable(layer):
+                raise TypeError(f"Sequential takes modules one by one, not a {type(layer).__name__}")
             self._layers[str(key)] = layer
             setattr(self, str(key), layer)
 

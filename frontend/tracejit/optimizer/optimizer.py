@@ -125,6 +125,10 @@ class Optimizer:
         elif all(_finite_flags(self.param_groups)):
             for group in self.param_groups:
                 self._updates(group)
+        for group in self.param_groups:
+            for param in group["params"]:
+                if finite_flag(param.grad) is not None:
+                    param.grad._is_spent = True
         return self
 
     def clear_grad(self) -> None:

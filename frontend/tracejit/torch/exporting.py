@@ -74,7 +74,7 @@ def _examples(model: torch.nn.Module, args: Any, kwargs: Mapping[str, Any]) -> i
 
 
 def _ask_squeezed_sizes(program: Any) -> None:
-    """To ask makes it a condition that they are not 1, even if only the result's shape is used and the op is dropped."""
+    """To ask makes it a condition that they are not 1, even if only the shape is used and the op is dropped."""
     for node in program.graph.nodes:
         if getattr(node.target, "overloadpacket", None) in (aten.squeeze, aten.squeeze_, aten.squeeze_copy):
             rank, named = example(node.args[0]).ndim, _pytree.tree_leaves(node.args[1:])

@@ -6,6 +6,7 @@ import types
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
+from tracejit._core import TraceError
 from tracejit._tensor import Tensor
 from tracejit.module.module import Module
 from tracejit.traced_module import patching
@@ -31,6 +32,8 @@ class Expr:
         self.outputs: list[Node] = []
         self.places: list[int] = []
         """Where each output is among the leaves of the result."""
+        self.leaf_count: int | None = None
+        """Of a result whose parts the traced code took apart."""
 
     @property
     def inputs(self) -> list[Node]:
@@ -54,6 +57,9 @@ class Expr:
     def run(self, values: Mapping[Node, Any]) -> list[Any]:
         args, kwargs = substituted((self.args, self.kwargs), values)
         found = leaves(self.evaluate(*args, **kwargs))
+        if self.leaf_count not in (None, len(found)):
+            problem = f"had {self.leaf_count} parts when the module was traced, and now has {len(found)}"
+            raise TraceError(f"`{self._text()}` {problem}")
         return [found[place] for place in self.places]
 
     def _text(self) -> str:

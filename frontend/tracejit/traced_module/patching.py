@@ -4,6 +4,7 @@ call on, unless its thread has a tracer."""
 from __future__ import annotations
 
 import contextlib
+import copy
 import functools
 import sys
 import threading
@@ -13,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 from tracejit import functional, random
 from tracejit._locks import fork_safe_lock
 from tracejit._tensor import Tensor
+from tracejit.autodiff import Function
 from tracejit.core._imperative_rt import core2
 from tracejit.functional import recurrent
 from tracejit.module.module import Module
@@ -92,6 +94,11 @@ def _function_hook(function: Callable[..., Any]) -> Any:
     return hooked
 
 
+def differentiable(function: Function, *inputs: Tensor) -> Any:
+    """One step of a graph, so that the function's own `backward` serves. Each run keeps its state on a copy."""
+    return copy.copy(function)(*inputs)
+
+
 def _class_hooks() -> Iterator[tuple[type, str, Any]]:
     def method(name: str) -> Any:
         return hook(getattr(Tensor, name), lambda tracer, args, kwargs: tracer.call_method(name, args, kwargs))
@@ -103,11 +110,22 @@ def _class_hooks() -> Iterator[tuple[type, str, Any]]:
         with using(None):
             return repr(args[0])
 
+    def exported(tracer: Tracer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        tracer.fix(args[0])
+        with using(None):
+            return args[0].__dlpack__(**kwargs)
+
     yield from ((Tensor, name, method(name)) for name in TENSOR_METHODS)
     yield from ((Tensor, name, attribute(name)) for name in ("shape", "T", "real", "imag"))
     yield Tensor, "numpy", hook(Tensor.numpy, lambda tracer, args, _: tracer.fix(args[0]))
+    yield Tensor, "__dlpack__", hook(Tensor.__dlpack__, exported)
     yield Tensor, "__repr__", hook(Tensor.__repr__, unseen)
     yield Tensor, "__init__", hook(Tensor.__init__, lambda tracer, args, kwargs: tracer.construct(args, kwargs))
+    yield (
+        Function,
+        "__call__",
+        hook(Function.__call__, lambda tracer, *given: tracer.call_function(differentiable, *given)),
+    )
     yield Module, "__call__", hook(Module.__call__, lambda tracer, args, kwargs: tracer.call_module(args, kwargs))
 
 

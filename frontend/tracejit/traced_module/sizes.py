@@ -65,9 +65,9 @@ def _on_value(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda self, *others: function(self._fixed(), *others)
 
 
-for _name in "add sub mul truediv floordiv mod pow".split():
+for _name in "add sub mul truediv floordiv mod pow lshift rshift".split():
     setattr(TracedNumber, f"__r{_name}__", _recorded(getattr(operator, _name), is_reflected=True))
-for _name in "add sub mul truediv floordiv mod pow neg abs eq ne lt le gt ge".split():
+for _name in "add sub mul truediv floordiv mod pow lshift rshift neg abs eq ne lt le gt ge".split():
     setattr(TracedNumber, f"__{_name}__", _recorded(getattr(operator, _name)))
 for _function in (operator.index, int, float, bool, hash, round, divmod):
     setattr(TracedNumber, f"__{_function.__name__}__", _on_value(_function))

@@ -106,6 +106,8 @@ class Tracer:
         expr.top_graph = self.graph
         self._place(expr)
         places = iter(range(len(leaves(result))))
+        if isinstance(result, tuple | list) and expr.graph is None:
+            expr.leaf_count = len(leaves(result))
 
         def as_output(leaf: Any) -> Any:
             place = next(places)
