@@ -20,7 +20,13 @@ static Buffer usualLayoutOf(StandIn &array) {
   if (!recorder)
     return array.layout().value_or(Buffer());
   StrideFinder found = array.findStrides(*recorder);
-  found.follow(array.currentView(*recorder));
+  View view = array.currentView(*recorder);
+  // A step that leaves one element may pass the stride of the next axis, which it cannot for other sizes.
+  for (ViewStep &step : view)
+    for (std::size_t axis = 0; step.op == Op::Slice && axis < step.attrs.axes.size(); ++axis)
+      if (recorder->trace().valueOf(step.attrs.type.shape[axis]).value_or(2) < 2)
+        step.attrs.axes[axis] = 1;
+  found.follow(view);
   auto usual = [&](Symbol symbol) {
     const std::int64_t value = recorder->trace().symbols[symbol.index].value.value_or(2);
     return symbol.kind == Symbol::Kind::Extent ? std::max<std::int64_t>(value, 2) : value;

@@ -347,3 +347,17 @@ def test_one_of_two_blocks_of_a_matrix_is_flattened(trace):
     for rows, columns in [(4, 8), (6, 6), (1, 3)]:
         whole = normal(9, 20)
         yield f(whole[:rows, :columns], whole[:rows, columns : 2 * columns]), whole
+
+
+@story
+def test_a_step_that_leaves_one_element_does_not_set_the_memory_order(trace):
+    @trace
+    def f(x):
+        doubled = x[:, ::2].swapaxes(0, 1) * 2
+        flat = doubled.reshape(-1)
+        doubled += 9
+        return flat + 0
+
+    for shape in [(3, 1, 2), (2, 2, 1), (2, 4, 1), (2, 3, 2)]:
+        for _ in range(3):
+            yield f(normal(*shape))

@@ -494,3 +494,18 @@ def test_einsum_lays_out_its_result_as_numpy_does(equation, orders):
     actual, expected = tj.trace(lambda a, b: np.einsum(equation, a, b), symbolic=True)(a, b), np.einsum(equation, a, b)
     np.testing.assert_array_equal(actual, expected)
     assert actual.strides == expected.strides
+
+
+@pytest.mark.parametrize(
+    ("program", "x"),
+    [
+        (lambda x: np.quantile(x, np.float32([0.1, 0.2, 0.3]), method="higher"), np.arange(11.0)),
+        (lambda x: np.percentile(x, np.float32([70, 90]), method="lower"), np.arange(11.0)),
+        (lambda x: np.digitize(x, np.linspace(x.min(), x.max(), 11)), np.array([-1.0, 0, 1])),
+        (lambda x: np.vecdot(abs(x), x) + np.correlate(abs(x), x), np.float16([300, -300])),
+        (lambda x: np.gradient(x, np.uint8(200), edge_order=2)[0] > 0, np.array([0.0, 2, 7, 9])),
+        (lambda x: np.round(np.logaddexp.reduce(x) * 1e11), np.float32([0, -20])),
+    ],
+)
+def test_intermediates_round_and_overflow_as_numpy_s_do(program, x):
+    np.testing.assert_array_equal(tj.trace(program, symbolic=True)(x), program(x), strict=True)

@@ -90,6 +90,7 @@ def test_rotary_models_stop_at_their_last_position_by_default(tmp_path):
         ({"is_causal": False}, {}, "is_causal=False"),
         ({"rope_parameters": {"rope_type": "default"}, "rope_scaling": {"rope_type": "yarn"}}, {}, "rope_type.*'yarn'"),
         ({"hidden_act": "mish"}, {}, "activation.*'mish'"),
+        ({"layer_types": ["full_attention", "sliding_attention"]}, {}, "layer_types"),
         ({"quantization_config": {"bits": 4}}, {}, "quantized already"),
         ({}, {"dtype": "int8"}, "dtype.*'int8'"),
         ({}, {"weights": "int2"}, "weights.*'int2'"),

@@ -177,3 +177,15 @@ def test_attention_keeps_no_scores(call):
 def test_powers_of_integers_are_exact():
     powers = load("(int64[3] b, int32[3] e) => (y) { y = Pow(b, e)}")([94906267, 2, -1], [2, -1, -3])
     assert powers.tolist() == [94906267**2, 0, -1]
+
+
+@pytest.mark.parametrize("width", ["720", "n"])
+@pytest.mark.parametrize(("scale", "wanted"), [(0.65, 467), (1.3, 935), (0.7, 504), (1.5, 1080)])
+def test_a_resized_axis_has_the_size_of_the_float32_product(width, scale, wanted):
+    graph = dumped(load(f'(float[{width}] x) => (y) {{ y = Resize(x, "", s) }}', s=np.float32([scale])))
+    assert graph(normal(720)).shape == (wanted,)
+
+
+def test_half_intermediates_do_not_overflow():
+    both = load("(float16[1, 1] a, float16[1, 1] b) => (y, z) { y = Gemm<alpha = 0.125>(a, a)  z = Mean(b, b) }")
+    assert [each.item() for each in both(np.float16([[400]]), np.float16([[6e4]]))] == [2e4, 6e4]

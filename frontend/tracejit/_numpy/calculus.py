@@ -8,7 +8,17 @@ from typing import Any
 import numpy as np
 
 from tracejit import _core
-from tracejit._numpy.lowering import array, common_dtype, expect, inexact, is_integer, lined_up, lowers, real_array
+from tracejit._numpy.lowering import (
+    array,
+    common_dtype,
+    expect,
+    inexact,
+    is_integer,
+    lined_up,
+    lowers,
+    real_array,
+    widened_halves,
+)
 from tracejit._ops import Axes, at
 
 _MAX_UNROLLED_TAPS = 16
@@ -64,8 +74,8 @@ def _derivative(f: Any, axis: int, spacing: Any, edge_order: int) -> Any:
     first, last = (values(1, 2) - values(0, 1)) / steps[0], (values(-1, None) - values(-2, -1)) / steps[3]
     if edge_order == 2:
         second, next_to_last = (values(2, 3) - values(1, 2)) / steps[1], (values(-2, -1) - values(-3, -2)) / steps[2]
-        first = first + (first - second) * (steps[0] / (steps[0] + steps[1]))
-        last = last + (last - next_to_last) * (steps[3] / (steps[2] + steps[3]))
+        first = first + (first - second) * (steps[0] / (steps[0] * 1.0 + steps[1]))
+        last = last + (last - next_to_last) * (steps[3] / (steps[2] * 1.0 + steps[3]))
     result = np.empty_like(f)
     for place, part in ((slice(1), first), (slice(1, -1), middle), (slice(-1, None), last)):
         result[at(axis, place)] = part
@@ -126,6 +136,8 @@ def _slide(signal: Any, taps: Any, mode: str, pads_front_more: bool) -> Any:
     front = count // 2 if pads_front_more else (count - 1) // 2
     margins = {"valid": None, "full": (count - 1, count - 1), "same": (front, count - 1 - front)}[mode]
     dtype = common_dtype((signal, taps))
+    if dtype == np.float16:
+        return _slide(widened_halves(array(signal, dtype)), taps, mode, pads_front_more).astype(dtype)
 
     def windows_of(values: Any) -> Any:
         return _core.sliding_windows(values if margins is None else np.pad(values, margins), count)
@@ -133,7 +145,7 @@ def _slide(signal: Any, taps: Any, mode: str, pads_front_more: bool) -> Any:
     windows = windows_of(signal)
     if margins is not None and taps.dtype.kind in "fc":  # A zero of the margins would not hide an infinite tap.
         taps = np.where(windows_of(np.ones_like(signal, bool)), taps, 0)
-    if type(count) is int and count <= _MAX_UNROLLED_TAPS and dtype != np.float16:
+    if type(count) is int and count <= _MAX_UNROLLED_TAPS:
         return sum((windows[:, i] * taps[..., i] for i in range(1, count)), windows[:, 0] * taps[..., 0])
     return (windows * taps).sum(1, dtype=dtype)
 

@@ -25,6 +25,7 @@ from tracejit._numpy.lowering import (
     laid_out,
     lined_up,
     lower,
+    unfused,
 )
 from tracejit._numpy.matrices import above_diagonal
 from tracejit._numpy.views import at_least
@@ -81,7 +82,7 @@ def _linspace(
     first, last = (array(end, common_dtype((*ends, 1.0))) for end in ends)
     step = (last - first) / (num - bool(endpoint))
     places = lined_up(counting(num), 0, step.ndim + 1)
-    points = array(places, first.dtype) * step + first
+    points = unfused(array(places, first.dtype) * step) + first
     points = array(np.where(places == num - 1, last, points) if endpoint else points, dtype)
     return (points, step) if retstep else points
 

@@ -20,6 +20,7 @@ from tracejit._numpy.lowering import (
     is_weak,
     lowers,
     real_array,
+    unfused,
 )
 
 
@@ -54,8 +55,7 @@ def _even_edges(a: Any, bins: int, limits: Any) -> Any:
     first, last = (array(end, common_dtype((*ends, 1.0))) for end in ends)
     _core.require_none(~(np.isfinite(last - first) & (first <= last)), "histogram: the range is not finite or falls")
     first, last = (np.where(first == last, end + margin, end) for end, margin in ((first, -0.5), (last, 0.5)))
-    # An element on an edge must fall in the bin that NumPy gives it. `abs` keeps the product from fusing with the sum.
-    edges = abs(counting(bins + 1, first.dtype) * ((last - first) / bins)) + first
+    edges = unfused(counting(bins + 1, first.dtype) * ((last - first) / bins)) + first
     edges[-1] = last
     edges = array(edges, common_dtype((*ends, a, 1.0)))
     _core.require_none(edges[:-1] >= edges[1:], "histogram: the range is too small for so many bins")

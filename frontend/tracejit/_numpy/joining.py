@@ -25,6 +25,7 @@ from tracejit._numpy.lowering import (
     laid_out,
     lined_up,
     lowers,
+    unfused,
 )
 from tracejit._numpy.views import at_least, at_least_3d
 from tracejit._ops import DTypeLike, at
@@ -246,7 +247,8 @@ def _ramp(ends: Any) -> padding.Margin:
     def margin(padded: Tensor, axis: int, side: int, width: int) -> Tensor:
         edge, end = array(padding.edge(padded, axis, side, width)), ends[axis][side]
         edge = array(edge, np.result_type(edge.dtype, 1.0))
-        ramp = lined_up(counting(width, np.finfo(edge.dtype).dtype), axis, padded.ndim) * ((edge - end) / width) + end
+        places = lined_up(counting(width, np.finfo(edge.dtype).dtype), axis, padded.ndim)
+        ramp = unfused(places * ((edge - end) / width)) + end
         ramp = np.flip(ramp, axis) if side else ramp
         return exact(np.floor(ramp) if padded.dtype.kind in "iu" else ramp, padded.dtype)
 

@@ -94,6 +94,16 @@ def inexact(value: Any) -> Any:
     return value if value.dtype.kind in "fc" else array(value, np.float64)
 
 
+def unfused(product: Any) -> Any:
+    """It is rounded before anything is added, as NumPy's is. That decides which bin a value falls in."""
+    return np.where(product == product, product, np.nan)
+
+
+def widened_halves(value: Any) -> Any:
+    """NumPy's sums of products take float16 as float32."""
+    return array(value, np.float32) if value.dtype == np.float16 else value
+
+
 def real_array(value: Any) -> Any:
     value = array(value)
     expect(value.dtype.kind != "c")

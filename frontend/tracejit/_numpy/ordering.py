@@ -215,7 +215,8 @@ def _quantile(
     skips_nan = function.__name__.startswith("nan")
     expect(not skips_nan or fractions.ndim == 0 or a.size != 0)  # NumPy then leaves out the axes of q.
     rows = _SortedRows(a, axis, skips_nan, may_be_empty=skips_nan and a.dtype.kind == "f")
-    values = _interpolated(rows, rows.last * fractions.reshape(fractions.size), method, dtype)
+    last = array(rows.last, fractions.dtype) if fractions.dtype.kind == "f" else rows.last  # It rounds as `q` does.
+    values = _interpolated(rows, last * fractions.reshape(fractions.size), method, dtype)
     shape = (*fractions.shape, *(rows.shape_with_ones if keepdims else rows.shape))
     return as_result(exact(np.moveaxis(values, -1, 0).reshape(shape), dtype))
 

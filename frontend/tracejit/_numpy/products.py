@@ -20,6 +20,7 @@ from tracejit._numpy.lowering import (
     in_order,
     is_integer,
     lowers,
+    widened_halves,
 )
 from tracejit._numpy.matrices import above_diagonal
 from tracejit._numpy.views import at_least
@@ -71,8 +72,9 @@ def _vdot(a: Any, b: Any) -> Any:
 def vecdot(x1: Any, x2: Any, *, axis: int = -1) -> Any:
     a, b = (np.moveaxis(array(x), axis, -1) for x in (x1, x2))
     expect(a.shape[-1] == b.shape[-1])
-    products = a.conj() * b
-    return products.sum(-1, dtype=products.dtype)
+    dtype = np.result_type(a.dtype, b.dtype)
+    products = widened_halves(array(a, dtype)).conj() * b
+    return products.sum(-1, dtype=products.dtype).astype(dtype, copy=False)
 
 
 def matvec(x1: Any, x2: Any) -> Any:

@@ -21,6 +21,7 @@ from tracejit._numpy.lowering import (
     is_weak,
     laid_out,
     store_result,
+    widened_halves,
 )
 from tracejit._numpy.selection import store_where
 from tracejit._ops import Axes, DTypeLike
@@ -141,9 +142,15 @@ def _running(ufunc: np.ufunc, a: Any, axis: int, dtype: DTypeLike) -> Any:
 
 
 def _sum_of_exponentials(a: Any, axis: Axes, keepdims: bool = False) -> Any:
+    dtype, a = a.dtype, widened_halves(a)
     peak = reductions.reduce("max", a, axis, keepdims=True, initial=-np.inf)
     shift = np.where(np.isfinite(peak), peak, 0)
-    total = np.log(reductions.reduce("sum", np.exp(a - shift), axis, keepdims=True)) + shift
+    terms = np.exp(a - shift)
+    # One peak's term of 1 is left out exactly, so that it does not round the small ones away.
+    is_peak = a == peak
+    ones = reductions.reduce("sum", is_peak, axis, a.dtype, keepdims=True)
+    rest = reductions.reduce("sum", np.where(is_peak, terms - 1, terms), axis, keepdims=True)
+    total = (np.log1p(rest + (ones - 1)) + shift).astype(dtype, copy=False)
     return total if keepdims else as_scalar_if_0d(np.squeeze(total, axis))
 
 

@@ -71,12 +71,16 @@ class Llama(TextGenerator):
 
     def __init__(self, config: Config, checkpoint: Checkpoint) -> None:
         config.require(is_causal=True, use_sliding_window=False, partial_rotary_factor=1)
+        if len(set(config.get("layer_types") or ())) > 1:
+            raise ValueError("config.json has layer_types of several kinds, and only one kind is supported")
         trunk, eps = checkpoint.trunk("model"), config["rms_norm_eps"]
         super().__init__(config, checkpoint, trunk.array("embed_tokens.weight"))
         depth = config.get("head_dim") or config["hidden_size"] // config["num_attention_heads"]
         self.frequencies = Tensor(_frequencies(config, depth), "float32", checkpoint.device)
         kind = config["model_type"]
         self.window = config.get("sliding_window", _WINDOWS[kind]) if kind in _WINDOWS else None
+        if "full_attention" in (config.get("layer_types") or ()):
+            self.window = None
         self.layers = [
             Block(
                 layer.norm("input_layernorm", eps, has_bias=False),

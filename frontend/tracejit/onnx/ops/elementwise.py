@@ -40,7 +40,7 @@ _plain("Erf", lambda x: _core.cast(F.erf(x), x.dtype))
 _plain("Max", lambda *operands: functools.reduce(F.maximum, operands))
 _plain("Min", lambda *operands: functools.reduce(F.minimum, operands))
 _plain("Sum", lambda *operands: functools.reduce(F.add, operands))
-_plain("Mean", lambda *operands: functools.reduce(F.add, operands) / len(operands))
+_plain("Mean", lambda *parts: _core.cast(functools.reduce(F.add, map(widened, parts)) / len(parts), parts[0].dtype))
 
 
 @op("Div")

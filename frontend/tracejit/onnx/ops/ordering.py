@@ -17,9 +17,9 @@ from tracejit.onnx.values import INT64, Value, is_exactly, size
 @op("TopK", tensors=1)
 def top_k(x: Tensor, k: Value, *, axis: int = -1, largest: int = 1, sorted: int = 1) -> list[Tensor]:
     axis, count = _core.normalize_axis(axis, x.ndim), size(k)
-    is_too_many = _core.cast(count, INT64) > x.shape[axis]
+    is_outside = (_core.cast(count, INT64) > x.shape[axis]) | (_core.cast(count, INT64) < 0)
     if type(count - x.shape[axis]) is not int or count > x.shape[axis]:
-        _core.require_none(is_too_many, "TopK: k exceeds the axis")
+        _core.require_none(is_outside, "TopK: k exceeds the axis, or is negative")
     places = order_along(x, axis, count, bool(largest))
     return [F.gather(x, axis, places), places]
 

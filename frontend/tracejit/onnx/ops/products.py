@@ -6,7 +6,7 @@ from typing import Any
 
 from tracejit import _core
 from tracejit import functional as F
-from tracejit._ops import kind_of
+from tracejit._ops import kind_of, widened
 from tracejit._tensor import Tensor
 from tracejit.functional.contraction import parse_equation
 from tracejit.onnx.table import op
@@ -35,7 +35,9 @@ def gemm(
     transA: int = 0,
     transB: int = 0,
 ) -> Tensor:
-    product = _scaled(F.matmul(a, b, bool(transA), bool(transB)), alpha)
+    # A 16-bit product may overflow where its multiple does not.
+    factors = (a, b) if alpha == 1 else (widened(a), widened(b))
+    product = _scaled(F.matmul(*factors, bool(transA), bool(transB)), alpha)
     if c is not None and beta != 0:
         product = product + _core.broadcast_to(_scaled(c, beta), product.shape)
     return _core.cast(product, a.dtype)

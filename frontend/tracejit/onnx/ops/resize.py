@@ -48,11 +48,22 @@ class _Axis(NamedTuple):
 
 
 def _as_fraction(scale: float) -> Fraction:
-    """The simple fraction that a float32 stands for, if there is one: 10 times 0.7 must be 7."""
+    """The simple fraction that a float32 stands for, if there is one."""
     if not 0 < scale < math.inf:
         raise ModelError(f"a scale must be positive, not {scale}")
     simple = Fraction(scale).limit_denominator(1 << 12)
     return simple if np.float32(simple) == scale else Fraction(scale)
+
+
+def _scaled_axis(number: int, old: Any, scale: float) -> _Axis:
+    """The new size is that of a float32 product: 720 times 0.65 is 467, as the scale lies just below its fraction."""
+    fraction = _as_fraction(scale)
+    new = old * fraction.numerator // fraction.denominator
+    if type(old) is int:
+        new = int(np.float32(old) * np.float32(scale))
+    elif Fraction(scale) < fraction:
+        new = _core.as_size(_core.cast(_core.cast(old, np.float32) * scale, np.int64))
+    return _Axis(number, old, new, fraction.numerator, fraction.denominator)
 
 
 def _plan(x: Tensor, axes: list[int], scales: Value, sizes: Value, policy: str) -> list[_Axis]:
@@ -65,8 +76,7 @@ def _plan(x: Tensor, axes: list[int], scales: Value, sizes: Value, policy: str) 
         raise ModelError(f"Resize needs either a scale or a size for each of {len(axes)} axes")
     pairs = [(axis, x.shape[axis], each) for axis, each in zip(axes, given, strict=True)]
     if has_scales:
-        ratios = [(axis, old, *_as_fraction(scale).as_integer_ratio()) for axis, old, scale in pairs]
-        return [_Axis(axis, old, old * up // down, up, down) for axis, old, up, down in ratios]
+        return [_scaled_axis(*each) for each in pairs]
     if policy == "stretch":
         return [_Axis(axis, old, new, new, old) for axis, old, new in pairs]
     wanted = values.ints(sizes)
